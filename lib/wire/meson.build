@@ -1,4 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 lib_sources += files(
+	'crc.c',
+	'crc_avx512.c',
+	'crc_pclmul.c',
 )

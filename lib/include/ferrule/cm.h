@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/**
+ * @file
+ * The connection manager, compatible on the wire with Linux rdma_cm.
+ *
+ * Nothing blocks. Engine 0 exchanges the messages and keeps the timers; the outcome arrives as
+ * events on a channel. All calls here are control calls. Private data is always copied.
+ */
+#ifndef FERRULE_CM_H
+#define FERRULE_CM_H
+
+#include <ferrule/qp.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct fer_cm_channel; /**< A queue of connection events. */
+struct fer_cm_id;      /**< A listener, a connection or a datagram look-up. */
+
+/** Most bytes of private data in each message. */
+enum fer_cm_private_limit {
+	FER_CM_CONNECT_DATA_MAX = 56,
+	FER_CM_ACCEPT_DATA_MAX = 196,
+	FER_CM_REJECT_DATA_MAX = 148,
+	FER_CM_LOOKUP_DATA_MAX = 180,
+	FER_CM_LOOKUP_REPLY_DATA_MAX = 136,
+};
+
+/** What happened. */
+enum fer_cm_event_type {
+	FER_CM_REQUEST,	      /**< A peer asks, on a new ID: accept it or reject it. */
+	FER_CM_ESTABLISHED,   /**< The QP is connected, or the look-up is answered. */
+	FER_CM_REJECTED,      /**< The peer refused; see `reason`. */
+	FER_CM_UNREACHABLE,   /**< The peer did not answer. */
+	FER_CM_DISCONNECTED,  /**< The connection has ended, and its QP is flushed. */
+	FER_CM_TIMEWAIT_EXIT, /**< The old connection's packets are gone; its QP may be reused. */
+};
+
+/** Common reasons for a rejection. */
+enum fer_cm_reject_reason {
+	FER_CM_REJECT_NO_RESOURCES = 3,	   /**< Such as a full backlog. */
+	FER_CM_REJECT_TIMEOUT = 4,	   /**< The peer gave up. */
+	FER_CM_REJECT_NO_LISTENER = 8,	   /**< Nobody listens on that port. */
+	FER_CM_REJECT_STALE = 10,	   /**< The peer thinks that our QP is still connected. */
+	FER_CM_REJECT_MTU = 26,		   /**< No path MTU suits both. */
+	FER_CM_REJECT_BY_APPLICATION = 28, /**< Its application refused. */
+};
+
+/** An event. Its size is fixed for good. */
+struct fer_cm_event {
+	uint32_t type;		    /**< An enum fer_cm_event_type. */
+	uint32_t reason;	    /**< For a rejection: the code on the wire. */
+	struct fer_cm_id *id;	    /**< The application destroys it, a request's included. */
+	struct fer_cm_id *listener; /**< For a request. */
+	void *context;		    /**< The ID's; for a request, the listener's. */
+	uint32_t peer_qpn;	    /**< Once known. */
+	uint32_t peer_qkey;	    /**< For an answered look-up. */
+	uint8_t peer_reads_out;	    /**< The peer's initiator depth. */
+	uint8_t peer_reads_in;	    /**< The peer's responder resources. */
+	uint16_t private_len;	    /**< The whole field: the wire carries no length. */
+	uint8_t private_data[196];  /**< From the peer, padded with zeros. */
+	uint64_t reserved[2];	    /**< Zero. */
+};
+
+/** Creates a channel. */
+int fer_cm_channel_create(struct fer_dev *dev, struct fer_cm_channel **channel);
+
+/** Destroys a channel. @return 0, or -EBUSY while it has IDs. */
+int fer_cm_channel_destroy(struct fer_cm_channel *channel);
+
+/**
+ * A descriptor that is readable while events may be waiting. The channel owns it; only wait on it.
+ * @return the descriptor, or a negative errno value.
+ */
+int fer_cm_channel_fd(struct fer_cm_channel *channel);
+
+/**
+ * Takes up to `max` events, and moves their QPs to the matching states. Free of locks while there
+ * is nothing to take. @return how many.
+ */
+int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, unsigned int max);
+
+/** How to listen. */
+struct fer_cm_listen_opts {
+	uint32_t size;	   /**< Set by the init call. */
+	uint32_t backlog;  /**< Requests that may wait for an answer. Default 128. */
+	struct fer_ip ip;  /**< One of the device's addresses. Default none: all of them. */
+	uint16_t port;	   /**< 0 stands for a free one; see fer_cm_query(). */
+	uint16_t type;	   /**< FER_QP_RC, the default, or FER_QP_UD to answer look-ups. */
+	uint32_t reserved; /**< Must be zero. */
+	void *context;	   /**< Returned in its events. */
+};
+
+/** Fills in the defaults. */
+void fer_cm_listen_opts_init(struct fer_cm_listen_opts *opts, size_t size);
+
+/** Starts to listen. @return 0, or -EADDRINUSE among others. */
+int fer_cm_listen(struct fer_cm_channel *channel, const struct fer_cm_listen_opts *opts,
+		  struct fer_cm_id **listener);
+
+/** How to connect, look up or accept. Accepting ignores the path, the ports and the CM's timers. */
+struct fer_cm_opts {
+	uint32_t size;			     /**< Set by the init call. */
+	uint32_t mtu;			     /**< The largest to agree on. Default FER_MTU_AUTO. */
+	struct fer_path path;		     /**< The peer. */
+	struct fer_transport_opts transport; /**< READ depths shrink to what the peer allows. */
+	uint16_t port;			     /**< Where the peer listens. */
+	uint16_t source_port;		     /**< 0 stands for a random one. */
+	uint8_t cm_timeout;		     /**< Resend after 4.096 us * 2^cm_timeout. */
+	uint8_t cm_retries;		     /**< 0 to 15. Default 15. */
+	uint16_t private_len;		     /**< Bytes at `private_data`. */
+	const void *private_data;	     /**< For the peer's event. */
+	void *context;			     /**< Returned in the ID's events. */
+};
+
+/** Fills in the defaults. */
+void fer_cm_opts_init(struct fer_cm_opts *opts, size_t size);
+
+/**
+ * Starts to connect an RC QP, of any engine, that is in FER_QP_INIT. The QP and the ID may later be
+ * destroyed in either order.
+ */
+int fer_cm_connect(struct fer_cm_channel *channel, struct fer_qp *qp,
+		   const struct fer_cm_opts *opts, struct fer_cm_id **id);
+
+/** Asks a peer for the number and Q_Key of the UD QP behind a port (SIDR). */
+int fer_cm_lookup(struct fer_cm_channel *channel, const struct fer_cm_opts *opts,
+		  struct fer_cm_id **id);
+
+/**
+ * Accepts a request with an RC QP of any engine, which is ready to send on return; or answers a
+ * look-up with a UD QP.
+ */
+int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_opts *opts);
+
+/** Refuses a request. The ID must still be destroyed. */
+int fer_cm_reject(struct fer_cm_id *id, const void *private_data, size_t private_len);
+
+/** Flushes the QP and tells the peer. Both ends get FER_CM_DISCONNECTED. Repeats do nothing. */
+int fer_cm_disconnect(struct fer_cm_id *id);
+
+/** Destroys an ID in any state, and its unread events. The peer is refused or disconnected. */
+int fer_cm_destroy(struct fer_cm_id *id);
+
+/** Moves an ID and its unread events to another channel of the device. */
+int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel);
+
+/** The two ends of an ID. */
+struct fer_cm_info {
+	struct fer_ip local; /**< Our address. */
+	struct fer_ip peer;  /**< None for a listener. */
+	uint16_t local_port; /**< Our port. */
+	uint16_t peer_port;  /**< 0 for a listener. */
+	uint32_t mtu;	     /**< The path MTU, once proposed. */
+};
+
+/** Fills the first `size` bytes of `info`. */
+int fer_cm_query(struct fer_cm_id *id, struct fer_cm_info *info, size_t size);
+
+/** An event's name, such as "established". Any thread. */
+const char *fer_cm_event_name(enum fer_cm_event_type type);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

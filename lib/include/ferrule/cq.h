@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/**
+ * @file
+ * Completion queues.
+ */
+#ifndef FERRULE_CQ_H
+#define FERRULE_CQ_H
+
+#include <ferrule/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** How a work request ended. */
+enum fer_status {
+	FER_STATUS_SUCCESS,		   /**< Done. */
+	FER_STATUS_FLUSHED,		   /**< Its queue was in error. */
+	FER_STATUS_LOCAL_LENGTH_ERROR,	   /**< The message did not fit. */
+	FER_STATUS_LOCAL_PROTECTION_ERROR, /**< A local key refused the access. */
+	FER_STATUS_LOCAL_OPERATION_ERROR,  /**< A fast registration or invalidation was refused. */
+	FER_STATUS_BIND_ERROR,		   /**< A bind was refused. */
+	FER_STATUS_BAD_RESPONSE,	   /**< The peer's reply did not match the request. */
+	FER_STATUS_REMOTE_INVALID_REQUEST, /**< The peer sent NAK 0x61. */
+	FER_STATUS_REMOTE_ACCESS_ERROR,	   /**< The peer sent NAK 0x62. */
+	FER_STATUS_REMOTE_OPERATION_ERROR, /**< The peer sent NAK 0x63. */
+	FER_STATUS_RETRY_EXCEEDED,	   /**< The peer did not acknowledge it. */
+	FER_STATUS_RNR_RETRY_EXCEEDED,	   /**< The peer had no receive posted. */
+};
+
+/** A status's name, such as "remote-access-error". Any thread. */
+const char *fer_status_name(enum fer_status status);
+
+/** Flags of a completion. */
+enum fer_wc_flags {
+	FER_WC_IMM = 1 << 0,	     /**< `imm` is set. */
+	FER_WC_INVALIDATED = 1 << 1, /**< `invalidated_key` is set. */
+	FER_WC_GRH = 1 << 2,	     /**< UD: the buffer starts with FER_GRH_SIZE bytes. */
+	FER_WC_SOLICITED = 1 << 3,   /**< The sender asked for a wake-up. */
+};
+
+/** A completion. Its size is fixed for good. */
+struct fer_wc {
+	uint64_t id;	 /**< The request's. */
+	void *context;	 /**< The QP's; the WQ's when a WQ is flushed. */
+	uint32_t qpn;	 /**< The QP's number; 0 when a WQ is flushed. */
+	uint32_t length; /**< Bytes moved, with the GRH on a UD receive; 0 on failure. */
+	uint8_t status;	 /**< An enum fer_status. */
+	uint8_t op;	 /**< An enum fer_op; valid on failure too. */
+	uint16_t flags;	 /**< From enum fer_wc_flags. */
+	union {
+		uint32_t imm;		  /**< In host order. */
+		uint32_t invalidated_key; /**< No lcore uses it any more. */
+	};
+	uint32_t source_qpn;  /**< UD receives: the sender's QP. */
+	uint32_t hash;	      /**< Raw receives through an indirection table. */
+	uint64_t reserved[2]; /**< Zero. */
+};
+
+/** How to create a CQ. */
+struct fer_cq_opts {
+	uint32_t size;	/**< Set by the init call. */
+	uint32_t depth; /**< Completions that it holds. One more is fatal. Default 1024. */
+	void *context;	/**< Returned in its events. */
+};
+
+/** Fills in the defaults. */
+void fer_cq_opts_init(struct fer_cq_opts *opts, size_t size);
+
+/** Creates a CQ, which any number of the engine's QPs and WQs may share. Control. */
+int fer_cq_create(struct fer_engine *engine, const struct fer_cq_opts *opts, struct fer_cq **cq);
+
+/** Destroys a CQ. Control. @return 0, or -EBUSY while a QP or WQ uses it. */
+int fer_cq_destroy(struct fer_cq *cq);
+
+/**
+ * Reaps up to `max` completions into the caller's array. It does not poll the engine. Data.
+ * @return how many; or -EOVERFLOW once a CQ that overflowed has given up all that it held.
+ */
+int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max);
+
+/**
+ * Changes the depth, keeping what is in the CQ. Control, but it must not overlap fer_cq_poll() on
+ * this CQ. @return 0, or -EINVAL if the CQ holds more than `depth` completions.
+ */
+int fer_cq_resize(struct fer_cq *cq, uint32_t depth);
+
+/** The CQ's depth. Getter. */
+uint32_t fer_cq_depth(const struct fer_cq *cq);
+
+/**
+ * A non-blocking eventfd that counts the CQ's notifications; read 8 bytes to clear it. The CQ owns
+ * it. Control. @return the descriptor, or a negative errno value.
+ */
+int fer_cq_fd(struct fer_cq *cq);
+
+/**
+ * Asks for one notification on fer_cq_fd(), at the next completion; or, with `solicited_only`, at
+ * the next solicited or failed one. To lose no wake-up: arm, reap until empty, then sleep. Data.
+ * @return 0, or -EINVAL if fer_cq_fd() was never called.
+ */
+int fer_cq_arm(struct fer_cq *cq, bool solicited_only);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

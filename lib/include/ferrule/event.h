@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/**
+ * @file
+ * Asynchronous events. None is ever dropped; repeats of one that is still unread merge with it.
+ */
+#ifndef FERRULE_EVENT_H
+#define FERRULE_EVENT_H
+
+#include <ferrule/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** What happened. */
+enum fer_event_type {
+	FER_EVENT_QP_ESTABLISHED,     /**< A QP in RTR received its first packet. */
+	FER_EVENT_QP_DRAINED,	      /**< A QP in SQD has finished what it had begun. */
+	FER_EVENT_QP_ACCESS_ERROR,    /**< A QP refused its peer's rkey, and is in error. */
+	FER_EVENT_QP_INVALID_REQUEST, /**< A QP refused its peer's request, and is in error. */
+	FER_EVENT_QP_FATAL,	      /**< A QP is in error for a bad receive, its CQ or port. */
+	FER_EVENT_QP_LAST_WQE,	      /**< A QP in error will take no more from its WQ. */
+	FER_EVENT_WQ_LOW_WATER,	      /**< A WQ fell below its armed mark. */
+	FER_EVENT_WQ_FATAL,	      /**< A WQ is in error because its CQ overflowed. */
+	FER_EVENT_CQ_OVERFLOW,	      /**< A CQ overflowed. It, and its QPs and WQs, are lost. */
+	FER_EVENT_LINK_DOWN,	      /**< The carrier went. QPs keep retrying. */
+	FER_EVENT_LINK_UP,	      /**< The carrier came. */
+	FER_EVENT_PORT_RESET,	      /**< The port was reset or removed; every QP is in error. */
+};
+
+/** An event. Its size is fixed for good. */
+struct fer_event {
+	uint32_t type; /**< An enum fer_event_type. */
+	uint32_t qpn;  /**< For QP events. */
+	union {
+		struct fer_qp *qp; /**< For QP events. */
+		struct fer_wq *wq; /**< For WQ events. */
+		struct fer_cq *cq; /**< For CQ events. */
+	};
+	void *context;	      /**< That object's. */
+	uint64_t reserved[3]; /**< Zero. */
+};
+
+/**
+ * Takes up to `max` events, which need no acknowledgement. Completions that led to an event can be
+ * reaped by then. Control, but free of locks while there is nothing to take. @return how many.
+ */
+int fer_dev_poll_events(struct fer_dev *dev, struct fer_event *events, unsigned int max);
+
+/**
+ * A descriptor that is readable while events may be waiting. The device owns it; only wait on it.
+ * Control. @return the descriptor, or a negative errno value.
+ */
+int fer_dev_event_fd(struct fer_dev *dev);
+
+/** An event's name, such as "cq-overflow". Any thread. */
+const char *fer_event_name(enum fer_event_type type);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/**
+ * @file
+ * Links: what a device sends and receives its frames on.
+ *
+ * The EAL must be running. All calls here are control calls.
+ */
+#ifndef FERRULE_LINK_H
+#define FERRULE_LINK_H
+
+#include <ferrule/common.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct rte_mempool;
+
+/** For fer_port_opts::mtu: the largest that RoCE can use and the port takes. */
+#define FER_PORT_MTU_AUTO UINT32_MAX
+
+/** How to set up a port that Ferrule owns. */
+struct fer_port_opts {
+	uint32_t size;		 /**< Set by the init call. */
+	uint32_t mtu;		 /**< Largest IP packet. Default FER_PORT_MTU_AUTO. */
+	uint32_t rx_descriptors; /**< Per queue; fitted to the port's limits. Default 1024. */
+	uint32_t tx_descriptors; /**< Per queue; fitted to the port's limits. Default 512. */
+	uint32_t promiscuous;	 /**< Nonzero: take frames for any MAC address. Default 0. */
+	uint32_t rx_interrupts;	 /**< Nonzero: let frames wake a sleeping engine. Default 0. */
+};
+
+/** Fills in the defaults. */
+void fer_port_opts_init(struct fer_port_opts *opts, size_t size);
+
+/**
+ * Makes a link of a stopped DPDK port. Opening the device configures and starts the port, and
+ * closing the device stops it.
+ */
+int fer_link_open_port(uint16_t port_id, const struct fer_port_opts *opts, struct fer_link **link);
+
+/** An RX and a TX queue that the application has set up, and lends to one engine. */
+struct fer_port_queue {
+	struct rte_mempool *pool; /**< Where that engine takes mbufs; each must hold a frame. */
+	uint16_t rx_queue;	  /**< Only Ferrule may receive from it. */
+	uint16_t tx_queue;	  /**< Only Ferrule may transmit on it. */
+	uint32_t reserved[3];	  /**< Must be zero. */
+};
+
+/**
+ * Makes a link of some queues of a port that the application configures, starts and stops. The
+ * application steers RoCE, ARP and neighbour discovery to them; other frames that arrive there go
+ * to a raw QP. The array is copied. The port and the pools must outlive the link.
+ */
+int fer_link_open_queues(uint16_t port_id, const struct fer_port_queue *queues, unsigned int count,
+			 struct fer_link **link);
+
+/** Makes a link with no port behind it, for a device whose QPs talk only to each other. */
+int fer_link_open_loopback(struct fer_link **link);
+
+/** Closes a link that no device has taken. NULL is allowed. */
+void fer_link_close(struct fer_link *link);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

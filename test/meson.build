@@ -21,6 +21,7 @@ add_test_setup('default',
 )
 
 subdir('unit')
+subdir('app')
 subdir('sim')
 subdir('e2e')
 subdir('fuzz')

@@ -36,7 +36,7 @@ typedef void host_report_fn(const struct host_finding *finding, void *arg);
 struct host {
 	/* Put before /sys, /proc and /dev. */
 	const char *root;
-	/* The EAL options, which name the NICs and the lcores; may be NULL. */
+	/* The EAL options, which name the NICs and the lcores. */
 	const struct app_args *args;
 	/* The CPUs that lcores would run on. */
 	cpu_set_t cpus;

@@ -60,7 +60,10 @@ configure() {
 	dir=$(build_dir "$1")
 	read -r compiler options <<<"${variants[$1]}"
 	if [[ $compiler == clang ]]; then need_packages build clang; else need_packages build; fi
-	[[ ! -e $dir/build.ninja ]] || return 0
+	if [[ -e $dir/build.ninja ]]; then
+		log=$(ninja -C "$dir" build.ninja 2>&1) || die "$log"
+		return
+	fi
 	! command -v ccache >/dev/null || compiler="ccache $compiler"
 	# shellcheck disable=SC2086 # the options are separate words
 	log=$(CC=$compiler meson setup "$dir" -Dwerror=true $options 2>&1) || die "$log"

@@ -51,3 +51,16 @@ const char *app_eal_option(const struct app_args *args, char letter, const char 
 	}
 	return NULL;
 }
+
+bool app_eal_has(const struct app_args *args, char letter, const char *name)
+{
+	for (int i = 0; i < args->eal_argc; i++)
+		if (after_option(args->eal_argv[i], letter, name) != NULL)
+			return true;
+	return false;
+}
+
+bool app_names_pci(const struct app_args *args)
+{
+	return app_eal_has(args, 'a', "allow") || app_eal_has(args, 'b', "block");
+}

@@ -3,6 +3,8 @@
 #ifndef FERRULE_COMMON_ARGS_H
 #define FERRULE_COMMON_ARGS_H
 
+#include <stdbool.h>
+
 enum app_exit {
 	APP_EXIT_SUCCESS,
 	APP_EXIT_FAILURE,
@@ -29,5 +31,11 @@ void app_split_args(int argc, char **argv, struct app_args *args);
  * of getopt's spellings, or NULL. LETTER may be 0 and NAME may be NULL. Start with *index at 0.
  */
 const char *app_eal_option(const struct app_args *args, char letter, const char *name, int *index);
+
+/* Whether there is such an EAL option. */
+bool app_eal_has(const struct app_args *args, char letter, const char *name);
+
+/* Whether the EAL options ask for PCI devices, with -a or -b. */
+bool app_names_pci(const struct app_args *args);
 
 #endif

@@ -51,10 +51,7 @@ static int run_eal(const struct app_args *args, struct command *command)
 
 static int init_from_options(const struct app_args *args, struct command *command)
 {
-	int allowed = 0, blocked = 0;
-
-	if (app_eal_option(args, 'a', "allow", &allowed) == NULL &&
-		app_eal_option(args, 'b', "block", &blocked) == NULL)
+	if (!app_names_pci(args))
 		add(command, "--no-pci");
 	for (int i = 0; i < args->eal_argc; i++)
 		add(command, args->eal_argv[i]);
@@ -105,7 +102,7 @@ static bool hugepages_usable(size_t memory)
 		size_t length = RTE_ALIGN_CEIL(memory, (size_t)1 << page_shifts[i]);
 		int kind = MAP_HUGETLB | (int)(page_shifts[i] << MAP_HUGE_SHIFT);
 		void *pages = mmap(NULL, length, PROT_READ | PROT_WRITE,
-			MAP_PRIVATE | MAP_ANONYMOUS | kind, -1, 0);
+				   MAP_PRIVATE | MAP_ANONYMOUS | kind, -1, 0);
 
 		if (pages == MAP_FAILED)
 			continue;
@@ -147,13 +144,14 @@ static void announce_pages(bool huge, size_t memory)
 	host_init(&host, NULL);
 	host_hugepage_remedy(&host, memory, remedy);
 	warnx("using ordinary pages, as %zu MiB of hugepages are not free; to reserve them: %s",
-		memory / MIB, remedy);
+	      memory / MIB, remedy);
 }
 
 static int init_from_defaults(const struct app_args *args, const struct app_eal_defaults *defaults,
-	struct command *command)
+			      struct command *command)
 {
-	size_t memory = RTE_ALIGN_CEIL(defaults->memory ? defaults->memory : DEFAULT_MEMORY, 2 * MIB);
+	size_t memory =
+		RTE_ALIGN_CEIL(defaults->memory ? defaults->memory : DEFAULT_MEMORY, 2 * MIB);
 	char *lcores = lcore_map(defaults);
 	char megabytes[32];
 
@@ -168,7 +166,7 @@ static int init_from_defaults(const struct app_args *args, const struct app_eal_
 	bool huge = turn >= 0;
 
 	snprintf(megabytes, sizeof(megabytes), "-m%zu",
-		memory / MIB + (huge ? 0 : defaults->headroom / MIB));
+		 memory / MIB + (huge ? 0 : defaults->headroom / MIB));
 	add(command, megabytes);
 	add(command, huge ? "--in-memory" : "--no-huge");
 	if (!huge)

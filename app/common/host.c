@@ -12,12 +12,8 @@ static const struct {
 	const char *name;
 	void (*run)(struct survey *survey);
 } checks[] = {
-	{"vfio", survey_vfio},
-	{"iommu", survey_iommu},
-	{"hugepages", survey_hugepages},
-	{"memlock", survey_memlock},
-	{"numa", survey_numa},
-	{"cpu", survey_cpu},
+	{"vfio", survey_vfio},	     {"iommu", survey_iommu}, {"hugepages", survey_hugepages},
+	{"memlock", survey_memlock}, {"numa", survey_numa},   {"cpu", survey_cpu},
 };
 
 static bool may_lock_any_amount(const struct host *host)

@@ -54,9 +54,8 @@ static void parse_core_mask(const char *text, cpu_set_t *cpus)
 
 void host_lcore_cpus(const struct app_args *args, cpu_set_t *cpus)
 {
-	int list_index = 0, mask_index = 0;
-	const char *list = app_eal_option(args, 'l', "lcores", &list_index);
-	const char *mask = app_eal_option(args, 'c', NULL, &mask_index);
+	const char *list = app_eal_option(args, 'l', "lcores", &(int){0});
+	const char *mask = app_eal_option(args, 'c', NULL, &(int){0});
 
 	if (list == NULL && mask == NULL)
 		return;
@@ -90,10 +89,11 @@ void survey_numa(struct survey *survey)
 		if (cpu < 0)
 			continue;
 		survey_report(survey, HOST_WARNING,
-			TEXT("%s is on node %d but CPU %d is on node %d; give -l the CPUs of node %d",
-				nic->address, nic->node, cpu, host_cpu_node(survey->host, cpu),
-				nic->node),
-			TEXT("cat /sys/devices/system/node/node%d/cpulist", nic->node));
+			      TEXT("%s is on node %d but CPU %d is on node %d; give -l the CPUs of "
+				   "node %d",
+				   nic->address, nic->node, cpu, host_cpu_node(survey->host, cpu),
+				   nic->node),
+			      TEXT("cat /sys/devices/system/node/node%d/cpulist", nic->node));
 		local = false;
 	}
 	if (local)
@@ -109,12 +109,13 @@ static void check_cpus_exist(struct survey *survey)
 			continue;
 		if (!host_allows(survey->host, dir, F_OK)) {
 			survey_report(survey, HOST_PROBLEM,
-				TEXT("there is no CPU %d to put an lcore on", cpu), "lscpu --extended");
+				      TEXT("there is no CPU %d to put an lcore on", cpu),
+				      "lscpu --extended");
 			return;
 		}
 		if (host_read_number(survey->host, TEXT("%s/online", dir), 1) == 0)
 			survey_report(survey, HOST_PROBLEM, TEXT("CPU %d is offline", cpu),
-				TEXT("sudo chcpu --enable %d", cpu));
+				      TEXT("sudo chcpu --enable %d", cpu));
 	}
 }
 
@@ -150,9 +151,9 @@ static void check_feature(struct survey *survey, const struct feature *feature, 
 	bool mendable = level != HOST_OK && has_word(flags, "hypervisor");
 
 	survey_report(survey, level,
-		TEXT("the CPU %s %s, which %s%s", present ? "has" : "lacks", feature->flag,
-			feature->use, mendable ? "; the hypervisor may be hiding it" : ""),
-		mendable ? "virt-xml GUEST --edit --cpu host-passthrough" : NULL);
+		      TEXT("the CPU %s %s, which %s%s", present ? "has" : "lacks", feature->flag,
+			   feature->use, mendable ? "; the hypervisor may be hiding it" : ""),
+		      mendable ? "virt-xml GUEST --edit --cpu host-passthrough" : NULL);
 }
 
 void survey_cpu(struct survey *survey)

@@ -38,17 +38,19 @@ static uint64_t free_bytes(const struct host *host, int node)
 }
 
 /* Adds to the pool rather than setting it, since other programs may hold what is there. */
-static void reserve_command(
-	const struct host *host, int node, uint64_t bytes, char remedy[HOST_TEXT_SIZE])
+static void reserve_command(const struct host *host, int node, uint64_t bytes,
+			    char remedy[HOST_TEXT_SIZE])
 {
 	char dir[HOST_TEXT_SIZE];
 	char *field = host_read_field(host, "/proc/meminfo", "Hugepagesize");
 	uint64_t kib = field ? strtoull(field, NULL, 10) : DEFAULT_PAGE_KIB;
-	const char *path = TEXT("%s/hugepages-%" PRIu64 "kB/nr_hugepages", pool_dir(node, dir), kib);
-	uint64_t pages = RTE_ALIGN_CEIL(RTE_MAX(bytes, SUGGESTED_RESERVE), kib * 1024) / (kib * 1024);
+	const char *path =
+		TEXT("%s/hugepages-%" PRIu64 "kB/nr_hugepages", pool_dir(node, dir), kib);
+	uint64_t pages =
+		RTE_ALIGN_CEIL(RTE_MAX(bytes, SUGGESTED_RESERVE), kib * 1024) / (kib * 1024);
 
 	survey_format(remedy, "echo %" PRIu64 " | sudo tee %s",
-		host_read_number(host, path, 0) + pages, path);
+		      host_read_number(host, path, 0) + pages, path);
 	free(field);
 }
 
@@ -59,7 +61,7 @@ void host_hugepage_remedy(const struct host *host, size_t bytes, char remedy[HOS
 
 static bool eal_needs_hugepages(const struct host *host)
 {
-	return host->args->eal_argc > 0 && !host_has_eal_flag(host, "no-huge");
+	return host->args->eal_argc > 0 && !app_eal_has(host->args, 0, "no-huge");
 }
 
 static bool node_has_nic(const struct survey *survey, int node)
@@ -79,16 +81,18 @@ static void check_node(struct survey *survey, int node)
 
 	if (bytes > 0) {
 		survey_report(survey, HOST_OK,
-			TEXT("%s has %" PRIu64 " MiB of hugepages free", where, bytes / MIB), NULL);
+			      TEXT("%s has %" PRIu64 " MiB of hugepages free", where, bytes / MIB),
+			      NULL);
 		return;
 	}
 
 	bool nic_needs_them = survey->vfio_level == HOST_PROBLEM && node_has_nic(survey, node);
-	bool fatal = eal_needs_hugepages(host) && (nic_needs_them || free_bytes(host, NO_NODE) == 0);
+	bool fatal =
+		eal_needs_hugepages(host) && (nic_needs_them || free_bytes(host, NO_NODE) == 0);
 
 	reserve_command(host, node, 0, remedy);
 	survey_report(survey, fatal ? HOST_PROBLEM : HOST_WARNING,
-		TEXT("%s has no hugepages free", where), remedy);
+		      TEXT("%s has no hugepages free", where), remedy);
 }
 
 static bool has_writable_hugetlbfs(const struct host *host)
@@ -117,14 +121,14 @@ void survey_hugepages(struct survey *survey)
 		check_node(survey, NO_NODE);
 	globfree(&nodes);
 
-	if (eal_needs_hugepages(host) && !host_has_eal_flag(host, "in-memory") &&
-		!has_writable_hugetlbfs(host))
+	if (eal_needs_hugepages(host) && !app_eal_has(host->args, 0, "in-memory") &&
+	    !has_writable_hugetlbfs(host))
 		survey_report(survey, HOST_PROBLEM,
-			"no hugetlbfs is mounted that this user may write; the EAL option "
-			"--in-memory needs none",
-			TEXT("sudo mkdir -p /dev/hugepages && "
-			     "sudo mount -t hugetlbfs -o uid=%u nodev /dev/hugepages",
-				geteuid()));
+			      "no hugetlbfs is mounted that this user may write; the EAL option "
+			      "--in-memory needs none",
+			      TEXT("sudo mkdir -p /dev/hugepages && "
+				   "sudo mount -t hugetlbfs -o uid=%u nodev /dev/hugepages",
+				   geteuid()));
 }
 
 /* VFIO charges every page that DPDK maps for DMA to the limit. */
@@ -133,10 +137,11 @@ void survey_memlock(struct survey *survey)
 	rlim_t limit = survey->host->memlock;
 
 	if (limit >= RTE_MAX(free_bytes(survey->host, NO_NODE), LEAST_MEMLOCK))
-		survey_report(survey, HOST_OK, "the memlock limit covers every free hugepage", NULL);
+		survey_report(survey, HOST_OK, "the memlock limit covers every free hugepage",
+			      NULL);
 	else
 		survey_report(survey, limit < LEAST_MEMLOCK ? survey->vfio_level : HOST_WARNING,
-			TEXT("the memlock limit lets VFIO map only %" PRIu64 " KiB",
-				(uint64_t)limit / 1024),
-			"sudo prlimit --pid $$ --memlock=unlimited");
+			      TEXT("the memlock limit lets VFIO map only %" PRIu64 " KiB",
+				   (uint64_t)limit / 1024),
+			      "sudo prlimit --pid $$ --memlock=unlimited");
 }

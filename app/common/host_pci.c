@@ -65,9 +65,10 @@ static void add_named_nic(struct survey *survey, const char *value)
 
 	if (rte_pci_addr_parse(name, &parsed) == 0)
 		rte_pci_device_name(&parsed, address, sizeof(address));
-	if (address[0] == '\0' || !host_allows(survey->host, TEXT(PCI_DEVICES "%s", address), F_OK)) {
+	if (address[0] == '\0' ||
+	    !host_allows(survey->host, TEXT(PCI_DEVICES "%s", address), F_OK)) {
 		survey_report(survey, HOST_PROBLEM, TEXT("there is no PCI device '%s'", name),
-			"dpdk-devbind.py --status-dev net");
+			      "dpdk-devbind.py --status-dev net");
 		return;
 	}
 
@@ -84,7 +85,8 @@ static void add_present_nics(struct survey *survey, bool usable)
 
 	for (size_t i = 0; i < devices.gl_pathc; i++) {
 		const char *address = devices.gl_pathv[i];
-		long class = host_read_number(survey->host, TEXT(PCI_DEVICES "%s/class", address), 0);
+		long class =
+			host_read_number(survey->host, TEXT(PCI_DEVICES "%s/class", address), 0);
 		struct survey_nic nic = describe(survey->host, address);
 
 		if (class >> 16 == PCI_CLASS_NETWORK && usable_by_dpdk(&nic) == usable)
@@ -110,7 +112,8 @@ void survey_find_nics(struct survey *survey)
 	if (survey->nic_count == 0)
 		add_present_nics(survey, false);
 	if (survey->nic_count == 0)
-		survey_report(survey, HOST_OK, "there is no PCI NIC; virtual ports need no VFIO", NULL);
+		survey_report(survey, HOST_OK, "there is no PCI NIC; virtual ports need no VFIO",
+			      NULL);
 }
 
 /* VFIO opens a group only if the kernel drives none of its devices. */
@@ -127,9 +130,10 @@ static bool check_group_members(struct survey *survey, const struct survey_nic *
 		if (is_one_of(member.driver, harmless))
 			continue;
 		survey_report(survey, survey->vfio_level,
-			TEXT("%s shares its IOMMU group with %s, which the kernel's %s still drives",
-				nic->address, member.address, member.driver),
-			TEXT(BIND_COMMAND, member.address));
+			      TEXT("%s shares its IOMMU group with %s, which the kernel's %s still "
+				   "drives",
+				   nic->address, member.address, member.driver),
+			      TEXT(BIND_COMMAND, member.address));
 		viable = false;
 	}
 	globfree(&members);
@@ -149,15 +153,15 @@ static bool check_group_file(struct survey *survey, const struct survey_nic *nic
 
 	if (!host_allows(survey->host, path, F_OK)) {
 		survey_report(survey, survey->vfio_level,
-			TEXT("%s needs %s, which is missing; a container has to be given it",
-				nic->address, path),
-			TEXT("docker run --device /dev/vfio/vfio --device %s ...", path));
+			      TEXT("%s needs %s, which is missing; a container has to be given it",
+				   nic->address, path),
+			      TEXT("docker run --device /dev/vfio/vfio --device %s ...", path));
 		return false;
 	}
 	if (!host_allows(survey->host, path, R_OK | W_OK)) {
 		survey_report(survey, survey->vfio_level,
-			TEXT("%s needs %s, which this user may not open", nic->address, path),
-			TEXT("sudo chown %u %s", geteuid(), path));
+			      TEXT("%s needs %s, which this user may not open", nic->address, path),
+			      TEXT("sudo chown %u %s", geteuid(), path));
 		return false;
 	}
 	return true;
@@ -169,25 +173,28 @@ static void check_nic(struct survey *survey, const struct survey_nic *nic)
 
 	if (is_bifurcated(nic)) {
 		survey_report(survey, HOST_OK,
-			TEXT("%s stays on %s and needs no VFIO", nic->address, nic->driver), NULL);
+			      TEXT("%s stays on %s and needs no VFIO", nic->address, nic->driver),
+			      NULL);
 	} else if (on_uio(nic)) {
-		survey_report(survey, HOST_WARNING,
+		survey_report(
+			survey, HOST_WARNING,
 			TEXT("%s is bound to %s, which needs root and lets it reach all memory",
-				nic->address, nic->driver),
+			     nic->address, nic->driver),
 			bind);
 	} else if (!on_vfio(nic)) {
 		survey_report(survey, survey->vfio_level,
-			TEXT("%s is bound to %s; DPDK needs it on vfio-pci, out of the kernel's use",
-				nic->address, nic->driver[0] ? nic->driver : "no driver"),
-			bind);
+			      TEXT("%s is bound to %s; DPDK needs it on vfio-pci, out of the "
+				   "kernel's use",
+				   nic->address, nic->driver[0] ? nic->driver : "no driver"),
+			      bind);
 	} else {
 		bool viable = check_group_members(survey, nic);
 
 		if (check_group_file(survey, nic) && viable)
 			survey_report(survey, HOST_OK,
-				TEXT("%s is bound to vfio-pci and this user may open it",
-					nic->address),
-				NULL);
+				      TEXT("%s is bound to vfio-pci and this user may open it",
+					   nic->address),
+				      NULL);
 	}
 }
 
@@ -214,17 +221,19 @@ void survey_iommu(struct survey *survey)
 {
 	glob_t units = host_list(survey->host, "/sys/class/iommu/*");
 	char *vendor = host_read_field(survey->host, "/proc/cpuinfo", "vendor_id");
-	const char *enable = TEXT("echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX %siommu=pt\"' | "
-				  "sudo tee /etc/default/grub.d/iommu.cfg && sudo update-grub",
-		vendor != NULL && strstr(vendor, "Intel") ? "intel_iommu=on " : "");
+	const char *enable =
+		TEXT("echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX %siommu=pt\"' | "
+		     "sudo tee /etc/default/grub.d/iommu.cfg && sudo update-grub",
+		     vendor != NULL && strstr(vendor, "Intel") ? "intel_iommu=on " : "");
 
 	if (units.gl_pathc > 0)
 		survey_report(survey, HOST_OK, "the IOMMU is on", NULL);
 	else if (in_noiommu_mode(survey->host))
 		survey_report(survey, HOST_WARNING,
-			"VFIO runs without an IOMMU, so a NIC can reach all memory", enable);
+			      "VFIO runs without an IOMMU, so a NIC can reach all memory", enable);
 	else
-		survey_report(survey, survey->vfio_level,
+		survey_report(
+			survey, survey->vfio_level,
 			"the IOMMU, which VFIO needs, is off; turn it on in the firmware and the "
 			"kernel, then reboot",
 			enable);

@@ -5,6 +5,7 @@ app_common_deps = [dpdk_dep, bsd_dep, m_dep]
 libapp_common = static_library('app_common',
 	files(
 		'args.c',
+		'device.c',
 		'eal.c',
 		'host.c',
 		'host_cpu.c',

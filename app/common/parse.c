@@ -80,7 +80,7 @@ int app_parse_size(const char *text, uint64_t *value)
 	unsigned int shift = 10 * take_prefix(&rest);
 
 	if (*rest != '\0' && strcasecmp(rest, "B") != 0 &&
-		(shift == 0 || strcasecmp(rest, "iB") != 0))
+	    (shift == 0 || strcasecmp(rest, "iB") != 0))
 		return -EINVAL;
 	if (number > UINT64_MAX >> shift)
 		return -ERANGE;

@@ -19,8 +19,8 @@ const char *survey_format(char text[HOST_TEXT_SIZE], const char *format, ...)
 	return text;
 }
 
-void survey_report(
-	struct survey *survey, enum host_level level, const char *text, const char *remedy)
+void survey_report(struct survey *survey, enum host_level level, const char *text,
+		   const char *remedy)
 {
 	struct host_finding finding = {survey->check, level, text, remedy};
 
@@ -101,11 +101,4 @@ int host_cpu_node(const struct host *host, unsigned int cpu)
 
 	globfree(&nodes);
 	return node;
-}
-
-bool host_has_eal_flag(const struct host *host, const char *name)
-{
-	int index = 0;
-
-	return app_eal_option(host->args, 0, name, &index) != NULL;
 }

@@ -41,8 +41,8 @@ struct survey {
 const char *survey_format(char text[HOST_TEXT_SIZE], const char *format, ...)
 	__rte_format_printf(2, 3);
 
-void survey_report(
-	struct survey *survey, enum host_level level, const char *text, const char *remedy);
+void survey_report(struct survey *survey, enum host_level level, const char *text,
+		   const char *remedy);
 
 /* Paths are absolute on the host. What cannot be read gives the fallback, "" or no match. */
 FILE *host_open(const struct host *host, const char *path);
@@ -56,7 +56,6 @@ char *host_read_field(const struct host *host, const char *path, const char *key
 
 /* A node's number, or NO_NODE on a kernel without NUMA. */
 int host_cpu_node(const struct host *host, unsigned int cpu);
-bool host_has_eal_flag(const struct host *host, const char *name);
 
 void survey_find_nics(struct survey *survey);
 void survey_vfio(struct survey *survey);

@@ -79,7 +79,7 @@ static int make_server(void **state __rte_unused)
 }
 
 static int remove_entry(const char *path, const struct stat *status __rte_unused,
-	int type __rte_unused, struct FTW *where __rte_unused)
+			int type __rte_unused, struct FTW *where __rte_unused)
 {
 	return remove(path);
 }
@@ -95,8 +95,8 @@ static void collect(const struct host_finding *finding, void *arg __rte_unused)
 
 	if (finding->level != HOST_OK)
 		snprintf(complaints + used, sizeof(complaints) - used, "%s %s: %s => %s\n",
-			host_level_name(finding->level), finding->check, finding->text,
-			finding->remedy ? finding->remedy : "none");
+			 host_level_name(finding->level), finding->check, finding->text,
+			 finding->remedy ? finding->remedy : "none");
 }
 
 /* Checks as an ordinary user, since root may open anything. */
@@ -141,7 +141,7 @@ static void expect(const char *eal_options, const char *opening, const char *rem
 	const char *given = strstr(complaints, " => ");
 
 	if (strncmp(complaints, opening, strlen(opening)) != 0 || given == NULL ||
-		strstr(given, remedy) == NULL || strstr(given + 1, " => ") != NULL)
+	    strstr(given, remedy) == NULL || strstr(given + 1, " => ") != NULL)
 		fail_msg("expected '%s' and '%s', but got:\n%s", opening, remedy, complaints);
 	assert_int_equal(worst, opening[0] == 'p' ? HOST_PROBLEM : HOST_WARNING);
 }
@@ -186,8 +186,9 @@ static void iommu_off(void **state __rte_unused)
 static void nic_binding(void **state __rte_unused)
 {
 	expect("-l 2 -a 81:00.1", "problem vfio: 0000:81:00.1 is bound to ice",
-		"--bind=vfio-pci 0000:81:00.1");
-	expect("-l 2 --allow=82:00.0", "problem vfio: there is no PCI device '82:00.0'", "--status");
+	       "--bind=vfio-pci 0000:81:00.1");
+	expect("-l 2 --allow=82:00.0", "problem vfio: there is no PCI device '82:00.0'",
+	       "--status");
 	expect("-l 2 -a eth0", "problem vfio: there is no PCI device 'eth0'", "--status");
 	bind_driver(NIC, "uio_pci_generic");
 	expect(ON_NIC, "warning vfio: 0000:81:00.0 is bound to uio", "--bind=vfio-pci");
@@ -199,7 +200,7 @@ static void iommu_group(void **state __rte_unused)
 {
 	put("sys/kernel/iommu_groups/7/devices/0000:81:00.1", "");
 	expect(ON_NIC, "problem vfio: 0000:81:00.0 shares its IOMMU group",
-		"--bind=vfio-pci 0000:81:00.1");
+	       "--bind=vfio-pci 0000:81:00.1");
 	bind_driver(TWIN, "pcieport");
 	expect_fine(ON_NIC);
 }
@@ -209,7 +210,8 @@ static void group_file(void **state __rte_unused)
 	assert_int_equal(chmod("dev/vfio/7", 0444), 0);
 	expect(ON_NIC, "problem vfio: 0000:81:00.0 needs /dev/vfio/7, which this user", "chown");
 	unlink("dev/vfio/7");
-	expect(ON_NIC, "problem vfio: 0000:81:00.0 needs /dev/vfio/7, which is missing", "--device");
+	expect(ON_NIC, "problem vfio: 0000:81:00.0 needs /dev/vfio/7, which is missing",
+	       "--device");
 }
 
 static void memlock_limit(void **state __rte_unused)
@@ -224,12 +226,12 @@ static void memlock_limit(void **state __rte_unused)
 
 static void lcore_placement(void **state __rte_unused)
 {
-	static const char *const remote[] = {
-		"-l 1-3", "-l3,1", "-c 0x6", "--lcores 2,3@1", "--lcores=(2,3)@(2,1)"};
+	static const char *const remote[] = {"-l 1-3", "-l3,1", "-c 0x6", "--lcores 2,3@1",
+					     "--lcores=(2,3)@(2,1)"};
 
 	for (size_t i = 0; i < RTE_DIM(remote); i++)
 		expect(remote[i], "warning numa: 0000:81:00.0 is on node 1 but CPU 1 is on node 0",
-			"node1/cpulist");
+		       "node1/cpulist");
 	expect_fine("-c c");
 	expect_fine("--lcores 2,(0,1)@3");
 	expect_fine("--lcores 0@2,1@(2-3)");
@@ -253,15 +255,9 @@ static void cpu_features(void **state __rte_unused)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		ON_SERVER(sound_server),
-		ON_SERVER(hugepages_by_node),
-		ON_SERVER(hugetlbfs_mount),
-		ON_SERVER(iommu_off),
-		ON_SERVER(nic_binding),
-		ON_SERVER(iommu_group),
-		ON_SERVER(group_file),
-		ON_SERVER(memlock_limit),
-		ON_SERVER(lcore_placement),
+		ON_SERVER(sound_server), ON_SERVER(hugepages_by_node), ON_SERVER(hugetlbfs_mount),
+		ON_SERVER(iommu_off),	 ON_SERVER(nic_binding),       ON_SERVER(iommu_group),
+		ON_SERVER(group_file),	 ON_SERVER(memlock_limit),     ON_SERVER(lcore_placement),
 		ON_SERVER(cpu_features),
 	};
 

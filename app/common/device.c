@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opens a device on the port that the EAL options name, with the addresses that the user gave. */
+
+#include "device.h"
+
+#include <err.h>
+#include <errno.h>
+#include <string.h>
+
+#include <rte_ethdev.h>
+
+#include "host.h"
+#include "parse.h"
+
+#define MAX_VLAN 4094
+
+static int take_address(struct app_net *net, const char *value)
+{
+	struct fer_address address;
+
+	if (net->count == APP_MAX_ADDRESSES) {
+		warnx("--ip: there can be at most %d", APP_MAX_ADDRESSES);
+		return -EINVAL;
+	}
+	if (fer_address_parse(value, &address) != 0) {
+		warnx("--ip: %s", fer_last_error());
+		return -EINVAL;
+	}
+	address.gateway = net->gateway[fer_ip_is_v4(&address.ip)];
+	address.vlan = net->vlan;
+	net->addresses[net->count++] = address;
+	return 0;
+}
+
+static int take_gateway(struct app_net *net, const char *value)
+{
+	struct fer_ip gateway;
+
+	if (fer_ip_parse(value, &gateway) != 0) {
+		warnx("--gateway: %s", fer_last_error());
+		return -EINVAL;
+	}
+
+	bool v4 = fer_ip_is_v4(&gateway);
+
+	for (unsigned int i = net->gateway_settled[v4]; i < net->count; i++)
+		if (fer_ip_is_v4(&net->addresses[i].ip) == v4)
+			net->addresses[i].gateway = gateway;
+	net->gateway[v4] = gateway;
+	net->gateway_settled[v4] = net->count;
+	return 0;
+}
+
+static int take_vlan(struct app_net *net, const char *value)
+{
+	uint64_t vlan;
+
+	if (app_parse_number(value, &vlan) != 0 || vlan > MAX_VLAN) {
+		warnx("--vlan: '%s' is not an ID from 1 to %d, or 0 for none", value, MAX_VLAN);
+		return -EINVAL;
+	}
+	while (net->vlan_settled < net->count)
+		net->addresses[net->vlan_settled++].vlan = vlan;
+	net->vlan = vlan;
+	return 0;
+}
+
+int app_net_option(struct app_net *net, int option, const char *value)
+{
+	switch (option) {
+	case APP_OPTION_IP:
+		return take_address(net, value);
+	case APP_OPTION_GATEWAY:
+		return take_gateway(net, value);
+	case APP_OPTION_VLAN:
+		return take_vlan(net, value);
+	case APP_OPTION_PORT:
+		net->port = value;
+		return 0;
+	default:
+		return -ENOENT;
+	}
+}
+
+/* A gateway or VLAN that no address took would be dropped in silence. */
+static int check_all_used(const struct app_net *net)
+{
+	bool has_family[2] = {false, false};
+
+	for (unsigned int i = 0; i < net->count; i++)
+		has_family[fer_ip_is_v4(&net->addresses[i].ip)] = true;
+	for (int v4 = 0; v4 < 2; v4++) {
+		if (!has_family[v4] &&
+		    memcmp(&net->gateway[v4], &(struct fer_ip){0}, sizeof(struct fer_ip)) != 0) {
+			warnx("--gateway: no --ip is an IPv%d address", v4 ? 4 : 6);
+			return -EINVAL;
+		}
+	}
+	if (net->vlan != 0 && net->count == 0) {
+		warnx("--vlan: there is no --ip to put on it");
+		return -EINVAL;
+	}
+	return 0;
+}
+
+bool app_names_port(const struct app_args *args)
+{
+	return app_names_pci(args) || app_eal_has(args, 0, "vdev");
+}
+
+static void list_ports(void)
+{
+	char name[RTE_ETH_NAME_MAX_LEN];
+	uint16_t port;
+
+	RTE_ETH_FOREACH_DEV(port)
+		if (rte_eth_dev_get_name_by_port(port, name) == 0)
+			warnx("  --port %s", name);
+}
+
+static int find_port(const struct app_args *args, const char *name, uint16_t *port)
+{
+	uint16_t count = rte_eth_dev_count_avail();
+
+	if (count == 0) {
+		warnx("the EAL options gave no port that DPDK can drive");
+		host_explain_failure(args);
+		return -ENODEV;
+	}
+	if (name == NULL && count == 1) {
+		*port = rte_eth_find_next_owned_by(0, RTE_ETH_DEV_NO_OWNER);
+		return 0;
+	}
+	if (name == NULL)
+		warnx("the EAL options name %u ports; choose one:", count);
+	else if (rte_eth_dev_get_port_by_name(name, port) != 0)
+		warnx("there is no port '%s'; choose one:", name);
+	else
+		return 0;
+	list_ports();
+	return -ENODEV;
+}
+
+static int add_addresses(struct fer_dev *dev, const struct app_net *net)
+{
+	for (unsigned int i = 0; i < net->count; i++) {
+		int err = fer_dev_add_address(dev, &net->addresses[i]);
+
+		if (err) {
+			warnx("--ip: %s", fer_last_error());
+			return err;
+		}
+	}
+	return 0;
+}
+
+int app_device_open(const struct app_args *args, const struct app_net *net,
+		    const struct fer_port_opts *port_opts, const struct fer_dev_opts *dev_opts,
+		    struct fer_dev **dev)
+{
+	bool loopback = !app_names_port(args) && net->port == NULL;
+	struct app_net settled = *net;
+	struct fer_link *link = NULL;
+	uint16_t port = 0;
+	int err = check_all_used(net);
+
+	if (err == 0 && !loopback)
+		err = find_port(args, net->port, &port);
+	if (err == 0 && loopback && net->count == 0)
+		err = take_address(&settled, APP_LOOPBACK_ADDRESS);
+	if (err)
+		return err;
+
+	err = loopback ? fer_link_open_loopback(&link) : fer_link_open_port(port, port_opts, &link);
+	if (err == 0)
+		err = fer_dev_open(link, dev_opts, dev);
+	if (err) {
+		warnx("cannot open the device: %s", fer_last_error());
+		fer_link_close(link);
+		host_explain_failure(args);
+		return err;
+	}
+	err = add_addresses(*dev, &settled);
+	if (err) {
+		fer_dev_close(*dev);
+		*dev = NULL;
+	}
+	return err;
+}

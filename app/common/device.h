@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opens a device on the port that the EAL options name, with the addresses that the user gave. */
+#ifndef FERRULE_COMMON_DEVICE_H
+#define FERRULE_COMMON_DEVICE_H
+
+#include <getopt.h>
+
+#include <ferrule/ferrule.h>
+
+#include "args.h"
+
+#define APP_MAX_ADDRESSES 16
+#define APP_LOOPBACK_ADDRESS "127.0.0.1/8"
+
+/* Clear of characters and of a program's own values from 256 up. */
+enum app_net_option {
+	APP_OPTION_IP = 0x1000,
+	APP_OPTION_GATEWAY,
+	APP_OPTION_VLAN,
+	APP_OPTION_PORT,
+};
+
+/* clang-format off */
+/* Rows for a getopt_long() table. */
+#define APP_NET_OPTIONS \
+	{"ip", required_argument, NULL, APP_OPTION_IP}, \
+	{"gateway", required_argument, NULL, APP_OPTION_GATEWAY}, \
+	{"vlan", required_argument, NULL, APP_OPTION_VLAN}, \
+	{"port", required_argument, NULL, APP_OPTION_PORT}
+
+#define APP_NET_USAGE \
+	"  --ip ADDRESS/LENGTH  an address of the device; may be repeated\n" \
+	"  --gateway ADDRESS    the next hop of the addresses before it\n" \
+	"  --vlan ID            the VLAN of the addresses before it\n" \
+	"  --port NAME          which port, if the EAL options name several\n"
+/* clang-format on */
+
+/*
+ * Start from all zeros. An address takes the first --vlan after it, or else the last before it; and
+ * the same for a --gateway of its family. So a lone one applies to all, wherever it stands.
+ */
+struct app_net {
+	struct fer_address addresses[APP_MAX_ADDRESSES];
+	unsigned int count;
+	const char *port;
+	/* The latest values, and how many addresses have theirs for good. IPv6, then IPv4. */
+	struct fer_ip gateway[2];
+	unsigned int gateway_settled[2];
+	uint16_t vlan;
+	unsigned int vlan_settled;
+};
+
+/*
+ * Takes what getopt_long() returned. Returns 0, -ENOENT if it is none of these options, or -EINVAL
+ * after printing what is wrong with the value, which has to outlive net.
+ */
+int app_net_option(struct app_net *net, int option, const char *value);
+
+/* Whether the EAL options name a port, with -a, -b or --vdev. */
+bool app_names_port(const struct app_args *args);
+
+/*
+ * After app_eal_init(): opens a device on the named port and gives it the addresses. With no port
+ * named it is a loopback device, by default at APP_LOOPBACK_ADDRESS. Either options may be NULL.
+ * Returns 0, or a negative errno value after printing the cause.
+ */
+int app_device_open(const struct app_args *args, const struct app_net *net,
+		    const struct fer_port_opts *port_opts, const struct fer_dev_opts *dev_opts,
+		    struct fer_dev **dev);
+
+#endif

@@ -77,7 +77,7 @@ int fer_cm_channel_fd(struct fer_cm_channel *channel);
 
 /**
  * Takes up to `max` events, and moves their QPs to the matching states. Free of locks while there
- * is nothing to take. @return how many.
+ * is nothing to take, unless fer_cm_channel_fd() is in use. @return how many.
  */
 int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, unsigned int max);
 

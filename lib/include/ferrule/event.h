@@ -43,7 +43,8 @@ struct fer_event {
 
 /**
  * Takes up to `max` events, which need no acknowledgement. Completions that led to an event can be
- * reaped by then. Control, but free of locks while there is nothing to take. @return how many.
+ * reaped by then. Control, but free of locks while there is nothing to take, unless
+ * fer_dev_event_fd() is in use. @return how many.
  */
 int fer_dev_poll_events(struct fer_dev *dev, struct fer_event *events, unsigned int max);
 

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Event queues. */
+#include "base/mailbox.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+int wakeup_fd_create(void)
+{
+	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), cause = errno;
+
+	return fd >= 0 ? fd : refuse(cause, "cannot create an eventfd: %s", strerror(cause));
+}
+
+void mailbox_init(struct mailbox *mailbox)
+{
+	*mailbox = (struct mailbox){.fd = -1};
+	TAILQ_INIT(&mailbox->unread);
+}
+
+void mailbox_fini(struct mailbox *mailbox)
+{
+	if (mailbox->fd >= 0)
+		close(mailbox->fd);
+}
+
+static void wake(struct mailbox *mailbox)
+{
+	if (mailbox->fd >= 0)
+		eventfd_write(mailbox->fd, 1);
+}
+
+void mailbox_raise(struct mailbox *mailbox, struct notice *notice, uint32_t bits)
+{
+	if (bell_ring(&mailbox->board, &notice->bell, bits))
+		wake(mailbox);
+}
+
+static void collect(struct mailbox *mailbox)
+{
+	if (bell_board_empty(&mailbox->board))
+		return;
+	mailbox->backlog = true;
+	for (struct bell *bell = bell_board_take(&mailbox->board), *next; bell; bell = next) {
+		struct notice *notice = container_of(bell, struct notice, bell);
+
+		next = bell->next;
+		if (!notice->unread)
+			TAILQ_INSERT_TAIL(&mailbox->unread, notice, entry);
+		notice->unread |= bell_answer(bell);
+	}
+}
+
+/*
+ * Clears the descriptor once all is read. A raise may still write to it afterwards, for an event
+ * that was taken already; `backlog` stays set so that the next reader comes here and clears it.
+ */
+static void settle(struct mailbox *mailbox)
+{
+	eventfd_t count;
+
+	if (!TAILQ_EMPTY(&mailbox->unread))
+		return;
+	if (mailbox->fd < 0) {
+		mailbox->backlog = false;
+		return;
+	}
+	eventfd_read(mailbox->fd, &count);
+	if (!bell_board_empty(&mailbox->board))
+		wake(mailbox);
+}
+
+static uint32_t mark_read(struct mailbox *mailbox, struct notice *notice, uint32_t bits)
+{
+	bits &= notice->unread;
+	notice->unread &= ~bits;
+	if (bits && !notice->unread)
+		TAILQ_REMOVE(&mailbox->unread, notice, entry);
+	return bits;
+}
+
+struct notice *mailbox_take(struct mailbox *mailbox, unsigned int *bit)
+{
+	collect(mailbox);
+
+	struct notice *notice = TAILQ_FIRST(&mailbox->unread);
+
+	if (notice) {
+		*bit = (unsigned int)__builtin_ctz(notice->unread);
+		mark_read(mailbox, notice, 1U << *bit);
+	}
+	settle(mailbox);
+	return notice;
+}
+
+uint32_t mailbox_cancel(struct mailbox *mailbox, struct notice *notice)
+{
+	collect(mailbox);
+
+	uint32_t bits = mark_read(mailbox, notice, UINT32_MAX);
+
+	if (bits)
+		settle(mailbox);
+	return bits;
+}
+
+int mailbox_fd(struct mailbox *mailbox)
+{
+	if (mailbox->fd >= 0)
+		return mailbox->fd;
+
+	int fd = wakeup_fd_create();
+
+	if (fd < 0)
+		return fd;
+	mailbox->fd = fd;
+	if (!mailbox_empty(mailbox))
+		wake(mailbox);
+	mailbox->backlog = true;
+	return fd;
+}

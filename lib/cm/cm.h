@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The connection manager, as the engine and the device see it. It runs on engine 0. */
+#ifndef FERRULE_CM_CM_H
+#define FERRULE_CM_CM_H
+
+#include "net/net.h"
+
+struct cm;
+
+/* All of these outlive the result. `site` is engine 0's. NULL, with a sentence, on failure. */
+struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct site *site,
+		     struct net *net, struct random *random);
+
+/* Also ends what is in time-wait. The application holds no channel. */
+void cm_destroy(struct cm *cm);
+
+/* A UD SEND to QP 1 at one of our addresses, with a good ICRC. Nothing else is checked yet. */
+void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame);
+
+/* Frees what has finished time-wait, and counts the rest. A control call, with engine 0 paused. */
+unsigned int cm_objects(struct cm *cm);
+
+#endif

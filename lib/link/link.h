@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The contract that a driver fulfils. The engine calls it once per burst. */
+#ifndef FERRULE_LINK_LINK_H
+#define FERRULE_LINK_LINK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <rte_ether.h>
+#include <rte_mbuf.h>
+
+#include <ferrule/link.h>
+
+#include "base/limits.h"
+#include "base/random.h"
+
+enum {
+	LINK_BURST = 64, /* The most frames in one call, either way. */
+	/* Besides descriptors, an engine can hold this many mbufs, and twice LINK_HANDOFF_DEPTH
+	 * more for each engine of the device. A smaller pool means back-pressure. */
+	LINK_ENGINE_MBUFS = 8 * LINK_BURST,
+	LINK_HANDOFF_DEPTH = 256,
+	/* What a RoCE packet adds to its payload at most, from the IP header on. */
+	LINK_OVERHEAD_IPV4 = 20 + 8 + 12 + 16 + 4 + 4,
+	LINK_OVERHEAD_IPV6 = LINK_OVERHEAD_IPV4 + 20,
+	LINK_L2_MAX = 18,
+};
+
+enum link_event {
+	LINK_DOWN,
+	LINK_UP,
+	LINK_RESET
+};
+
+/* What the device asks of the link as it opens. */
+struct link_request {
+	unsigned int engines;
+	const int *sockets; /* Each engine's NUMA node. */
+	/* Engine i owns the QPs for which qpn >> qpn_shift == i. QP 1 is engine 0's. */
+	unsigned int qpn_shift;
+	/* Callable from any thread, outside a poll, from start() until stop() returns. */
+	void (*report)(void *arg, enum link_event event);
+	void *report_arg;
+};
+
+struct link_ops {
+	/* Fills in the rest of struct fer_link. On failure it has changed nothing. */
+	int (*start)(struct fer_link *link, const struct link_request *request);
+	/* Undoes start(). The engines have freed their mbufs. */
+	void (*stop)(struct fer_link *link);
+	/* Frees a link that is not started. */
+	void (*close)(struct fer_link *link);
+
+	/* Only engine `queue` calls these. The engine never changes a received frame's bytes, drops
+	 * chained mbufs, and trusts RTE_MBUF_F_RX_IP_CKSUM_GOOD. It sends unchained, unshared mbufs
+	 * with all checksums filled in, which may be from any engine's pool. */
+	uint16_t (*receive)(struct fer_link *link, uint16_t queue, struct rte_mbuf **frames,
+			    uint16_t max);
+	uint16_t (*transmit)(struct fer_link *link, uint16_t queue, struct rte_mbuf **frames,
+			     uint16_t count);
+	/* Nanoseconds that never go back. Any thread. */
+	uint64_t (*now)(struct fer_link *link);
+
+	/* The rest may be NULL. */
+
+	/* Replaces the system's random source, so that a simulation replays. Gets the link. */
+	random_fill_fn *random;
+	/* Starts or stops taking frames for a multicast address. Calls are counted per address. */
+	int (*multicast)(struct fer_link *link, const struct rte_ether_addr *mac, bool join);
+	/* A descriptor that a frame makes readable while rx_arm() is on, or -1. */
+	int (*rx_fd)(struct fer_link *link, uint16_t queue);
+	/* Turning it off also clears the descriptor. The engine polls once more after turning it
+	 * on. */
+	void (*rx_arm)(struct fer_link *link, uint16_t queue, bool on);
+};
+
+/* A driver embeds this in its own struct. */
+struct fer_link {
+	/* From the constructor. */
+	const struct link_ops *ops;
+	char name[64];
+	char driver[32];
+	int socket; /* The NIC's NUMA node, or SOCKET_ID_ANY. */
+
+	/* From start(). */
+	struct rte_ether_addr mac;
+	uint16_t queues; /* Pairs, at most one per engine. 0: nothing is behind this link. */
+	uint32_t mtu;	 /* Largest IP packet. An mbuf holds this and LINK_L2_MAX. */
+	_Atomic uint32_t speed_mbps;		/* 0 if unknown. */
+	bool up;				/* At the start; report() tells of changes. */
+	struct rte_mempool *pools[MAX_ENGINES]; /* Per engine; they may be the same. */
+
+	bool taken; /* By a device. */
+};
+
+#endif

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A device's addresses and neighbours: ARP, neighbour discovery, ping and routing. */
+#ifndef FERRULE_NET_NET_H
+#define FERRULE_NET_NET_H
+
+#include "base/random.h"
+#include "link/site.h"
+#include "mem/heap.h"
+#include "net/route.h"
+
+struct net;
+
+/* All of these outlive the result. `site` is engine 0's. NULL, with a sentence, on failure. */
+struct net *net_create(const struct heap *heap, struct fer_link *link, struct site *site,
+		       struct random *random);
+void net_destroy(struct net *net);
+
+/*
+ * Validates a path, picks its source, port and next hop, and starts to resolve that. A control
+ * call, with engine 0 paused. `ecn` marks the route's packets as ECN-capable.
+ */
+int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struct route *route);
+
+/* Harmless on a closed route. A control call, with engine 0 paused. */
+void net_route_close(struct net *net, struct route *route);
+
+/* Whether the device has this address on this VLAN. Any engine: changes pause them all. */
+bool net_is_local(const struct net *net, const struct fer_ip *ip, uint16_t vlan);
+
+/* Whether a frame that is not RoCE must be shown to net_receive(). Any engine. */
+bool net_wants(const uint8_t *frame, uint32_t length);
+
+/* On engine 0. Returns false if a raw QP should have the frame too. */
+bool net_receive(struct net *net, const uint8_t *frame, uint32_t length);
+
+/* The link has come up. A control call, with engine 0 paused. */
+void net_link_up(struct net *net);
+
+#endif

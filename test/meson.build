@@ -15,7 +15,7 @@ test_env = {
 # The multiplier is for loaded machines: no test measures speed.
 add_test_setup('default',
 	env: test_env,
-	exclude_suites: ['lab'],
+	exclude_suites: ['dist', 'lab'],
 	timeout_multiplier: 10,
 	is_default: not meson.is_subproject(),
 )
@@ -26,3 +26,4 @@ subdir('sim')
 subdir('e2e')
 subdir('fuzz')
 subdir('lab')
+subdir('package')

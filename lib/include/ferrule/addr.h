@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-/** An IPv6 address, or an IPv4 one mapped as ::ffff:a.b.c.d. All zeros means none, or any. */
+/** An IPv6 address, or an IPv4 one mapped as \::ffff:a.b.c.d. All zeros means none, or any. */
 struct fer_ip {
 	uint8_t bytes[16]; /**< In network order. */
 };

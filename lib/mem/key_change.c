@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of fast regions and windows. */
+#include "mem/key_change.h"
+
+#include <rte_pause.h>
+
+enum fer_counter key_why_dead(const struct keys *keys, uint32_t key)
+{
+	const struct key_entry *entry = key_find(keys, key);
+
+	if (key == DUMP_FILL_KEY)
+		return FER_COUNTER_KEY_KIND;
+	return entry && entry->latest_key == key ? FER_COUNTER_KEY_STATE : FER_COUNTER_KEY_UNKNOWN;
+}
+
+static bool swap_live(struct key_entry *entry, uint64_t from, uint64_t to)
+{
+	return atomic_compare_exchange_strong(&entry->live, &from, to);
+}
+
+static bool is_reserved(uint32_t key)
+{
+	return key == 0 || key == DUMP_FILL_KEY;
+}
+
+/* Finds the entry that a request would change, by its index alone. */
+static enum fer_counter find_target(const struct fer_pd *pd, uint32_t key, unsigned int kinds,
+				    struct key_entry **entry)
+{
+	*entry = key_find(pd->keys, key);
+	if (!*entry)
+		return is_reserved(key) ? FER_COUNTER_KEY_KIND : FER_COUNTER_KEY_UNKNOWN;
+	if ((*entry)->pd != pd)
+		return FER_COUNTER_KEY_PD;
+	return kinds & 1U << (*entry)->kind ? KEY_OK : FER_COUNTER_KEY_KIND;
+}
+
+/* Takes a free entry that no engine holds any more. */
+static enum fer_counter claim(struct key_entry *entry, const struct grace_reader *self)
+{
+	uint64_t seen = 0;
+
+	if (!atomic_compare_exchange_strong(&entry->live, &seen, LIVE_CHANGING))
+		return seen == LIVE_CHANGING ? KEY_LATER : FER_COUNTER_KEY_STATE;
+	if (grace_over(&entry->pd->keys->grace, entry->quiet_token, self))
+		return KEY_OK;
+	entry->live = 0;
+	return KEY_LATER;
+}
+
+static void publish(struct key_entry *entry, uint32_t key)
+{
+	entry->latest_key = key;
+	entry->live = key;
+}
+
+static void release_parent(struct key_entry *entry)
+{
+	if (entry->parent)
+		entry->parent->live -= LIVE_WINDOW;
+	entry->parent = NULL;
+}
+
+/* Makes a valid entry free. Returns the grace token, or 0 if it is not valid under `key`. */
+static uint64_t revoke(struct key_entry *entry, uint32_t key)
+{
+	if (!swap_live(entry, key, LIVE_CHANGING))
+		return 0;
+
+	uint64_t token = grace_start(&entry->pd->keys->grace);
+
+	entry->quiet_token = token;
+	release_parent(entry);
+	entry->live = 0;
+	return token;
+}
+
+static bool page_list_good(const struct key_entry *entry, const struct fer_fast_reg *request)
+{
+	const uint64_t page_size = UINT64_C(1) << entry->start.page_shift;
+
+	if (request->num_pages == 0 || request->num_pages > entry->max_pages ||
+	    request->first_offset >= page_size ||
+	    request->length > request->num_pages * page_size - request->first_offset)
+		return false;
+	for (uint32_t i = 0; i < request->num_pages; i++)
+		if (!request->pages[i] || (uintptr_t)request->pages[i] % page_size)
+			return false;
+	return true;
+}
+
+enum fer_counter key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
+			 const struct grace_reader *self, struct fault *fault)
+{
+	struct key_entry *entry;
+	enum fer_counter cause = find_target(pd, request->key, 1 << KEY_FAST, &entry);
+
+	*fault = (struct fault){request->base, request->length, request->key, request->access};
+	if (cause)
+		return cause;
+	if (request->access & ~(uint32_t)ACCESS_OF_REGIONS || !access_consistent(request->access))
+		return FER_COUNTER_KEY_RIGHTS;
+	if (range_wraps(request->base, request->length))
+		return FER_COUNTER_KEY_RANGE;
+	if (!page_list_good(entry, request))
+		return FER_COUNTER_BAD_PAGE_LIST;
+	cause = claim(entry, self);
+	if (cause)
+		return cause;
+	for (uint32_t i = 0; i < request->num_pages; i++)
+		entry->page_list[i] = request->pages[i];
+	entry->start.offset = request->first_offset;
+	entry->base = request->base;
+	entry->length = request->length;
+	entry->access = request->access | ACCESS_LOCAL_READ;
+	publish(entry, request->key);
+	return KEY_OK;
+}
+
+/* Checks a window's region, and counts the window on it so that it stays as it is. */
+static enum fer_counter pin_parent(const struct fer_pd *pd, const struct fer_bind *request,
+				   struct key_entry **parent, struct fault *fault)
+{
+	const uint32_t need =
+		FER_ACCESS_BIND | ACCESS_LOCAL_READ |
+		(request->access & ACCESS_CHANGES_MEMORY ? FER_ACCESS_LOCAL_WRITE : 0);
+	struct span unused;
+
+	*fault = (struct fault){request->addr, request->length, request->lkey, need};
+	if (is_reserved(request->lkey))
+		return FER_COUNTER_KEY_KIND;
+
+	enum fer_counter cause =
+		key_check(pd, 0, request->lkey, request->addr, request->length, need, &unused);
+
+	if (cause)
+		return cause;
+	*parent = key_find(pd->keys, request->lkey);
+	if (!*parent)
+		return FER_COUNTER_KEY_UNKNOWN;
+
+	uint64_t live = (*parent)->live;
+
+	while ((uint32_t)live == request->lkey)
+		if (atomic_compare_exchange_weak(&(*parent)->live, &live, live + LIVE_WINDOW))
+			return KEY_OK;
+	return FER_COUNTER_KEY_STATE;
+}
+
+enum fer_counter key_bind(const struct fer_pd *pd, uint32_t qp_serial,
+			  const struct fer_bind *request, const struct grace_reader *self,
+			  struct fault *fault)
+{
+	struct key_entry *window, *parent = NULL;
+	enum fer_counter cause =
+		find_target(pd, request->rkey, 1 << KEY_WINDOW_1 | 1 << KEY_WINDOW_2, &window);
+
+	*fault = (struct fault){request->addr, request->length, request->rkey, request->access};
+	if (cause)
+		return cause;
+	if (request->access & ~(uint32_t)(ACCESS_REMOTE | FER_ACCESS_ZERO_BASED))
+		return FER_COUNTER_KEY_RIGHTS;
+	if (request->length == 0 && window->kind == KEY_WINDOW_2)
+		return FER_COUNTER_KEY_RANGE;
+	if (request->length && (cause = pin_parent(pd, request, &parent, fault)) != KEY_OK)
+		return cause;
+	if (window->kind == KEY_WINDOW_1)
+		revoke(window, window->latest_key);
+	cause = claim(window, self);
+	if (cause) {
+		if (parent)
+			parent->live -= LIVE_WINDOW;
+		fault->key = request->rkey;
+		/* Another engine bound it in between; a type 1 bind replaces that one too. */
+		return window->kind == KEY_WINDOW_1 && !(window->live & LIVE_RETIRED) ? KEY_LATER
+										      : cause;
+	}
+	if (!parent) {
+		window->latest_key = request->rkey;
+		window->live = 0;
+		return KEY_OK;
+	}
+	window->parent = parent;
+	window->start = span_advance(&parent->start, request->addr - parent->base);
+	window->base = request->access & FER_ACCESS_ZERO_BASED ? 0 : request->addr;
+	window->length = request->length;
+	window->access = request->access & ACCESS_REMOTE;
+	window->qp_serial = window->kind == KEY_WINDOW_2 ? qp_serial : 0;
+	publish(window, request->rkey);
+	return KEY_OK;
+}
+
+static enum fer_counter find_invalidatable(const struct fer_pd *pd, uint32_t key,
+					   struct key_entry **entry, struct fault *fault)
+{
+	enum fer_counter cause = find_target(pd, key, 1 << KEY_FAST | 1 << KEY_WINDOW_2, entry);
+
+	*fault = (struct fault){.key = key};
+	if (*entry && (uint32_t)(*entry)->live != key)
+		return key_why_dead(pd->keys, key);
+	if (cause)
+		return cause;
+	return key_has_windows(*entry) ? FER_COUNTER_KEY_BUSY : KEY_OK;
+}
+
+enum fer_counter key_may_invalidate(const struct fer_pd *pd, uint32_t key, struct fault *fault)
+{
+	struct key_entry *entry;
+
+	return find_invalidatable(pd, key, &entry, fault);
+}
+
+enum fer_counter key_invalidate(const struct fer_pd *pd, uint32_t key, uint64_t *token,
+				struct fault *fault)
+{
+	struct key_entry *entry;
+	enum fer_counter cause = find_invalidatable(pd, key, &entry, fault);
+
+	if (cause)
+		return cause;
+
+	uint64_t started = revoke(entry, key);
+
+	if (!started)
+		return key_has_windows(entry) ? FER_COUNTER_KEY_BUSY : FER_COUNTER_KEY_STATE;
+	*token = started;
+	return KEY_OK;
+}
+
+bool key_retire(struct key_entry *entry)
+{
+	for (;; rte_pause()) {
+		uint64_t live = entry->live;
+
+		if (live & (LIVE_CHANGING - LIVE_WINDOW))
+			return false;
+		if (live != LIVE_CHANGING && swap_live(entry, live, LIVE_RETIRED))
+			break;
+	}
+	release_parent(entry);
+	return true;
+}

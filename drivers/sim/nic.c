@@ -1,0 +1,227 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A simulated NIC: the link contract, over finite rings. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rte_errno.h>
+
+#include "base/error.h"
+#include "sim/network.h"
+#include "wire/packet.h"
+
+/* Making a pool takes longer than a short simulation, so a thread keeps a few for its next. */
+static _Thread_local struct rte_mempool *idle_pools[8];
+
+static struct rte_mempool *take_pool(unsigned int mbufs, uint16_t room)
+{
+	static _Atomic unsigned int serial;
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	for (unsigned int i = 0; i < RTE_DIM(idle_pools); i++) {
+		struct rte_mempool *pool = idle_pools[i];
+
+		if (pool && pool->size == mbufs && rte_pktmbuf_data_room_size(pool) == room) {
+			idle_pools[i] = NULL;
+			return pool;
+		}
+	}
+	snprintf(name, sizeof(name), "sim%u", serial++);
+	return rte_pktmbuf_pool_create(name, mbufs, 0, 0, room, SOCKET_ID_ANY);
+}
+
+static void give_pool(struct rte_mempool *pool)
+{
+	for (unsigned int i = 0; i < RTE_DIM(idle_pools) && rte_mempool_full(pool); i++) {
+		if (!idle_pools[i]) {
+			idle_pools[i] = pool;
+			return;
+		}
+	}
+	rte_mempool_free(pool);
+}
+
+static struct node *node_of(struct fer_link *link)
+{
+	return container_of(link, struct node, link);
+}
+
+static int nic_start(struct fer_link *link, const struct link_request *request)
+{
+	struct node *node = node_of(link);
+	const unsigned int engines = request->engines;
+	const unsigned int handoffs = engines > 1 ? 2 * LINK_HANDOFF_DEPTH * engines : 0;
+	struct rte_mempool *pool = take_pool(engines * (LINK_ENGINE_MBUFS + handoffs),
+					     RTE_PKTMBUF_HEADROOM + LINK_L2_MAX + node->opts.mtu);
+
+	if (!pool)
+		return refuse(ENOMEM, "no mbufs for simulated node %u (%s); give DPDK more memory",
+			      node->index, rte_strerror(rte_errno));
+	for (unsigned int i = 0; i < engines; i++)
+		link->pools[i] = pool;
+	link->queues = (uint16_t)RTE_MIN(node->opts.queues, engines);
+	link->mtu = node->opts.mtu;
+	link->speed_mbps = node->uplink.rate_mbps;
+	link->up = node->carrier;
+	node->request = *request;
+	return 0;
+}
+
+static struct frame *take_received(struct nic_queue *queue)
+{
+	struct frame *frame = STAILQ_FIRST(&queue->received);
+
+	STAILQ_REMOVE_HEAD(&queue->received, entry);
+	queue->rx_used--;
+	return frame;
+}
+
+static void nic_stop(struct fer_link *link)
+{
+	struct node *node = node_of(link);
+
+	for (unsigned int i = 0; i < link->queues; i++)
+		while (node->queues[i].rx_used)
+			free(take_received(&node->queues[i]));
+	node->sim->stats.leaked_mbufs += rte_mempool_in_use_count(link->pools[0]);
+	give_pool(link->pools[0]);
+	node->dev = NULL;
+}
+
+/* Frames on their way still name the node, so it lasts as long as the simulation. */
+static void nic_close(struct fer_link *link __rte_unused)
+{
+}
+
+static uint16_t nic_receive(struct fer_link *link, uint16_t index, struct rte_mbuf **frames,
+			    uint16_t max)
+{
+	struct nic_queue *queue = &node_of(link)->queues[index];
+	uint16_t count = 0;
+
+	while (count < max && queue->rx_used) {
+		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(link->pools[index]);
+
+		if (!mbuf)
+			break;
+
+		struct frame *frame = take_received(queue);
+
+		memcpy(rte_pktmbuf_append(mbuf, (uint16_t)frame->length), frame->bytes,
+		       frame->length);
+		free(frame);
+		frames[count++] = mbuf;
+	}
+	return count;
+}
+
+static uint16_t nic_transmit(struct fer_link *link, uint16_t index, struct rte_mbuf **frames,
+			     uint16_t count)
+{
+	struct node *node = node_of(link);
+	struct nic_queue *queue = &node->queues[index];
+	uint16_t taken = 0;
+
+	for (; taken < count && !node->stalled; taken++) {
+		uint64_t *free_at = &queue->tx_free_at[queue->tx_next];
+
+		if (*free_at > node->sim->now) {
+			node->tx_wakeup = RTE_MIN(node->tx_wakeup, *free_at);
+			break;
+		}
+		*free_at = switch_send(node, rte_pktmbuf_mtod(frames[taken], uint8_t *),
+				       frames[taken]->data_len);
+		queue->tx_next = (queue->tx_next + 1) % node->opts.tx_ring;
+	}
+	rte_pktmbuf_free_bulk(frames, taken);
+	return taken;
+}
+
+static uint64_t nic_now(struct fer_link *link)
+{
+	return node_of(link)->sim->now;
+}
+
+static void nic_random(void *link, void *bytes, size_t size)
+{
+	dice_fill(&node_of(link)->dice, bytes, size);
+}
+
+static const struct link_ops nic_ops = {
+	.start = nic_start,
+	.stop = nic_stop,
+	.close = nic_close,
+	.receive = nic_receive,
+	.transmit = nic_transmit,
+	.now = nic_now,
+	.random = nic_random,
+};
+
+/* As with RSS, a connection stays on one queue, which the receiver does not choose. */
+static struct nic_queue *steer(struct node *node, const struct frame *frame)
+{
+	struct packet packet;
+
+	if (node->link.queues == 1 ||
+	    packet_parse(&packet, frame->bytes, frame->length, true) != PARSE_OK)
+		return &node->queues[0];
+	return &node->queues[get_be16(packet.bth - UDP_SIZE) % node->link.queues];
+}
+
+void nic_arrive(struct node *node, struct frame *frame)
+{
+	struct sim_stats *stats = &node->sim->stats;
+
+	if (!node->dev || !node->carrier || frame->length > node->opts.mtu + LINK_L2_MAX) {
+		stats->lost++;
+		free(frame);
+		return;
+	}
+
+	struct nic_queue *queue = steer(node, frame);
+
+	if (queue->rx_used == node->opts.rx_ring) {
+		stats->overflowed++;
+		free(frame);
+		return;
+	}
+	STAILQ_INSERT_TAIL(&queue->received, frame, entry);
+	queue->rx_used++;
+	stats->delivered++;
+}
+
+struct node *nic_create(struct sim *sim, const struct sim_node_opts *opts)
+{
+	struct node *node = calloc(1, sizeof(*node) + opts->queues * sizeof(node->queues[0]));
+	uint64_t *descriptors = calloc((size_t)opts->queues * opts->tx_ring, sizeof(*descriptors));
+
+	if (!node || !descriptors) {
+		free(node);
+		free(descriptors);
+		return NULL;
+	}
+	node->sim = sim;
+	node->opts = *opts;
+	node->index = sim->node_count;
+	node->dice.state = dice_roll(&sim->dice);
+	node->uplink.rate_mbps = opts->rate_mbps ? opts->rate_mbps : sim->opts.rate_mbps;
+	node->downlink = node->uplink;
+	node->tx_wakeup = SIM_FOREVER;
+	node->carrier = true;
+	node->queues[0].tx_free_at = descriptors;
+	for (size_t i = 0; i < opts->queues; i++) {
+		STAILQ_INIT(&node->queues[i].received);
+		node->queues[i].tx_free_at = descriptors + i * opts->tx_ring;
+	}
+	node->link.ops = &nic_ops;
+	node->link.socket = SOCKET_ID_ANY;
+	sim_mac(node->index, node->link.mac.addr_bytes);
+	snprintf(node->link.name, sizeof(node->link.name), "sim%u", node->index);
+	snprintf(node->link.driver, sizeof(node->link.driver), "sim");
+	return node;
+}
+
+void nic_destroy(struct node *node)
+{
+	free(node->queues[0].tx_free_at);
+	free(node);
+}

@@ -36,4 +36,17 @@ bool net_receive(struct net *net, const uint8_t *frame, uint32_t length);
 /* The link has come up. A control call, with engine 0 paused. */
 void net_link_up(struct net *net);
 
+/* What ferrule/addr.h offers. Changing an address needs every engine paused, the rest engine 0. */
+int net_add_address(struct net *net, const struct fer_address *address);
+int net_remove_address(struct net *net, const struct fer_ip *ip);
+unsigned int net_addresses(const struct net *net, struct fer_address *addresses, unsigned int max);
+void net_announce(struct net *net);
+int net_find_source(struct net *net, const struct fer_ip *peer, struct fer_address *source);
+unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, unsigned int max);
+int net_add_neighbour(struct net *net, const struct fer_neighbour *entry);
+int net_remove_neighbour(struct net *net, const struct fer_ip *ip, uint16_t vlan);
+
+/* Refuses an address that the device does not have. A control call. */
+int net_check_own(struct net *net, const struct fer_ip *ip);
+
 #endif

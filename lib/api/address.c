@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A device's addresses and neighbours: the locking around lib/net. */
+#include "api/device.h"
+#include "net/net.h"
+
+static struct net *enter_net(struct fer_dev *dev)
+{
+	control_enter(fer_dev_engine(dev, 0));
+	return dev->fabric.net;
+}
+
+static int leave_net(struct fer_dev *dev, int result)
+{
+	control_leave(fer_dev_engine(dev, 0));
+	return result;
+}
+
+int fer_dev_add_address(struct fer_dev *dev, const struct fer_address *address)
+{
+	control_enter_all(dev);
+
+	const int err = net_add_address(dev->fabric.net, address);
+
+	control_leave_all(dev);
+	return err;
+}
+
+int fer_dev_remove_address(struct fer_dev *dev, const struct fer_ip *ip)
+{
+	control_enter_all(dev);
+
+	const int err = net_remove_address(dev->fabric.net, ip);
+
+	control_leave_all(dev);
+	return err;
+}
+
+int fer_dev_addresses(struct fer_dev *dev, struct fer_address *addresses, unsigned int max)
+{
+	return leave_net(dev, (int)net_addresses(enter_net(dev), addresses, max));
+}
+
+int fer_dev_announce(struct fer_dev *dev)
+{
+	net_announce(enter_net(dev));
+	return leave_net(dev, 0);
+}
+
+int fer_dev_route(struct fer_dev *dev, const struct fer_ip *peer, struct fer_address *source)
+{
+	return leave_net(dev, net_find_source(enter_net(dev), peer, source));
+}
+
+int fer_dev_neighbours(struct fer_dev *dev, struct fer_neighbour *neighbours, unsigned int max)
+{
+	return leave_net(dev, (int)net_neighbours(enter_net(dev), neighbours, max));
+}
+
+int fer_dev_add_neighbour(struct fer_dev *dev, const struct fer_neighbour *neighbour)
+{
+	return leave_net(dev, net_add_neighbour(enter_net(dev), neighbour));
+}
+
+int fer_dev_remove_neighbour(struct fer_dev *dev, const struct fer_ip *ip, uint16_t vlan)
+{
+	return leave_net(dev, net_remove_neighbour(enter_net(dev), ip, vlan));
+}
+
+const char *fer_neighbour_state_name(enum fer_neighbour_state state)
+{
+	static const char *const names[] = {
+		[FER_NEIGHBOUR_RESOLVING] = "resolving", [FER_NEIGHBOUR_REACHABLE] = "reachable",
+		[FER_NEIGHBOUR_STALE] = "stale",	 [FER_NEIGHBOUR_FAILED] = "failed",
+		[FER_NEIGHBOUR_STATIC] = "static",
+	};
+
+	return (size_t)state < RTE_DIM(names) ? names[state] : "unknown";
+}

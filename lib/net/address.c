@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The device's own addresses, and their announcement. */
+#include "base/error.h"
+#include "base/options.h"
+#include "net/tables.h"
+
+enum {
+	ANNOUNCEMENTS = 2 /* One may be lost. */
+};
+
+#define ANNOUNCE_INTERVAL (1 * SECONDS)
+
+bool net_is_local(const struct net *net, const struct fer_ip *ip, uint16_t vlan)
+{
+	for (unsigned int i = 0; i < net->address_count; i++)
+		if (ip_equal(&net->addresses[i].config.ip, ip))
+			return net->addresses[i].config.vlan == vlan;
+	return false;
+}
+
+struct own_address *address_find(struct net *net, const struct fer_ip *ip)
+{
+	for (unsigned int i = 0; i < net->address_count; i++)
+		if (ip_equal(&net->addresses[i].config.ip, ip))
+			return &net->addresses[i];
+	return NULL;
+}
+
+int net_check_own(struct net *net, const struct fer_ip *ip)
+{
+	if (address_find(net, ip))
+		return 0;
+	return refuse(EADDRNOTAVAIL, "%s is not an address of the device", IP_TEXT(ip));
+}
+
+/* Sends what is due in this round, and goes on soon if the outbox fills first. */
+static void announce(struct net *net, unsigned int round)
+{
+	struct site *site = net->site;
+
+	for (unsigned int i = 0; i < net->address_count; i++) {
+		struct own_address *own = &net->addresses[i];
+
+		if (own->announcements != round)
+			continue;
+		if (!site->out.room) {
+			timer_start(&site->timers, &net->announcer, site->now + NO_ROOM_DELAY);
+			return;
+		}
+		if (fer_ip_is_v4(&own->config.ip))
+			arp_ask(net, &own->config, &own->config.ip);
+		else
+			nd_announce(net, &own->config);
+		own->announcements--;
+	}
+	if (round > 1)
+		timer_start(&site->timers, &net->announcer, site->now + ANNOUNCE_INTERVAL);
+}
+
+static void announce_next_round(struct timer *timer)
+{
+	struct net *net = container_of(timer, struct net, announcer);
+	uint8_t round = 0;
+
+	for (unsigned int i = 0; i < net->address_count; i++)
+		round = RTE_MAX(round, net->addresses[i].announcements);
+	if (round && net->link->queues)
+		announce(net, round);
+}
+
+void net_announce(struct net *net)
+{
+	for (unsigned int i = 0; i < net->address_count; i++)
+		net->addresses[i].announcements = ANNOUNCEMENTS;
+	announce_next_round(&net->announcer);
+}
+
+static int check_gateway(const struct fer_address *address, unsigned int host_bits)
+{
+	const struct fer_ip *gateway = &address->gateway;
+
+	if (ip_is_none(gateway))
+		return 0;
+	if (!ip_is_unicast(gateway) || !ip_same_version(gateway, &address->ip) ||
+	    ip_equal(gateway, &address->ip))
+		return refuse(EINVAL, "the gateway %s must be another host of %s's IP version",
+			      IP_TEXT(gateway), IP_TEXT(&address->ip));
+	/* A lone address has no prefix in which its gateway could be. */
+	if (address->prefix_len < host_bits && !ip_is_link_local(gateway) &&
+	    !ip_in_prefix(gateway, address))
+		return refuse(EINVAL, "the gateway %s is outside %s/%u", IP_TEXT(gateway),
+			      IP_TEXT(&address->ip), address->prefix_len);
+	return 0;
+}
+
+static int check_address(const struct fer_address *address)
+{
+	const unsigned int host_bits = fer_ip_is_v4(&address->ip) ? 32 : 128;
+
+	if (!ip_is_unicast(&address->ip))
+		return refuse(EINVAL, "%s is not a unicast address", IP_TEXT(&address->ip));
+	if (check_range("prefix_len", address->prefix_len, 0, host_bits) < 0 ||
+	    check_range("vlan", address->vlan, 0, MAX_VLAN) < 0 ||
+	    check_reserved("fer_address", address->reserved, sizeof(address->reserved)) < 0)
+		return -EINVAL;
+	return check_gateway(address, host_bits);
+}
+
+int net_add_address(struct net *net, const struct fer_address *address)
+{
+	int err = check_address(address);
+
+	if (err < 0)
+		return err;
+	if (address_find(net, &address->ip))
+		return refuse(EEXIST, "the device already has the address %s",
+			      IP_TEXT(&address->ip));
+	if (net->address_count == MAX_ADDRESSES)
+		return refuse(ENOSPC, "a device has at most %d addresses", MAX_ADDRESSES);
+	err = nd_join(net, &address->ip);
+	if (err < 0)
+		return err;
+	net->addresses[net->address_count++] =
+		(struct own_address){.config = *address, .announcements = ANNOUNCEMENTS};
+	announce_next_round(&net->announcer);
+	return 0;
+}
+
+int net_remove_address(struct net *net, const struct fer_ip *ip)
+{
+	struct own_address *own = address_find(net, ip);
+
+	if (!own)
+		return net_check_own(net, ip);
+	if (own->routes)
+		return refuse(
+			EBUSY,
+			"%s is used by %u QPs, address handles or connections; end them first",
+			IP_TEXT(ip), own->routes);
+	nd_leave(net, ip);
+	net->address_count--;
+	memmove(own, own + 1, (size_t)(net->addresses + net->address_count - own) * sizeof(*own));
+	return 0;
+}
+
+unsigned int net_addresses(const struct net *net, struct fer_address *addresses, unsigned int max)
+{
+	for (unsigned int i = 0; i < net->address_count && i < max; i++)
+		addresses[i] = net->addresses[i].config;
+	return net->address_count;
+}
+
+void addresses_init(struct net *net)
+{
+	net->announcer.fire = announce_next_round;
+}
+
+void addresses_fini(struct net *net)
+{
+	timer_stop(&net->announcer);
+	for (unsigned int i = 0; i < net->address_count; i++)
+		nd_leave(net, &net->addresses[i].config.ip);
+}

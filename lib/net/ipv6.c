@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Neighbour discovery (RFC 4861) and answers to ping. */
+#include <netinet/icmp6.h>
+
+#include <rte_ip.h>
+
+#include "net/tables.h"
+
+enum {
+	ICMP_SIZE = 8,
+	ND_FLAGS = 4,
+	ND_TARGET = 8,
+	ND_SIZE = 24,
+	ND_OPTION_UNIT = 8,
+	ND_SOLICITED = 0x40,
+	ND_OVERRIDE = 0x20,
+	ND_HOP_LIMIT = 255, /* Which proves that no router passed it on. */
+};
+
+static const struct fer_ip all_nodes = {{0xff, 2, [15] = 1}};
+
+/* The two ends of a message. */
+struct ends {
+	struct station own;
+	struct fer_ip peer;
+	struct rte_ether_addr mac;
+};
+
+static struct fer_ip solicited_node(const struct fer_ip *ip)
+{
+	return (struct fer_ip){
+		{0xff, 2, [11] = 1, 0xff, ip->bytes[13], ip->bytes[14], ip->bytes[15]}};
+}
+
+static struct rte_ether_addr group_mac(const struct fer_ip *group)
+{
+	const uint8_t *last = group->bytes + 12;
+
+	return (struct rte_ether_addr){{0x33, 0x33, last[0], last[1], last[2], last[3]}};
+}
+
+static int set_member(struct net *net, const struct fer_ip *group, bool join)
+{
+	const struct rte_ether_addr mac = group_mac(group);
+
+	return net->link->ops->multicast ? net->link->ops->multicast(net->link, &mac, join) : 0;
+}
+
+int nd_join(struct net *net, const struct fer_ip *ip)
+{
+	const struct fer_ip group = solicited_node(ip);
+
+	if (fer_ip_is_v4(ip))
+		return 0;
+
+	int err = set_member(net, &all_nodes, true);
+
+	if (err < 0)
+		return err;
+	err = set_member(net, &group, true);
+	if (err < 0)
+		set_member(net, &all_nodes, false);
+	return err;
+}
+
+void nd_leave(struct net *net, const struct fer_ip *ip)
+{
+	const struct fer_ip group = solicited_node(ip);
+
+	if (fer_ip_is_v4(ip))
+		return;
+	set_member(net, &group, false);
+	set_member(net, &all_nodes, false);
+}
+
+/* Over the addresses and the message that follows them, with its length and protocol. */
+static uint16_t icmp_sum(const uint8_t *ip, uint32_t size)
+{
+	const uint16_t parts[] = {rte_raw_cksum(ip + IPV6_SOURCE, IPV6_SIZE - IPV6_SOURCE + size),
+				  htobe16((uint16_t)size), htobe16(IPPROTO_ICMPV6)};
+
+	return rte_raw_cksum(parts, sizeof(parts));
+}
+
+/* Needs room. The message's first byte and its checksum are replaced. */
+static void icmp_send(struct net *net, const struct ends *ends, uint8_t type,
+		      const uint8_t *message, uint32_t size)
+{
+	uint8_t *ip = frame_begin(net, &ends->mac, ends->own.vlan, RTE_ETHER_TYPE_IPV6);
+	uint8_t *icmp = ip + IPV6_SIZE;
+
+	put_be32(ip, 6U << 28);
+	put_be16(ip + 4, (uint16_t)size);
+	ip[6] = IPPROTO_ICMPV6;
+	ip[7] = type == ICMP6_ECHO_REPLY ? DEFAULT_HOP_LIMIT : ND_HOP_LIMIT;
+	memcpy(ip + IPV6_SOURCE, &ends->own.ip, sizeof(struct fer_ip));
+	memcpy(ip + IPV6_SOURCE + sizeof(struct fer_ip), &ends->peer, sizeof(struct fer_ip));
+	memcpy(icmp, message, size);
+	icmp[0] = type;
+	put_be16(icmp + 2, 0);
+	put_be16(icmp + 2, be16toh((uint16_t)~icmp_sum(ip, size)));
+	frame_send(net, icmp + size);
+}
+
+static uint8_t mac_option(uint8_t type)
+{
+	return type == ND_NEIGHBOR_SOLICIT ? ND_OPT_SOURCE_LINKADDR : ND_OPT_TARGET_LINKADDR;
+}
+
+static void nd_send(struct net *net, const struct ends *ends, uint8_t type, uint8_t flags,
+		    const struct fer_ip *target)
+{
+	uint8_t message[ND_SIZE + ND_OPTION_UNIT] = {
+		[ND_FLAGS] = flags, [ND_SIZE] = mac_option(type), 1};
+
+	memcpy(message + ND_TARGET, target, sizeof(*target));
+	memcpy(message + ND_SIZE + 2, &net->link->mac, RTE_ETHER_ADDR_LEN);
+	icmp_send(net, ends, type, message, sizeof(message));
+}
+
+void nd_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target)
+{
+	const struct fer_ip group = solicited_node(target);
+	const struct ends ends = {{own->ip, own->vlan}, group, group_mac(&group)};
+
+	nd_send(net, &ends, ND_NEIGHBOR_SOLICIT, 0, target);
+}
+
+void nd_announce(struct net *net, const struct fer_address *own)
+{
+	const struct ends ends = {{own->ip, own->vlan}, all_nodes, group_mac(&all_nodes)};
+
+	nd_send(net, &ends, ND_NEIGHBOR_ADVERT, ND_OVERRIDE, &own->ip);
+}
+
+/* Checks the options, and takes the sender's MAC address from them if it is there. */
+static bool read_options(const uint8_t *message, uint32_t size, struct rte_ether_addr *mac)
+{
+	for (uint32_t at = ND_SIZE, length; at < size; at += length) {
+		length = size - at < ND_OPTION_UNIT ? 0 : message[at + 1] * ND_OPTION_UNIT;
+		if (length == 0 || length > size - at)
+			return false;
+		if (message[at] == mac_option(message[0]))
+			memcpy(mac, message + at + 2, sizeof(*mac));
+	}
+	return rte_is_valid_assigned_ether_addr(mac);
+}
+
+static bool answer_solicitation(struct net *net, const struct ends *ends)
+{
+	const struct station *own = &ends->own;
+
+	if (!net_is_local(net, &own->ip, own->vlan))
+		return false;
+	neighbour_heard(net, &(struct station){ends->peer, own->vlan}, &ends->mac,
+			NEWS_INTRODUCTION);
+	if (!net->site->out.room)
+		return true;
+	/* A host that tests whether the address is free has none to be answered at. */
+	if (ip_is_unicast(&ends->peer))
+		nd_send(net, ends, ND_NEIGHBOR_ADVERT, ND_SOLICITED | ND_OVERRIDE, &own->ip);
+	else
+		nd_announce(net, &(struct fer_address){.ip = own->ip, .vlan = own->vlan});
+	return true;
+}
+
+static bool nd_receive(struct net *net, struct ends *ends, const uint8_t *message, uint32_t size)
+{
+	if (size < ND_SIZE || !read_options(message, size, &ends->mac))
+		return false;
+
+	const struct station target = {ip_from_wire(message + ND_TARGET, false), ends->own.vlan};
+
+	if (fer_ip_is_v4(&target.ip))
+		return false;
+	if (message[0] == ND_NEIGHBOR_SOLICIT) {
+		ends->own = target;
+		return answer_solicitation(net, ends);
+	}
+	neighbour_heard(net, &target, &ends->mac,
+			message[ND_FLAGS] & ND_OVERRIDE ? NEWS_UPDATE : NEWS_TENTATIVE);
+	return net_is_local(net, &ends->own.ip, ends->own.vlan);
+}
+
+bool icmp6_receive(struct net *net, const struct arrival *arrival)
+{
+	const uint8_t *ip = arrival->body, *message = ip + IPV6_SIZE;
+	const uint32_t size = get_be16(ip + 4);
+	struct ends ends = {
+		.own = {ip_from_wire(ip + IPV6_SOURCE + sizeof(struct fer_ip), false),
+			arrival->vlan},
+		.peer = ip_from_wire(ip + IPV6_SOURCE, false),
+		.mac = *arrival->sender,
+	};
+
+	if (ip[0] >> 4 != 6 || size < ICMP_SIZE || IPV6_SIZE + size > arrival->length ||
+	    message[1] != 0 || fer_ip_is_v4(&ends.peer) || fer_ip_is_v4(&ends.own.ip) ||
+	    icmp_sum(ip, size) != UINT16_MAX)
+		return false;
+	if (message[0] == ND_NEIGHBOR_SOLICIT || message[0] == ND_NEIGHBOR_ADVERT)
+		return ip[7] == ND_HOP_LIMIT && nd_receive(net, &ends, message, size);
+	if (message[0] != ICMP6_ECHO_REQUEST || !ip_is_unicast(&ends.peer) ||
+	    !net_is_local(net, &ends.own.ip, ends.own.vlan))
+		return false;
+	if (net->site->out.room)
+		icmp_send(net, &ends, ICMP6_ECHO_REPLY, message, size);
+	return true;
+}

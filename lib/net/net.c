@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of struct net, and the frames that reach and leave it. */
+#include "net/tables.h"
+
+struct net *net_create(const struct heap *heap, struct fer_link *link, struct site *site,
+		       struct random *random)
+{
+	struct net *net = heap_alloc(heap, sizeof(*net), "the address and neighbour tables");
+
+	if (!net)
+		return NULL;
+	net->heap = *heap;
+	net->link = link;
+	net->site = site;
+	net->random = random;
+	net->seed = random_draw(random);
+	net->self.word = hop_word(&link->mac);
+	addresses_init(net);
+	return net;
+}
+
+void net_destroy(struct net *net)
+{
+	if (!net)
+		return;
+
+	const struct heap heap = net->heap;
+
+	neighbours_fini(net);
+	addresses_fini(net);
+	heap_free(&heap, net, sizeof(*net));
+}
+
+void net_link_up(struct net *net)
+{
+	net_announce(net);
+	neighbours_recheck(net);
+}
+
+bool net_wants(const uint8_t *frame, uint32_t length)
+{
+	uint32_t offset;
+	uint16_t vlan;
+
+	switch (frame_type(frame, length, &offset, &vlan)) {
+	case RTE_ETHER_TYPE_ARP:
+		return true;
+	case RTE_ETHER_TYPE_IPV4:
+		return length - offset >= IPV4_SIZE && frame[offset + 9] == IPPROTO_ICMP;
+	case RTE_ETHER_TYPE_IPV6:
+		return length - offset >= IPV6_SIZE && frame[offset + 6] == IPPROTO_ICMPV6;
+	default:
+		return false;
+	}
+}
+
+bool net_receive(struct net *net, const uint8_t *frame, uint32_t length)
+{
+	struct rte_ether_addr macs[2]; /* Destination and source. */
+	struct arrival arrival = {.sender = &macs[1]};
+	uint32_t offset;
+
+	if (!net_wants(frame, length))
+		return false;
+	memcpy(macs, frame, sizeof(macs));
+	if (!rte_is_valid_assigned_ether_addr(&macs[1]) ||
+	    (rte_is_unicast_ether_addr(&macs[0]) &&
+	     !rte_is_same_ether_addr(&macs[0], &net->link->mac)))
+		return false;
+
+	const uint16_t type = frame_type(frame, length, &offset, &arrival.vlan);
+
+	arrival.body = frame + offset;
+	arrival.length = RTE_MIN(length - offset, net->link->mtu);
+	if (type == RTE_ETHER_TYPE_ARP)
+		return arp_receive(net, &arrival);
+	return type == RTE_ETHER_TYPE_IPV4 ? icmp4_receive(net, &arrival)
+					   : icmp6_receive(net, &arrival);
+}
+
+uint8_t *frame_begin(struct net *net, const struct rte_ether_addr *to, uint16_t vlan, uint16_t type)
+{
+	uint8_t *at = outbox_frame(&net->site->out);
+
+	memset(at, 0, RTE_ETHER_MIN_LEN);
+	at = mempcpy(at, to, sizeof(*to));
+	at = mempcpy(at, &net->link->mac, sizeof(*to));
+	if (vlan) {
+		put_be16(at, RTE_ETHER_TYPE_VLAN);
+		put_be16(at + 2, vlan);
+		at += VLAN_SIZE;
+	}
+	put_be16(at, type);
+	return at + 2;
+}
+
+void frame_send(struct net *net, uint8_t *end)
+{
+	struct outbox *out = &net->site->out;
+	const uint32_t length = (uint32_t)(end - outbox_frame(out));
+
+	outbox_commit(out, LANE_WIRE, RTE_MAX(length, RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN + 0U));
+}

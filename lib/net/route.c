@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Choosing the source address and next hop for a peer. */
+#include "base/error.h"
+#include "base/options.h"
+#include "net/tables.h"
+
+/* How well an address reaches a peer. A prefix that holds the peer adds its length. */
+enum reach {
+	REACH_NONE,
+	REACH_GATEWAY,
+	REACH_LINK,
+	REACH_SELF = REACH_LINK + 1 + 128 + 1
+};
+
+struct choice {
+	struct own_address *via;
+	unsigned int reach;
+};
+
+enum {
+	ANY_VLAN = UINT16_MAX,
+	FIRST_UDP_PORT = 0xc000
+};
+
+static unsigned int reach_of(const struct fer_address *address, const struct fer_ip *peer)
+{
+	if (!ip_same_version(peer, &address->ip))
+		return REACH_NONE;
+	if (ip_equal(peer, &address->ip))
+		return REACH_SELF;
+	if (ip_in_prefix(peer, address))
+		return REACH_LINK + 1U + address->prefix_len;
+	if (ip_is_link_local(peer) || ip_equal(peer, &address->gateway))
+		return REACH_LINK;
+	return ip_is_none(&address->gateway) ? REACH_NONE : REACH_GATEWAY;
+}
+
+/* Among equals, the oldest. */
+static struct choice choose(struct net *net, const struct fer_ip *peer, uint16_t vlan)
+{
+	struct choice best = {0};
+
+	for (unsigned int i = 0; i < net->address_count; i++) {
+		struct own_address *own = &net->addresses[i];
+		const unsigned int reach = reach_of(&own->config, peer);
+
+		if (reach > best.reach && (vlan == ANY_VLAN || vlan == own->config.vlan))
+			best = (struct choice){own, reach};
+	}
+	return best;
+}
+
+const struct own_address *address_facing(struct net *net, const struct station *station)
+{
+	const struct own_address *own = choose(net, &station->ip, station->vlan).via;
+
+	/* The address that led there may be gone, but not the source of the route. */
+	for (unsigned int i = 0; !own && i < net->address_count; i++)
+		if (net->addresses[i].config.vlan == station->vlan &&
+		    ip_same_version(&net->addresses[i].config.ip, &station->ip))
+			own = &net->addresses[i];
+	return own;
+}
+
+/* `source` may be NULL. It fixes the VLAN, and its own gateway comes before another's. */
+static int find_way(struct net *net, const struct fer_ip *peer, struct own_address *source,
+		    struct choice *way)
+{
+	if (!ip_is_unicast(peer))
+		return refuse(EINVAL, "the peer must be a unicast address, not %s", IP_TEXT(peer));
+	if (source && !ip_same_version(peer, &source->config.ip))
+		return refuse(EINVAL, "the peer %s and the source %s differ in IP version",
+			      IP_TEXT(peer), IP_TEXT(&source->config.ip));
+	*way = choose(net, peer, source ? source->config.vlan : ANY_VLAN);
+	if (!way->via)
+		return refuse(
+			ENETUNREACH,
+			"no route to %s: give the device an address in its prefix, or a gateway",
+			IP_TEXT(peer));
+	if (way->reach != REACH_SELF && !net->link->queues)
+		return refuse(ENETUNREACH,
+			      "no route to %s: a loopback device reaches only its own addresses",
+			      IP_TEXT(peer));
+	if (source && reach_of(&source->config, peer) == way->reach)
+		way->via = source;
+	return 0;
+}
+
+int net_find_source(struct net *net, const struct fer_ip *peer, struct fer_address *source)
+{
+	struct choice way;
+	const int err = find_way(net, peer, NULL, &way);
+
+	if (err == 0)
+		*source = way.via->config;
+	return err;
+}
+
+static int check_path(struct net *net, const struct fer_path *path)
+{
+	if (check_range("dscp", path->dscp, 0, 63) < 0 ||
+	    check_range("priority", path->priority, 0, 7) < 0 ||
+	    check_range("flow_label", path->flow_label, 0, 0xfffff) < 0 ||
+	    check_reserved("fer_path", path->reserved, sizeof(path->reserved)) < 0)
+		return -EINVAL;
+	return ip_is_none(&path->source) ? 0 : net_check_own(net, &path->source);
+}
+
+static struct next_hop *hold_next_hop(struct net *net, const struct choice *way,
+				      const struct fer_ip *peer)
+{
+	const struct fer_address *via = &way->via->config;
+
+	if (way->reach == REACH_SELF)
+		return &net->self;
+
+	const struct station station = {way->reach == REACH_GATEWAY ? via->gateway : *peer,
+					via->vlan};
+	struct neighbour *neighbour = neighbour_hold(net, &station);
+
+	return neighbour ? &neighbour->hop : NULL;
+}
+
+int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struct route *route)
+{
+	struct own_address *source = address_find(net, &path->source);
+	struct fer_path full = *path;
+	struct choice way;
+	int err = check_path(net, path);
+
+	if (err < 0)
+		return err;
+	err = find_way(net, &path->peer, source, &way);
+	if (err < 0)
+		return err;
+
+	struct next_hop *hop = hold_next_hop(net, &way, &path->peer);
+
+	if (!hop)
+		return -ENOMEM;
+	if (!source)
+		source = way.via;
+	source->routes++;
+	full.source = source->config.ip;
+	if (!full.udp_port)
+		full.udp_port = (uint16_t)(FIRST_UDP_PORT | random_draw(net->random));
+	if (!full.hop_limit)
+		full.hop_limit = DEFAULT_HOP_LIMIT;
+	prefix_init(&route->prefix, &net->link->mac, &full, source->config.vlan, ecn);
+	route->hop = hop;
+	route->lane = hop == &net->self ? LANE_LOCAL : LANE_WIRE;
+	route_refresh(route);
+	return 0;
+}
+
+void net_route_close(struct net *net, struct route *route)
+{
+	struct fer_path path;
+
+	if (!route->hop)
+		return;
+	prefix_path(&route->prefix, &path);
+	address_find(net, &path.source)->routes--;
+	if (route->hop != &net->self)
+		neighbour_release(container_of(route->hop, struct neighbour, hop));
+	route->hop = NULL;
+}

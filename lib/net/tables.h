@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The tables behind struct net, shared by the files of this directory. */
+#ifndef FERRULE_NET_TABLES_H
+#define FERRULE_NET_TABLES_H
+
+#include "net/ip.h"
+#include "net/net.h"
+
+enum {
+	MAX_ADDRESSES = 64,
+	MAX_VLAN = 4094,
+	NEIGHBOUR_BUCKETS = 1024,
+	SIGHTINGS = 256,
+	DEFAULT_HOP_LIMIT = 64,
+};
+
+/* How soon to try again when the outbox has no room. */
+#define NO_ROOM_DELAY (50 * MICROSECONDS)
+
+/* A host on a VLAN. */
+struct station {
+	struct fer_ip ip;
+	uint16_t vlan;
+};
+
+struct own_address {
+	struct fer_address config;
+	uint32_t routes;
+	uint8_t announcements; /* Still to send. */
+};
+
+/* A next hop that routes use, or a static one. Only control calls make and free these. */
+struct neighbour {
+	struct next_hop hop;
+	LIST_ENTRY(neighbour) entry;
+	struct net *net;
+	struct station station;
+	uint8_t state;
+	uint32_t routes;
+	struct timer timer;
+	uint64_t since;	   /* When it last answered, or when the asking began. */
+	uint64_t interval; /* Until the question after the next. */
+};
+
+/* A host that no route uses. These share fixed places, so the wire cannot make memory grow. */
+struct sighting {
+	struct station station;
+	struct rte_ether_addr mac;
+	uint64_t expires;
+};
+
+struct net {
+	unsigned int address_count;
+	struct own_address addresses[MAX_ADDRESSES];
+	struct next_hop self;
+	struct heap heap;
+	struct fer_link *link;
+	struct site *site;
+	struct random *random;
+	uint32_t seed;
+	struct timer announcer;
+	LIST_HEAD(neighbour_list, neighbour) buckets[NEIGHBOUR_BUCKETS];
+	struct sighting sightings[SIGHTINGS];
+};
+
+/* A received frame, with its Ethernet header read. */
+struct arrival {
+	const struct rte_ether_addr *sender;
+	const uint8_t *body;
+	uint32_t length; /* Of the body, with any padding. */
+	uint16_t vlan;
+};
+
+static inline uint64_t hop_word(const struct rte_ether_addr *mac)
+{
+	uint8_t bytes[sizeof(uint64_t)] = {0};
+
+	memcpy(bytes, mac, sizeof(*mac));
+	return get_le64(bytes) | HOP_KNOWN;
+}
+
+/* net.c */
+
+/* Writes an Ethernet header in the outbox, which must have room, and returns what follows it. */
+uint8_t *frame_begin(struct net *net, const struct rte_ether_addr *to, uint16_t vlan,
+		     uint16_t type);
+void frame_send(struct net *net, uint8_t *end);
+
+/* address.c */
+
+struct own_address *address_find(struct net *net, const struct fer_ip *ip);
+void addresses_init(struct net *net);
+void addresses_fini(struct net *net);
+
+/* route.c */
+
+/* The address from which to ask for a neighbour. Never NULL while a route uses that neighbour. */
+const struct own_address *address_facing(struct net *net, const struct station *station);
+
+/* neighbour.c */
+
+enum news {
+	NEWS_INTRODUCTION, /* It asks for us, so it is worth remembering. */
+	NEWS_UPDATE,	   /* Only of interest if it is known already. */
+	NEWS_TENTATIVE,	   /* The same, but it does not replace another MAC address. */
+};
+
+void neighbour_heard(struct net *net, const struct station *station,
+		     const struct rte_ether_addr *mac, enum news news);
+struct neighbour *neighbour_hold(struct net *net, const struct station *station);
+void neighbour_release(struct neighbour *neighbour);
+void neighbours_recheck(struct net *net);
+void neighbours_fini(struct net *net);
+
+/* ipv4.c and ipv6.c. Asking and announcing need room in the outbox. */
+
+void arp_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target);
+bool arp_receive(struct net *net, const struct arrival *arrival);
+bool icmp4_receive(struct net *net, const struct arrival *arrival);
+
+void nd_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target);
+void nd_announce(struct net *net, const struct fer_address *own);
+int nd_join(struct net *net, const struct fer_ip *ip);
+void nd_leave(struct net *net, const struct fer_ip *ip);
+bool icmp6_receive(struct net *net, const struct arrival *arrival);
+
+#endif

@@ -162,7 +162,7 @@ static int init_from_defaults(const struct app_args *args, const struct app_eal_
 		return -err;
 	}
 
-	int turn = claim_hugepages(memory);
+	int turn = defaults->ordinary_pages ? -1 : claim_hugepages(memory);
 	bool huge = turn >= 0;
 
 	snprintf(megabytes, sizeof(megabytes), "-m%zu",
@@ -185,7 +185,7 @@ static int init_from_defaults(const struct app_args *args, const struct app_eal_
 	if (huge)
 		close(turn);
 	free(lcores);
-	if (err == 0 && !defaults->quiet)
+	if (err == 0 && !defaults->quiet && !defaults->ordinary_pages)
 		announce_pages(huge, memory);
 	return err;
 }

@@ -26,6 +26,8 @@ struct app_eal_defaults {
 	bool telemetry;
 	/* Does not say which kind of pages it chose. */
 	bool quiet;
+	/* Leaves hugepages alone even if they are free. */
+	bool ordinary_pages;
 };
 
 /*

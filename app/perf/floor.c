@@ -1,0 +1,233 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Bare frames over memif, handled as bench/floor.c handles them on one core. */
+#include "floor.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <isa-l/crc.h>
+#include <rte_ethdev.h>
+#include <rte_malloc.h>
+
+#include "rig.h"
+#include "workload.h"
+
+enum {
+	BURST = 32,
+	ETH = 14,
+	HEADER = 70,
+	ICRC = 4,
+	MBUFS = 1023,
+	MBUF_CACHE = 256,
+	MBUF_ROOM = 4480,
+	DESCRIPTORS = 256
+};
+
+struct floor {
+	struct floor_signals *signals;
+	struct rte_mempool *pool;
+	uint8_t *source, *sink;
+	size_t from, to;
+	uint32_t size, payload; /* of a message, and of a frame */
+	uint16_t port;
+	bool latency, broken;
+};
+
+struct floor *floor_open(uint16_t port, const struct plan *plan, struct floor_signals *signals)
+{
+	struct floor *floor = allocate(1, sizeof(*floor));
+	const struct rte_eth_conf conf = {0};
+	int node = (int)rte_socket_id();
+
+	*floor = (struct floor){
+		.signals = signals,
+		.pool = rte_pktmbuf_pool_create("floor", MBUFS, MBUF_CACHE, 0, MBUF_ROOM, node),
+		.source = rte_malloc(NULL, MIN_SPAN, 4096),
+		.sink = rte_malloc(NULL, MIN_SPAN, 4096),
+		.size = plan->size,
+		.port = port,
+		.latency = workloads[plan->workload]->latency,
+	};
+	if (floor->pool == NULL || floor->source == NULL || floor->sink == NULL ||
+	    rte_eth_dev_configure(port, 1, 1, &conf) != 0 ||
+	    rte_eth_rx_queue_setup(port, 0, DESCRIPTORS, node, NULL, floor->pool) != 0 ||
+	    rte_eth_tx_queue_setup(port, 0, DESCRIPTORS, node, NULL) != 0 ||
+	    rte_eth_dev_start(port) != 0) {
+		warnx("cannot set up the floor's port");
+		floor_close(floor);
+		return NULL;
+	}
+	memset(floor->source, 0x5a, MIN_SPAN);
+	memset(floor->sink, 0, MIN_SPAN);
+	return floor;
+}
+
+void floor_close(struct floor *floor)
+{
+	if (floor == NULL)
+		return;
+	rte_eth_dev_stop(floor->port);
+	rte_mempool_free(floor->pool);
+	rte_free(floor->source);
+	rte_free(floor->sink);
+	free(floor);
+}
+
+static size_t advance(size_t offset, size_t payload)
+{
+	offset += payload;
+	return offset + payload > MIN_SPAN ? 0 : offset;
+}
+
+static bool running(const struct floor *floor)
+{
+	return atomic_load_explicit(&floor->signals->payload, memory_order_relaxed) != 0 &&
+	       !floor->broken && !interrupted;
+}
+
+static void transmit(struct floor *floor, uint16_t count)
+{
+	static const uint8_t header[HEADER] = {2};
+	const size_t payload = floor->payload, covered = HEADER + payload;
+	struct rte_mbuf *burst[BURST];
+	uint16_t sent = 0;
+
+	if (rte_pktmbuf_alloc_bulk(floor->pool, burst, count) != 0) {
+		floor->broken = true;
+		return;
+	}
+	for (uint16_t i = 0; i < count; i++, floor->from = advance(floor->from, payload)) {
+		uint8_t *frame = (uint8_t *)rte_pktmbuf_append(burst[i], covered + ICRC);
+		uint32_t crc;
+
+		memcpy(frame, header, HEADER);
+		memcpy(frame + HEADER, floor->source + floor->from, payload);
+		crc = crc32_gzip_refl(0, frame + ETH, covered - ETH);
+		memcpy(frame + covered, &crc, ICRC);
+	}
+	do
+		sent += rte_eth_tx_burst(floor->port, 0, burst + sent, count - sent);
+	while (sent < count && running(floor));
+	if (sent < count)
+		rte_pktmbuf_free_bulk(burst + sent, count - sent);
+}
+
+static uint16_t receive(struct floor *floor)
+{
+	const size_t payload = floor->payload, covered = HEADER + payload;
+	struct rte_mbuf *burst[BURST];
+	uint16_t count = rte_eth_rx_burst(floor->port, 0, burst, BURST);
+
+	for (uint16_t i = 0; i < count; i++, floor->to = advance(floor->to, payload)) {
+		const uint8_t *frame = rte_pktmbuf_mtod(burst[i], uint8_t *);
+		uint32_t crc = crc32_gzip_refl(0, frame + ETH, covered - ETH);
+
+		if (memcmp(frame + covered, &crc, ICRC) != 0) {
+			warnx("a bare frame arrived damaged");
+			floor->broken = true;
+		}
+		memcpy(floor->sink + floor->to, frame + HEADER, payload);
+	}
+	if (count > 0)
+		rte_pktmbuf_free_bulk(burst, count);
+	return count;
+}
+
+static uint32_t frames_per_message(const struct floor *floor)
+{
+	return (floor->size + floor->payload - 1) / floor->payload;
+}
+
+static void transmit_message(struct floor *floor)
+{
+	for (uint32_t left = frames_per_message(floor); left > 0;
+	     left -= RTE_MIN(left, (uint32_t)BURST))
+		transmit(floor, RTE_MIN(left, (uint32_t)BURST));
+}
+
+static bool receive_message(struct floor *floor)
+{
+	for (uint32_t left = frames_per_message(floor); left > 0; left -= receive(floor))
+		if (!running(floor))
+			return false;
+	return true;
+}
+
+void floor_serve(void *context)
+{
+	struct floor *floor = context;
+	struct floor_signals *signals = floor->signals;
+	uint64_t received = 0;
+
+	floor->payload = atomic_load(&signals->payload);
+	if (floor->payload == 0)
+		return;
+	floor->to = floor->from = 0;
+	atomic_store(&signals->serving, true);
+	while (floor->latency && receive_message(floor))
+		transmit_message(floor);
+	while (running(floor)) {
+		uint16_t count = receive(floor);
+
+		if (count == 0 &&
+		    atomic_load_explicit(&signals->received, memory_order_relaxed) != received)
+			atomic_store(&signals->received, received);
+		received += count;
+	}
+	if (floor->broken)
+		exit(APP_EXIT_FAILURE);
+	atomic_store(&signals->serving, false);
+}
+
+static uint64_t stream(struct floor *floor, uint64_t end)
+{
+	uint64_t frames = 0;
+
+	do {
+		transmit(floor, BURST);
+		frames += BURST;
+	} while (rte_rdtsc() < end && running(floor));
+	while (atomic_load(&floor->signals->received) < frames && running(floor))
+		rte_pause();
+	return frames;
+}
+
+static uint64_t ping(struct floor *floor, uint64_t end, struct histogram *latency)
+{
+	uint64_t now = rte_rdtsc(), frames = 0;
+
+	do {
+		uint64_t before = now;
+
+		transmit_message(floor);
+		if (!receive_message(floor))
+			break;
+		now = rte_rdtsc();
+		histogram_add(latency, now - before);
+		frames += frames_per_message(floor);
+	} while (now < end);
+	return frames;
+}
+
+double floor_slice(struct floor *floor, uint32_t mtu, uint64_t ticks, struct histogram *latency)
+{
+	struct floor_signals *signals = floor->signals;
+	uint64_t start, frames;
+	double rate;
+
+	floor->payload = RTE_MIN(floor->size, mtu);
+	floor->to = floor->from = 0;
+	atomic_store(&signals->received, 0);
+	atomic_store(&signals->payload, floor->payload);
+	while (!atomic_load(&signals->serving) && !interrupted)
+		rte_pause();
+	start = rte_rdtsc();
+	frames =
+		floor->latency ? ping(floor, start + ticks, latency) : stream(floor, start + ticks);
+	rate = (double)frames * floor->payload / (double)(rte_rdtsc() - start);
+	atomic_store(&signals->payload, 0);
+	while (atomic_load(&signals->serving) && !interrupted)
+		rte_pause();
+	return floor->broken ? -1 : rate;
+}

@@ -1,0 +1,379 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Parses the command line, and settles the defaults that depend on other options. */
+#include "options.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <bsd/stdlib.h>
+#include <rte_bitops.h>
+#include <rte_common.h>
+
+#include "common/parse.h"
+#include "workload.h"
+
+#define MAX_MESSAGE (UINT64_C(1) << 31)
+#define MAX_QPS 65000 /* leaves the device room for the control connection */
+#define MAX_DEPTH 32768
+#define MAX_READS 128
+#define MAX_INLINE 256
+#define FIRST_ROW 256 /* what getopt_long() returns for the first row of the table */
+
+static const char *const link_names[] = {"memif", "ring", "loopback", "sim", "port"};
+static const char *const lkey_names[] = {"region", "dma", "dump-fill"};
+
+enum kind {
+	FLAG,
+	NUMBER,
+	SIZE,
+	RATE,
+	REAL,
+	LINK,
+	LKEY,
+	SERVER
+};
+
+struct row {
+	const char *name, *value;
+	enum kind kind;
+	size_t offset;
+	double min, max;
+	const char *help;
+};
+
+#define AT(field) offsetof(struct options, field)
+
+/* clang-format off */
+static const struct row rows[] = {
+	{"size", "BYTES", SIZE, AT(size), 1, 0x1p46, "of a message or region (64K; latency 64)"},
+	{"qps", "N", NUMBER, AT(qps), 1, MAX_QPS, "queue pairs, which take turns (1)"},
+	{"depth", "N", NUMBER, AT(depth), 1, MAX_DEPTH, "requests outstanding on each QP"},
+	{"mtu", "BYTES", SIZE, AT(mtu), 256, 4096, "path MTU (the largest that the link allows)"},
+	{"seconds", "S", REAL, AT(seconds), 1e-6, 1e6, "how long to measure (2; simulated 0.05)"},
+	{"count", "N", NUMBER, AT(count), 1, 1e15, "do exactly so many, with no warm-up"},
+	{"batch", "N", NUMBER, AT(batch), 1, MAX_BATCH, "requests in a turn; the last is signalled"},
+	{"window", "N", NUMBER, AT(window), 1, 1e10, "requests outstanding on all QPs together"},
+	{"reads", "N", NUMBER, AT(reads), 1, MAX_READS, "READs on the wire for each QP"},
+	{"idle-qps", "N", NUMBER, AT(idle_qps), 0, MAX_QPS, "further QPs, connected and unused"},
+	{"lkey", "KIND", LKEY, 0, 0, 0, "region (the default), dma or dump-fill"},
+	{"inline-data", NULL, FLAG, AT(inline_data), 0, 0, "copy each message into its request"},
+	{"keys", "N", NUMBER, AT(keys), 0, 0xfffff, "reg-mr: other keys that are live meanwhile"},
+	{"service", NULL, FLAG, AT(service), 0, 0, "poll each engine from an lcore of its own"},
+	{"no-huge", NULL, FLAG, AT(no_huge), 0, 0, "use ordinary pages even if hugepages are free"},
+	{"json", NULL, FLAG, AT(json), 0, 0, "print the result as one line of JSON"},
+	{"quiet", NULL, FLAG, AT(quiet), 0, 0, "print only the line of main figures"},
+	{"link", "LINK", LINK, 0, 0, 0, "memif (the default), ring, loopback or sim"},
+	{"floor", NULL, FLAG, AT(floor), 0, 0, "memif: compare with bare frames"},
+	{"rate", "BITS", RATE, AT(sim.rate), 1e6, 1e13, "sim: of each link, per second (100G)"},
+	{"rtt-us", "US", REAL, AT(sim.rtt_us), 0, 1e6, "sim: round trip in microseconds (10)"},
+	{"loss", "P", REAL, AT(sim.loss), 0, 1, "sim: the chance that a frame is lost (0)"},
+	{"senders", "N", NUMBER, AT(sim.senders), 1, 250, "sim: hosts whose data goes to one (1)"},
+	{"buffer", "BYTES", SIZE, AT(sim.buffer), 8192, 0x1p30, "sim: of each switch port (1M)"},
+	{"no-ecn", NULL, FLAG, AT(sim.no_ecn), 0, 0, "sim: the switch marks nothing"},
+	{"seed", "N", NUMBER, AT(sim.seed), 0, 0x1p64, "sim: one seed replays one run (1)"},
+	{"listen", NULL, FLAG, AT(listen), 0, 0, "serve one client, on the EAL options' port"},
+	{"connect", "ADDRESS", SERVER, 0, 0, 0, "run against the listener there"},
+	{"cm-port", "N", NUMBER, AT(cm_port), 1, 65534, "where the listener listens (18515)"},
+};
+/* clang-format on */
+
+const char *link_name(enum link_kind link)
+{
+	return link_names[link];
+}
+
+__attribute__((noreturn, format(printf, 1, 2))) static void misuse(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	vwarnx(format, values);
+	va_end(values);
+	fputs("Try 'ferrule-perf --help'.\n", stderr);
+	exit(APP_EXIT_USAGE);
+}
+
+static void print_help(void)
+{
+	puts("usage: ferrule-perf [EAL options --] TEST [options]\n\nTests:");
+	for (unsigned int i = 0; i < workload_count; i++)
+		printf("  %-20s %s\n", workloads[i]->name, workloads[i]->summary);
+	puts("\nOptions:");
+	for (const struct row *row = rows; row < rows + RTE_DIM(rows); row++)
+		printf("  --%s %-*s %s\n", row->name, 17 - (int)strlen(row->name),
+		       row->value != NULL ? row->value : "", row->help);
+	fputs(APP_NET_USAGE, stdout);
+	puts("  --help, --version");
+}
+
+static unsigned int choose(const struct row *row, const char *text, const char *const names[],
+			   unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (strcmp(text, names[i]) == 0)
+			return i;
+	misuse("--%s takes %s, not '%s'", row->name, row->help, text);
+}
+
+static void take_number(const struct row *row, const char *text, void *field)
+{
+	static int (*const parsers[])(const char *, uint64_t *) = {
+		[NUMBER] = app_parse_number,
+		[SIZE] = app_parse_size,
+		[RATE] = app_parse_rate,
+	};
+	int err = row->kind == REAL ? app_parse_real(text, field) : parsers[row->kind](text, field);
+	double value = row->kind == REAL ? *(double *)field : (double)*(uint64_t *)field;
+
+	if (err != 0 || value < row->min || value > row->max)
+		misuse("--%s takes a number from %.15g to %.15g, not '%s'", row->name, row->min,
+		       row->max, text);
+}
+
+static void take(struct options *options, const struct row *row, const char *text)
+{
+	void *field = (char *)options + row->offset;
+
+	switch (row->kind) {
+	case FLAG:
+		*(bool *)field = true;
+		break;
+	case LINK:
+		options->link = choose(row, text, link_names, LINK_PORT);
+		break;
+	case LKEY:
+		options->plan.lkey = choose(row, text, lkey_names, RTE_DIM(lkey_names));
+		break;
+	case SERVER:
+		if (fer_ip_parse(text, &options->server) != 0)
+			misuse("--connect: %s", fer_last_error());
+		options->connect = true;
+		break;
+	default:
+		take_number(row, text, field);
+	}
+}
+
+/* Returns the name of an option that only the simulator takes, if one was given. */
+static const char *take_all(struct options *options)
+{
+	struct option table[RTE_DIM(rows) + 7] = {
+		[RTE_DIM(rows)] = APP_NET_OPTIONS,
+		{"help", no_argument, NULL, 'h'},
+		{"version", no_argument, NULL, 'V'},
+	};
+	const char *simulated = NULL;
+	int found;
+
+	for (unsigned int i = 0; i < RTE_DIM(rows); i++)
+		table[i] =
+			(struct option){rows[i].name, rows[i].value != NULL, NULL, FIRST_ROW + i};
+	while ((found = getopt_long(options->args.argc, options->args.argv, "h", table, NULL)) !=
+	       -1) {
+		if (found == 'h' || found == 'V') {
+			if (found == 'h')
+				print_help();
+			else
+				printf("ferrule-perf %s\n", fer_version());
+			exit(APP_EXIT_SUCCESS);
+		} else if (found >= FIRST_ROW && found < FIRST_ROW + (int)RTE_DIM(rows)) {
+			const struct row *row = &rows[found - FIRST_ROW];
+
+			take(options, row, optarg);
+			if (row->offset >= AT(sim))
+				simulated = row->name;
+		} else if (app_net_option(&options->net, found, optarg) != 0) {
+			exit(APP_EXIT_USAGE);
+		}
+	}
+	return simulated;
+}
+
+static void take_test(struct options *options, int count, char **words)
+{
+	if (count > 1)
+		misuse("'%s' is one test too many", words[1]);
+	if (count == 0 && options->listen)
+		return;
+	if (count == 0)
+		misuse("name a test, such as write-bw");
+	for (unsigned int i = 0; i < workload_count; i++) {
+		if (strcmp(words[0], workloads[i]->name) == 0) {
+			options->workload = workloads[i];
+			options->plan.workload = i;
+			return;
+		}
+	}
+	misuse("there is no test '%s'", words[0]);
+}
+
+/* LINK_PORT stands for "not given" until here. */
+static void settle_link(struct options *options)
+{
+	const struct workload *workload = options->workload;
+	bool eal = options->args.eal_argc > 0;
+
+	if (options->listen || options->connect) {
+		if (options->link != LINK_PORT || (options->listen && options->connect))
+			misuse("give only one of --link, --listen and --connect");
+		if (!app_names_port(&options->args) || options->net.count == 0)
+			misuse("--listen and --connect need EAL options that name a port, and "
+			       "--ip");
+		if (workload != NULL && workload->run_alone != NULL)
+			misuse("%s has no peer", workload->name);
+	} else if (workload->run_alone != NULL) {
+		options->link = LINK_LOOPBACK;
+	} else if (options->net.count > 0 || app_names_port(&options->args)) {
+		misuse("a port or --ip needs --listen or --connect ADDRESS");
+	} else if (options->link == LINK_PORT || options->link == LINK_MEMIF) {
+		if (eal)
+			misuse("the two processes of memif cannot share EAL options; choose "
+			       "another --link");
+		options->link = LINK_MEMIF;
+	}
+	if (options->no_huge && eal)
+		misuse("with EAL options, --no-huge goes among them");
+	if (options->floor && (options->link != LINK_MEMIF || options->count != 0 ||
+			       options->service || workload->connects))
+		misuse("--floor is for timed transfers on --link memif, without --service");
+	if (options->service && options->link == LINK_SIM)
+		misuse("the simulator polls its own engines, so it takes no --service");
+}
+
+/* Large messages need few requests to fill the link, and many QPs need few each. */
+static void settle_queues(struct options *options)
+{
+	uint64_t in_all = RTE_MIN((4 * MIN_SPAN - 1) / options->size + 1, UINT64_C(128));
+
+	if (options->workload->latency) {
+		if (options->depth > 1 || options->batch > 1 || options->window > 1)
+			warnx("a latency test has one request outstanding, whatever --depth says");
+		options->depth = options->batch = options->window = 1;
+	}
+	if (options->batch == 0) {
+		uint64_t most = options->link == LINK_SIM ? 1 : options->qps > 1 ? 16 : 32;
+
+		most = RTE_MIN(most, MIN_SPAN / 4 / options->size);
+		if (options->depth != 0)
+			most = RTE_MIN(most,
+				       options->qps > 1 ? options->depth : options->depth / 2);
+		if (options->window != 0)
+			most = RTE_MIN(most, options->window);
+		for (options->batch = RTE_MAX(most, UINT64_C(1));
+		     options->depth % options->batch != 0;)
+			options->batch--;
+	}
+	if (options->depth == 0)
+		options->depth = RTE_MAX(in_all / options->qps / options->batch, UINT64_C(1)) *
+				 options->batch;
+	if (options->window == 0)
+		options->window = options->qps * options->depth;
+	if (options->window < options->batch)
+		misuse("--window is less than --batch");
+	if (options->reads == 0)
+		options->reads = options->workload->op == FER_OP_READ && options->size <= 4096
+					 ? RTE_MIN(options->depth, (uint64_t)MAX_READS)
+					 : 16;
+}
+
+static void settle_plan(struct options *options)
+{
+	const struct workload *workload = options->workload;
+	struct plan *plan = &options->plan;
+	const char *fault;
+
+	if (options->size == 0)
+		options->size = workload->size;
+	if (workload->op == FER_OP_FETCH_ADD && options->size != workload->size) {
+		warnx("an atomic has 8 bytes, whatever --size says");
+		options->size = workload->size;
+	}
+	if (options->qps == 0)
+		options->qps = workload->qps != 0 ? workload->qps : 1;
+	if (workload->run_alone != NULL)
+		return;
+	if (workload->connects) {
+		if (options->link == LINK_LOOPBACK || options->sim.senders > 1)
+			misuse("conn-rate needs exactly two devices");
+		options->count = options->count != 0 ? options->count : options->qps;
+		options->qps = 1;
+		if (options->count > MAX_QPS)
+			misuse("conn-rate holds its connections together, so at most %d", MAX_QPS);
+	}
+	settle_queues(options);
+	plan->pattern = arc4random();
+	plan->size = RTE_MIN(options->size, MAX_MESSAGE + 1);
+	plan->qps = options->qps;
+	plan->idle_qps = options->idle_qps;
+	plan->depth = options->depth;
+	plan->batch = options->batch;
+	plan->mtu = options->mtu;
+	plan->inline_data = options->inline_data;
+	plan->reads = options->reads;
+	fault = plan_fault(plan);
+	if (fault != NULL)
+		misuse("%s", fault);
+}
+
+void options_parse(int argc, char **argv, struct options *options)
+{
+	const char *simulated;
+
+	*options = (struct options){
+		.link = LINK_PORT,
+		.cm_port = 18515,
+		.sim = {.rate = 100000000000,
+			.rtt_us = 10,
+			.senders = 1,
+			.seed = 1,
+			.buffer = 1 << 20},
+	};
+	app_split_args(argc, argv, &options->args);
+	simulated = take_all(options);
+	take_test(options, options->args.argc - optind, options->args.argv + optind);
+	settle_link(options);
+	if (simulated != NULL && options->link != LINK_SIM)
+		misuse("--%s is for --link sim", simulated);
+	if (options->seconds == 0)
+		options->seconds = options->link == LINK_SIM ? 0.05 : 2;
+	if (!options->listen)
+		settle_plan(options);
+}
+
+const char *plan_fault(const struct plan *plan)
+{
+	const struct workload *workload =
+		plan->workload < workload_count ? workloads[plan->workload] : NULL;
+
+	if (workload == NULL || workload->run_alone != NULL || plan->lkey > LKEY_DUMP_FILL)
+		return "the test or the kind of lkey is unknown";
+	if (plan->size == 0 || plan->size > MAX_MESSAGE)
+		return "a message holds from 1 byte to 2G";
+	if (workload->op == FER_OP_FETCH_ADD && plan->size != workload->size)
+		return "an atomic has 8 bytes";
+	if (plan->qps == 0 || (uint64_t)plan->qps + plan->idle_qps > MAX_QPS)
+		return "--qps and --idle-qps come to more than " RTE_STR(MAX_QPS);
+	if (plan->batch == 0 || plan->batch > (workload->latency ? 1 : MAX_BATCH) ||
+	    plan->depth == 0 || plan->depth > MAX_DEPTH || plan->depth % plan->batch != 0)
+		return "--depth must be a multiple of --batch";
+	if (plan->mtu != 0 && !rte_is_power_of_2(plan->mtu))
+		return "--mtu takes 256, 512, 1024, 2048 or 4096";
+	if (plan->inline_data && (plan->size > MAX_INLINE || plan->lkey != LKEY_REGION ||
+				  (workload->op != FER_OP_WRITE && workload->op != FER_OP_SEND)))
+		return "--inline-data is for WRITEs and SENDs of up to " RTE_STR(
+			MAX_INLINE) " bytes, with no --lkey";
+	if (plan->lkey == LKEY_DUMP_FILL && workload->latency)
+		return "--lkey dump-fill is for bandwidth tests";
+	return NULL;
+}
+
+uint64_t plan_span(const struct plan *plan)
+{
+	uint64_t turn = (uint64_t)plan->batch * plan->size;
+
+	return (MIN_SPAN + turn - 1) / turn * turn;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the command line asks for. */
+#ifndef FERRULE_PERF_OPTIONS_H
+#define FERRULE_PERF_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/args.h"
+#include "common/device.h"
+
+#define MIN_SPAN (UINT64_C(1) << 20) /* bytes that every buffer cycles through */
+#define MAX_BATCH 64
+
+enum link_kind {
+	LINK_MEMIF,
+	LINK_RING,
+	LINK_LOOPBACK,
+	LINK_SIM,
+	LINK_PORT
+};
+
+enum lkey_kind {
+	LKEY_REGION,
+	LKEY_DMA,
+	LKEY_DUMP_FILL
+};
+
+/* What both ends must agree on. It crosses the wire as it is. */
+struct plan {
+	uint32_t pattern; /* seeds the data */
+	uint32_t size;
+	uint32_t qps;
+	uint32_t idle_qps;
+	uint32_t depth; /* of each QP; a multiple of batch */
+	uint16_t batch; /* requests in one post, of which the last is signalled */
+	uint16_t mtu;	/* 0 for the largest */
+	uint8_t workload;
+	uint8_t lkey; /* an enum lkey_kind */
+	uint8_t inline_data;
+	uint8_t reads; /* outstanding READs of each QP */
+};
+
+/* A number that was not given, and has no default, is 0. */
+struct options {
+	struct app_args args;
+	struct app_net net;
+	struct plan plan;
+	const struct workload *workload; /* NULL if a listener takes any */
+	enum link_kind link;
+	struct fer_ip server;
+	double seconds;
+	uint64_t size, qps, idle_qps, depth, batch, window, mtu, reads, count, keys, cm_port;
+	bool listen, connect, json, quiet, floor, service, no_huge, inline_data;
+	struct {
+		uint64_t rate, senders, seed, buffer;
+		double rtt_us, loss;
+		bool no_ecn;
+	} sim;
+};
+
+/* Exits after --help, --version or a usage error. */
+void options_parse(int argc, char **argv, struct options *options);
+
+/* Why the plan cannot be run, or NULL. A listener also asks this of what its peer sends. */
+const char *plan_fault(const struct plan *plan);
+
+/* Bytes in each buffer: a whole number of batches. */
+uint64_t plan_span(const struct plan *plan);
+
+const char *link_name(enum link_kind link);
+
+#endif

@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The client's and the listener's halves of a test between two processes. */
+#include "peer.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <rte_eal.h>
+
+#define MAGIC 0x31667066 /* differs between versions, and between byte orders */
+#define CONTROL UINT32_MAX
+#define HANDSHAKES 32	   /* under way at once */
+#define CONTROL_TIMEOUT 18 /* about a second, eight times: the other end may be filling buffers */
+#define POLLS_PER_CHECK 256
+
+/* The private data of each request, and of the control connection's reply. */
+struct greeting {
+	uint32_t magic;
+	uint32_t lane; /* or CONTROL */
+	struct exposed buffer;
+	struct plan plan;
+};
+
+_Static_assert(sizeof(struct greeting) <= FER_CM_CONNECT_DATA_MAX, "a greeting fits a request");
+
+/* Sent once each way, at the end. */
+struct farewell {
+	struct tally tally;
+	struct figures figures;
+};
+
+struct peer {
+	struct rig *rig;
+	struct side *side;
+	struct fer_cm_channel *channel;
+	struct fer_cm_id *listener, *control;
+	struct fer_cm_id **ids; /* of the side's lanes */
+	struct fer_pd *pd;
+	struct fer_cq *cq;
+	struct fer_mr *mr;
+	struct fer_qp *qp;
+	struct farewell outbox, inbox;
+	uint64_t next_heartbeat;
+	uint32_t accepted, established; /* connections, the control one included */
+	bool heartbeat_out, mail, ending;
+};
+
+static int open_control_qp(struct peer *peer)
+{
+	const struct node *node = &peer->rig->nodes[0];
+	struct fer_sge sge = {(uintptr_t)&peer->inbox, sizeof(peer->inbox)};
+	struct fer_qp_opts opts;
+
+	if (fer_pd_create(node->dev, 0, &peer->pd) != 0 ||
+	    fer_cq_create(node->engine, NULL, &peer->cq) != 0 ||
+	    fer_mr_register(peer->pd, peer, sizeof(*peer), FER_ACCESS_LOCAL_WRITE, &peer->mr) != 0)
+		return -1;
+	fer_qp_opts_init(&opts, sizeof(opts));
+	opts.send_cq = peer->cq;
+	opts.sq_depth = opts.rq_depth = 4;
+	if (fer_qp_create(peer->pd, &opts, &peer->qp) != 0)
+		return -1;
+	sge.lkey = fer_mr_lkey(peer->mr);
+	return fer_post_recv(peer->qp, &(struct fer_recv_wr){.sge = &sge, .num_sge = 1}, 1) == 1
+		       ? 0
+		       : -1;
+}
+
+struct peer *peer_open(struct rig *rig, bool listen)
+{
+	struct peer *peer = allocate(1, sizeof(*peer));
+	struct fer_cm_listen_opts opts;
+
+	peer->rig = rig;
+	fer_cm_listen_opts_init(&opts, sizeof(opts));
+	opts.port = rig->options->cm_port;
+	if (open_control_qp(peer) == 0 &&
+	    fer_cm_channel_create(rig->nodes[0].dev, &peer->channel) == 0 &&
+	    (!listen || fer_cm_listen(peer->channel, &opts, &peer->listener) == 0))
+		return peer;
+	cannot("prepare the control connection");
+	peer_close(peer);
+	return NULL;
+}
+
+void peer_close(struct peer *peer)
+{
+	if (peer == NULL)
+		return;
+	if (peer->control != NULL) {
+		fer_cm_destroy(peer->control);
+		rig_settle(peer->rig);
+	}
+	for (uint32_t i = 0; peer->ids != NULL && i < peer->side->lane_count; i++)
+		if (peer->ids[i] != NULL)
+			fer_cm_destroy(peer->ids[i]);
+	if (peer->listener != NULL)
+		fer_cm_destroy(peer->listener);
+	if (peer->channel != NULL)
+		fer_cm_channel_destroy(peer->channel);
+	if (peer->qp != NULL)
+		fer_qp_destroy(peer->qp);
+	if (peer->mr != NULL)
+		fer_mr_deregister(peer->mr);
+	if (peer->cq != NULL)
+		fer_cq_destroy(peer->cq);
+	if (peer->pd != NULL)
+		fer_pd_destroy(peer->pd);
+	free(peer->ids);
+	free(peer);
+}
+
+/* Connects a lane, or accepts `request` with it. */
+static int greet(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
+{
+	const struct side *side = peer->side;
+	const struct greeting greeting = {MAGIC, lane, side_expose(side), side->plan};
+	struct fer_cm_id **id = lane == CONTROL ? &peer->control : &peer->ids[lane];
+	struct fer_qp *qp = lane == CONTROL ? peer->qp : side->lanes[lane].qp;
+	struct fer_cm_opts opts;
+
+	side_cm_opts(side, &opts);
+	opts.private_data = &greeting;
+	opts.private_len = sizeof(greeting);
+	if (lane == CONTROL) {
+		opts.transport.timeout = CONTROL_TIMEOUT;
+		opts.transport.adaptive = false;
+	}
+	if (request == NULL)
+		return fer_cm_connect(peer->channel, qp, &opts, id) != 0 ? cannot("connect") : 0;
+	*id = request;
+	return fer_cm_accept(request, qp, &opts) != 0 ? cannot("accept") : 0;
+}
+
+/* Opens the side as a client asks. Returns why not, or NULL. */
+static const char *take_client(struct peer *peer, const struct greeting *greeting)
+{
+	const struct workload *wanted = peer->rig->options->workload;
+	const char *fault = plan_fault(&greeting->plan);
+
+	if (fault != NULL)
+		return fault;
+	if (wanted != NULL && wanted != workloads[greeting->plan.workload])
+		return "the listener was started for another test";
+	if (side_open(peer->side, peer->rig, &peer->rig->nodes[0], &greeting->plan, false) != 0) {
+		side_close(peer->side);
+		return "the listener could not set the test up; it may need more memory";
+	}
+	peer->side->remote = greeting->buffer;
+	peer->ids = allocate(peer->side->lane_count, sizeof(struct fer_cm_id *));
+	return NULL;
+}
+
+/* A request that is refused leaves the listener as it was. */
+static int answer(struct peer *peer, const struct fer_cm_event *event)
+{
+	const char *refusal = "the listener is busy with another client";
+	struct greeting greeting;
+
+	memcpy(&greeting, event->private_data, sizeof(greeting));
+	if (greeting.magic != MAGIC)
+		refusal = "the two ends are not the same version of ferrule-perf";
+	else if (greeting.lane == CONTROL && peer->control == NULL)
+		refusal = take_client(peer, &greeting);
+	else if (greeting.lane < peer->side->lane_count && peer->ids[greeting.lane] == NULL &&
+		 greeting.plan.pattern == peer->side->plan.pattern)
+		refusal = NULL;
+	/* The client starts as soon as its last QP is accepted, so be ready before that. */
+	if (refusal == NULL && peer->accepted++ == peer->side->lane_count &&
+	    side_start(peer->side) != 0) {
+		fer_cm_destroy(event->id);
+		return -1;
+	}
+	if (refusal == NULL)
+		return greet(peer, greeting.lane, event->id);
+	warnx("refused a client: %s", refusal);
+	fer_cm_reject(event->id, refusal, strlen(refusal));
+	return fer_cm_destroy(event->id);
+}
+
+static int explain_rejection(const struct fer_cm_event *event)
+{
+	int length = 0;
+
+	/* The text comes from the network, so only printable ASCII reaches the terminal. */
+	while (length < event->private_len && event->private_data[length] >= ' ' &&
+	       event->private_data[length] <= '~')
+		length++;
+	if (event->reason == FER_CM_REJECT_NO_LISTENER)
+		warnx("nobody listens there; start ferrule-perf --listen first");
+	else
+		warnx("the connection was refused (reason %u): %.*s", event->reason, length,
+		      (const char *)event->private_data);
+	return -1;
+}
+
+static int take_event(struct peer *peer, const struct fer_cm_event *event)
+{
+	struct greeting greeting;
+
+	switch (event->type) {
+	case FER_CM_REQUEST:
+		return answer(peer, event);
+	case FER_CM_ESTABLISHED:
+		memcpy(&greeting, event->private_data, sizeof(greeting));
+		if (peer->listener == NULL && event->id == peer->control)
+			peer->side->remote = greeting.buffer;
+		peer->established++;
+		return 0;
+	case FER_CM_REJECTED:
+		return explain_rejection(event);
+	case FER_CM_UNREACHABLE:
+		warnx("the other end does not answer; check the address, the link and that it "
+		      "listens");
+		return -1;
+	default:
+		if (!peer->ending)
+			warnx("the other end has left");
+		return -1;
+	}
+}
+
+static int take_completion(struct peer *peer, const struct fer_wc *wc)
+{
+	struct fer_qp_failure failure = {0};
+
+	if (wc->status == FER_STATUS_SUCCESS) {
+		peer->mail |= wc->op == FER_OP_RECV;
+		peer->heartbeat_out &= wc->op != FER_OP_WRITE;
+		return 0;
+	}
+	fer_qp_why(peer->qp, &failure, sizeof(failure));
+	if (!peer->ending)
+		warnx("lost the other end: %s", failure.text);
+	return -1;
+}
+
+int peer_check(struct peer *peer)
+{
+	/* An end that only waits would never notice a death, so each sends empty WRITEs. */
+	static const struct fer_send_wr heartbeat = {.op = FER_OP_WRITE,
+						     .flags = FER_SEND_SIGNALED};
+	struct fer_cm_event event;
+	struct fer_wc wc;
+
+	while (fer_cm_poll(peer->channel, &event, 1) == 1)
+		if (take_event(peer, &event) != 0)
+			return -1;
+	while (fer_cq_poll(peer->cq, &wc, 1) == 1)
+		if (take_completion(peer, &wc) != 0)
+			return -1;
+	if (peer->established > 0 && !peer->heartbeat_out &&
+	    rig_now(peer->rig) >= peer->next_heartbeat) {
+		peer->heartbeat_out = fer_post_send(peer->qp, &heartbeat, 1) == 1;
+		peer->next_heartbeat = rig_after(peer->rig, 1);
+	}
+	return 0;
+}
+
+static int await_connections(struct peer *peer, uint32_t count)
+{
+	while (peer->established < count) {
+		rig_poll(peer->rig);
+		if (peer_check(peer) != 0 || interrupted)
+			return -1;
+	}
+	return 0;
+}
+
+int peer_connect(struct peer *peer, struct side *side)
+{
+	peer->side = side;
+	peer->ids = allocate(side->lane_count, sizeof(struct fer_cm_id *));
+	if (greet(peer, CONTROL, NULL) != 0)
+		return -1;
+	for (uint32_t lane = 0; lane < side->lane_count; lane++)
+		if (await_connections(peer, lane < HANDSHAKES ? 1 : lane - HANDSHAKES + 2) != 0 ||
+		    greet(peer, lane, NULL) != 0)
+			return -1;
+	return await_connections(peer, 1 + side->lane_count);
+}
+
+static int send_farewell(struct peer *peer, const struct tally *tally,
+			 const struct figures *figures)
+{
+	struct fer_sge sge = {(uintptr_t)&peer->outbox, sizeof(peer->outbox),
+			      fer_mr_lkey(peer->mr)};
+	struct fer_send_wr wr = {.op = FER_OP_SEND, .sge = &sge, .num_sge = 1};
+
+	peer->outbox = (struct farewell){*tally, *figures};
+	return fer_post_send(peer->qp, &wr, 1) == 1 ? 0 : cannot("reach the other end");
+}
+
+int peer_finish(struct peer *peer, const struct tally *tally, struct figures *figures)
+{
+	if (send_farewell(peer, tally, figures) != 0)
+		return -1;
+	while (!peer->mail) {
+		rig_poll(peer->rig);
+		if (peer_check(peer) != 0)
+			return -1;
+	}
+	figures->verified &= peer->inbox.figures.verified;
+	figures->hugepages &= peer->inbox.figures.hugepages;
+	return 0;
+}
+
+int peer_serve(struct peer *peer, struct side *side, struct figures *figures, void (*aside)(void *),
+	       void *context)
+{
+	peer->side = side;
+	if (await_connections(peer, 1) != 0 || await_connections(peer, 1 + side->lane_count) != 0)
+		return -1;
+	while (!peer->mail) {
+		for (unsigned int i = 0; i < POLLS_PER_CHECK; i++) {
+			rig_poll(peer->rig);
+			if (unlikely(side_poll(side, 0) < 0))
+				return -1;
+		}
+		if (aside != NULL)
+			aside(context);
+		if (peer_check(peer) != 0 || interrupted)
+			return -1;
+	}
+	*figures = peer->inbox.figures;
+	figures->verified &= side_check(side, &peer->inbox.tally);
+	figures->hugepages &= rte_eal_has_hugepages();
+	if (send_farewell(peer, &peer->inbox.tally, figures) != 0)
+		return -1;
+	for (peer->ending = true; peer_check(peer) == 0 && !interrupted;)
+		rig_poll(peer->rig);
+	return 0;
+}

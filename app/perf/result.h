@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A test's result, for people or as JSON. */
+#ifndef FERRULE_PERF_RESULT_H
+#define FERRULE_PERF_RESULT_H
+
+#include <jansson.h>
+
+#include "histogram.h"
+#include "options.h"
+
+/* What every test reports. A client sends it to its listener as it is. */
+struct figures {
+	uint64_t messages, bytes;
+	uint64_t elapsed_ns, p50_ns, p99_ns;
+	uint8_t verified, hugepages, reserved[6];
+};
+
+/* Sets the times, from ticks of a clock. */
+void figures_time(struct figures *figures, uint64_t ticks, const struct histogram *latency,
+		  double ticks_per_second);
+
+/* The fields that every result has; the caller adds its own. */
+json_t *result_new(const char *test, enum link_kind link, uint64_t size,
+		   const struct figures *figures);
+
+void result_add_count(json_t *result, const char *name, uint64_t value);
+void result_add_real(json_t *result, const char *name, double value);
+
+/* Prints and frees the result. Returns the exit status that it stands for. */
+int result_print(json_t *result, const struct options *options);
+
+#endif

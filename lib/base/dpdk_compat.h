@@ -12,4 +12,6 @@
 #define RTE_TEL_UINT_VAL RTE_TEL_U64_VAL
 #endif
 
+#define DPDK_HAS_BTH_FLOW_ITEM (RTE_VERSION >= RTE_VERSION_NUM(23, 7, 0, 0))
+
 #endif

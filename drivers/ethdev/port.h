@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A DPDK port as a link: what is the same whether Ferrule owns it or borrows queues of it. */
+#ifndef FERRULE_ETHDEV_PORT_H
+#define FERRULE_ETHDEV_PORT_H
+
+#include <pthread.h>
+
+#include <rte_ethdev.h>
+
+#include "link/link.h"
+#include "quirks.h"
+
+struct port {
+	struct fer_link link;
+
+	uint16_t id;
+	uint16_t rx_queues[MAX_ENGINES];
+	uint16_t tx_queues[MAX_ENGINES];
+	uint64_t clock_scale;
+
+	const struct quirks *quirks;
+	struct rte_eth_dev_info info;
+	int rx_fds[MAX_ENGINES];
+
+	/* Drivers' control calls are not thread-safe, and the EAL's interrupt thread makes some. */
+	pthread_mutex_t lock;
+	bool carrier;
+	bool carrier_interrupts;
+	void (*report)(void *arg, enum link_event event);
+	void *report_arg;
+};
+
+static inline struct port *port_of(struct fer_link *link)
+{
+	return container_of(link, struct port, link);
+}
+
+/* Allocates `size` zeroed bytes that begin with a struct port. */
+int port_create(uint16_t id, const struct link_ops *ops, size_t size, struct port **port);
+
+/* Refuses with "NAME (DRIVER): cannot WHAT: the cause". `err` is what DPDK returned. */
+int port_refuse(const struct port *port, int err, const char *what, const char *remedy);
+
+/* Refuses an MTU on which the smallest path MTU does not fit. */
+int port_check_mtu(const struct port *port, uint32_t mtu);
+
+/* The last step of starting, and the first of stopping: address, interrupts and carrier. */
+int port_attach(struct port *port, const struct link_request *request);
+void port_detach(struct port *port);
+
+/* For struct link_ops. */
+void port_close(struct fer_link *link);
+uint16_t port_receive(struct fer_link *link, uint16_t queue, struct rte_mbuf **frames,
+		      uint16_t max);
+uint16_t port_transmit(struct fer_link *link, uint16_t queue, struct rte_mbuf **frames,
+		       uint16_t count);
+uint64_t port_now(struct fer_link *link);
+int port_rx_fd(struct fer_link *link, uint16_t queue);
+void port_rx_arm(struct fer_link *link, uint16_t queue, bool on);
+
+#endif

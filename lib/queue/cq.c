@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Publishing, reaping and discarding completions. */
+#include "queue/cq.h"
+
+#include <sys/eventfd.h>
+
+#include "base/error.h"
+
+_Static_assert(sizeof(struct cqe) == 64, "a completion is a cache line");
+
+bool cq_find_room(struct fer_cq *cq)
+{
+	if (cq->overflowed)
+		return false;
+	/* Released in fer_cq_poll(). */
+	cq->limit = atomic_load_explicit(&cq->reaped, memory_order_acquire) + cq->depth;
+	if ((int32_t)(cq->limit - cq->written) > 0)
+		return true;
+	cq->limit = cq->written;
+	cq->overflowed = cq->urgent = true;
+	cq->publisher->overflows++;
+	cq_stage(cq);
+	event_stage(cq->publisher, &cq->events, FER_EVENT_CQ_OVERFLOW);
+	return false;
+}
+
+static void notify(struct fer_cq *cq)
+{
+	/* A read-modify-write, like arming, so that one of the two sides sees the other. */
+	uint8_t arming = atomic_fetch_or(&cq->arming, 0);
+
+	if (arming == CQ_ARMED || (arming == CQ_ARMED_SOLICITED && cq->urgent)) {
+		atomic_exchange(&cq->arming, CQ_UNARMED);
+		eventfd_write(cq->fd, 1);
+	}
+}
+
+void cq_publish(struct fer_cq *cq, uint32_t upto)
+{
+	/* Acquired in fer_cq_poll(). */
+	atomic_store_explicit(&cq->published, upto, memory_order_release);
+	if (unlikely(cq->overflowed) && upto == cq->written)
+		cq->broken = true;
+	if (unlikely(cq->fd >= 0))
+		notify(cq);
+	if (upto == cq->written)
+		cq->urgent = false;
+}
+
+static __rte_noinline int report_overflow(const struct fer_cq *cq, uint32_t reaped)
+{
+	if (cq->published != reaped)
+		return 0;
+	return refuse(EOVERFLOW, "the CQ overflowed its %u entries; use a deeper one", cq->depth);
+}
+
+int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max)
+{
+	const uint32_t published = atomic_load_explicit(&cq->published, memory_order_acquire);
+	uint32_t reaped = atomic_load_explicit(&cq->reaped, memory_order_relaxed);
+	unsigned int count = 0;
+
+	if (reaped == published)
+		return unlikely(cq->broken) ? report_overflow(cq, reaped) : 0;
+	for (; reaped != published && count < max; reaped++) {
+		const struct cqe *entry = &cq->entries[reaped & cq->mask];
+
+		if (likely(atomic_load_explicit(&entry->queue, memory_order_relaxed)))
+			wcs[count++] = entry->wc;
+	}
+	atomic_store_explicit(&cq->reaped, reaped, memory_order_release);
+	return (int)count;
+}
+
+int fer_cq_arm(struct fer_cq *cq, bool solicited_only)
+{
+	if (cq->fd < 0)
+		return refuse(EINVAL, "the CQ has nothing to notify; call fer_cq_fd() first");
+
+	uint8_t arming = cq->arming, wanted = solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED;
+
+	while (!atomic_compare_exchange_weak(&cq->arming, &arming, RTE_MAX(arming, wanted)))
+		;
+	return 0;
+}
+
+void cq_discard(struct fer_cq *cq, const void *queue, uint32_t qpn)
+{
+	for (uint32_t i = cq->reaped; i != cq->written; i++) {
+		struct cqe *entry = &cq->entries[i & cq->mask];
+
+		if (queue ? entry->queue == queue : entry->wc.qpn == qpn)
+			entry->queue = NULL;
+	}
+}
+
+uint32_t cq_count(const struct fer_cq *cq)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = cq->reaped; i != cq->written; i++)
+		count += cq->entries[i & cq->mask].queue != NULL;
+	return count;
+}
+
+void cq_move(struct fer_cq *cq, struct cqe *entries, uint32_t depth)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = cq->reaped; i != cq->written; i++) {
+		const struct cqe *entry = &cq->entries[i & cq->mask];
+
+		if (!entry->queue)
+			continue;
+		entries[count].wc = entry->wc;
+		entries[count++].queue = entry->queue;
+	}
+	cq->entries = entries;
+	cq->depth = cq->limit = depth;
+	cq->mask = rte_align32pow2(depth) - 1;
+	cq->reaped = 0;
+	cq->published = cq->written = count;
+}

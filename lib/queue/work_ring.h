@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Work rings: one thread posts, and the engine consumes. */
+#ifndef FERRULE_QUEUE_WORK_RING_H
+#define FERRULE_QUEUE_WORK_RING_H
+
+#include <stdalign.h>
+#include <sys/eventfd.h>
+
+#include <rte_branch_prediction.h>
+#include <rte_common.h>
+
+#include <ferrule/wr.h>
+
+#include "base/bell.h"
+
+/* A send request as it waits in the ring. With one SGE, it is one cache line. */
+struct send_wqe {
+	uint64_t id;
+	uint8_t op;
+	uint8_t flags;
+	uint8_t num_sge;
+	uint8_t status; /* Set when it has failed but earlier requests have yet to end. */
+	uint32_t length;
+	uint32_t end_psn; /* Just past its last packet, once it has begun. */
+	union {
+		uint32_t rkey;
+		uint32_t peer_qpn;
+	};
+	union {
+		struct {
+			union {
+				uint64_t remote_addr;
+				struct fer_ah *ah;
+			};
+			union {
+				struct {
+					uint32_t imm; /* Or the key to invalidate. */
+					uint32_t qkey;
+				};
+				uint64_t compare_add;
+			};
+			uint64_t swap;
+			struct fer_sge first_sge; /* The list, or the inline data, runs on. */
+		};
+		struct fer_fast_reg fast_reg;
+		struct fer_bind bind;
+	};
+};
+
+enum {
+	WQE_DATA_OFFSET = offsetof(struct send_wqe, first_sge)
+};
+
+_Static_assert(sizeof(struct send_wqe) == 64, "a small request is a cache line");
+
+static inline void *wqe_data(const struct send_wqe *wqe)
+{
+	return RTE_PTR_ADD(wqe, WQE_DATA_OFFSET);
+}
+
+struct recv_wqe {
+	uint64_t id;
+	uint32_t length; /* At most the largest message. */
+	uint32_t num_sge;
+	struct fer_sge sge[];
+};
+
+/* Positions count up freely. The slots from `tail` to `head` are the engine's. */
+struct work_ring {
+	uint8_t *slots;
+	uint32_t mask;
+	uint32_t stride;
+	uint32_t depth;
+	uint16_t max_sge;
+	uint16_t max_inline;
+	_Atomic uint32_t head;
+	uint32_t limit; /* `head` may reach this without a look at `tail`. */
+	struct bell bell;
+
+	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t tail;
+};
+
+static inline void *ring_slot(const struct work_ring *ring, uint32_t position)
+{
+	return ring->slots + (size_t)(position & ring->mask) * ring->stride;
+}
+
+static inline size_t ring_bytes(const struct work_ring *ring)
+{
+	return ((size_t)ring->mask + 1) * ring->stride;
+}
+
+static inline uint32_t ring_head(const struct work_ring *ring)
+{
+	return atomic_load(&ring->head);
+}
+
+static inline uint32_t ring_tail(const struct work_ring *ring)
+{
+	return atomic_load_explicit(&ring->tail, memory_order_relaxed);
+}
+
+static inline void ring_release(struct work_ring *ring, uint32_t tail)
+{
+	/* Acquired in ring_room(). */
+	atomic_store_explicit(&ring->tail, tail, memory_order_release);
+}
+
+/* For the poster: how many of `wanted` slots are free from `head` on. */
+static inline uint32_t ring_room(struct work_ring *ring, uint32_t head, uint32_t wanted)
+{
+	if (ring->limit - head < wanted)
+		ring->limit = atomic_load_explicit(&ring->tail, memory_order_acquire) + ring->depth;
+	return RTE_MIN(ring->limit - head, wanted);
+}
+
+/* How other threads get an engine's attention. */
+struct doorbell {
+	alignas(RTE_CACHE_LINE_SIZE) struct bell_board board;
+	atomic_bool sleeping;
+	int fd;
+};
+
+enum {
+	RUNG_BY_QP = 1,
+	RUNG_BY_WQ = 2
+};
+
+/* Follows a sequentially consistent write of the news. Enters the kernel only for a sleeper. */
+static inline void doorbell_wake(struct doorbell *doorbell)
+{
+	if (unlikely(doorbell->sleeping) && atomic_exchange(&doorbell->sleeping, false))
+		eventfd_write(doorbell->fd, 1);
+}
+
+static inline void doorbell_ring(struct doorbell *doorbell, struct work_ring *ring, uint32_t who)
+{
+	if (bell_ring(&doorbell->board, &ring->bell, who))
+		doorbell_wake(doorbell);
+}
+
+#endif

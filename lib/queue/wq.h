@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Receive queues. A QP's own is a WQ that the application never sees. */
+#ifndef FERRULE_QUEUE_WQ_H
+#define FERRULE_QUEUE_WQ_H
+
+#include <ferrule/wq.h>
+
+#include "mem/sgl.h"
+#include "queue/cq.h"
+#include "queue/work_ring.h"
+
+struct fer_wq {
+	struct work_ring ring;
+	_Atomic uint8_t state;
+	bool shared;
+	uint32_t low_water;
+	uint32_t users;
+	struct fer_pd *pd;
+	struct fer_cq *cq; /* NULL: each QP's own. */
+	struct doorbell *doorbell;
+	struct publisher *publisher;
+	struct fer_engine *engine;
+	void *context;
+	struct fer_qp *owner; /* If it is not shared. */
+	LIST_ENTRY(fer_wq) entry;
+	struct event_source events;
+};
+
+static inline uint32_t wq_posted(const struct fer_wq *wq)
+{
+	return ring_head(&wq->ring) - ring_tail(&wq->ring);
+}
+
+/* The next receive, or NULL. It stays in the ring until wq_consume(). */
+static inline const struct recv_wqe *wq_peek(const struct fer_wq *wq)
+{
+	if (unlikely(!wq || wq->state != FER_WQ_READY || wq_posted(wq) == 0))
+		return NULL;
+	return ring_slot(&wq->ring, ring_tail(&wq->ring));
+}
+
+static inline void wq_consume(struct fer_wq *wq)
+{
+	ring_release(&wq->ring, ring_tail(&wq->ring) + 1);
+	if (unlikely(wq->low_water) && wq_posted(wq) < wq->low_water) {
+		wq->low_water = 0;
+		event_stage(wq->publisher, &wq->events, FER_EVENT_WQ_LOW_WATER);
+	}
+}
+
+static inline struct sgl wq_sgl(const struct fer_wq *wq, const struct recv_wqe *wqe)
+{
+	return (struct sgl){wq->pd, wqe->sge, wqe->num_sge};
+}
+
+#endif

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sending and receiving datagrams and raw frames. */
+#include "transport/datagram.h"
+
+#include <rte_thash.h>
+
+#include "transport/message.h"
+#include "transport/payload.h"
+#include "transport/requester.h"
+
+#define QKEY_OF_THE_QP (1U << 31)
+
+static enum fer_counter send_ud(struct fer_qp *qp, const struct send_wqe *wqe,
+				const struct route *route, struct fault *fault)
+{
+	struct outbox *out = &qp_site(qp)->out;
+	const struct sgl list = wqe_sgl(qp, wqe);
+	const uint32_t opcode = OP_UD | (wqe->op == FER_OP_SEND ? OP_SEND_ONLY : OP_SEND_ONLY_IMM);
+	const uint32_t solicited = wqe->flags & FER_SEND_SOLICITED ? BTH_SOLICITED : 0;
+	const struct draft draft = draft_begin(out, route, opcode << BTH_OPCODE_SHIFT | solicited,
+					       wqe->peer_qpn, qp->requester.send_psn++ & PSN_MASK,
+					       opcode_table[opcode].headers, wqe->length);
+
+	qp->requester.high_psn = qp->requester.send_psn;
+	put_be32(draft.extension, wqe->qkey & QKEY_OF_THE_QP ? qp->qkey : wqe->qkey);
+	put_be32(draft.extension + 4, qp->qpn);
+	if (wqe->op == FER_OP_SEND_IMM)
+		put_be32(draft.extension + DETH_SIZE, wqe->imm);
+	if (!(wqe->flags & FER_SEND_INLINE))
+		return draft_send_sgl(out, route, &draft, &list, 0, wqe->length, fault);
+	draft_send_bytes(out, route, &draft, wqe_data(wqe), wqe->length);
+	return KEY_OK;
+}
+
+static enum fer_counter send_raw(struct fer_qp *qp, const struct send_wqe *wqe, struct fault *fault)
+{
+	const struct fer_link *link = qp->transport->link;
+	struct outbox *out = &qp_site(qp)->out;
+	const struct sgl list = wqe_sgl(qp, wqe);
+	uint8_t *frame = outbox_frame(out);
+	enum fer_counter cause = KEY_OK;
+
+	if (wqe->flags & FER_SEND_INLINE)
+		memcpy(frame, wqe_data(wqe), wqe->length);
+	else
+		cause = sgl_read(&list, 0, frame, wqe->length, NULL, fault);
+	if (cause)
+		return cause;
+
+	const bool local = !link->queues || memcmp(frame, &link->mac, sizeof(link->mac)) == 0;
+
+	outbox_commit(out, local ? LANE_LOCAL : LANE_WIRE, wqe->length);
+	return KEY_OK;
+}
+
+/* Returns false if the request has to wait or has failed. */
+static bool send_one(struct fer_qp *qp, struct send_wqe *wqe)
+{
+	struct fault fault;
+	enum fer_counter cause;
+
+	if (qp->type == FER_QP_UD) {
+		struct route route = wqe->ah->route; /* Other engines share the handle. */
+
+		if (!route_refresh(&route)) {
+			if (route_failed(&route)) {
+				qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
+				return true;
+			}
+			qp_wait_for_hop(qp);
+			return false;
+		}
+		qp->hop_waits = 0;
+		cause = send_ud(qp, wqe, &route, &fault);
+	} else {
+		cause = send_raw(qp, wqe, &fault);
+	}
+	if (cause) {
+		qp->requester.fresh++;
+		requester_reject(qp, wqe, FER_STATUS_LOCAL_PROTECTION_ERROR, cause, &fault);
+		return false;
+	}
+	qp_count(qp, FER_COUNTER_TX_PACKETS);
+	qp_add(qp, FER_COUNTER_TX_BYTES, wqe->length);
+	return true;
+}
+
+bool datagram_send(struct fer_qp *qp, unsigned int budget)
+{
+	struct requester *req = &qp->requester;
+	const uint32_t head = ring_head(&qp->sq);
+
+	while (req->next != head && qp->state == FER_QP_RTS) {
+		struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
+
+		if (budget-- == 0)
+			return true;
+		if (!send_one(qp, wqe))
+			break;
+		if (qp->type == FER_QP_UD)
+			wqe->ah->users--;
+		qp_complete_send(qp, wqe, FER_STATUS_SUCCESS);
+		req->fresh = ++req->next;
+		ring_release(&qp->sq, req->next);
+	}
+	return false;
+}
+
+void ud_receive(struct fer_qp *qp, const struct packet *packet)
+{
+	const uint8_t *deth = packet_extension(packet);
+	const size_t ip_size = packet_is_ipv4(packet) ? IPV4_SIZE : IPV6_SIZE;
+	uint8_t grh[FER_GRH_SIZE] = {0};
+	struct refusal refusal = {0};
+	struct fer_wc wc = {
+		.op = FER_OP_RECV,
+		.flags = FER_WC_GRH | (packet_is_solicited(packet) ? FER_WC_SOLICITED : 0),
+		.length = FER_GRH_SIZE + packet->length,
+		.source_qpn = get_be32(deth + 4) & QPN_MASK,
+	};
+
+	if (get_be32(deth) != qp->qkey) {
+		qp_count(qp, FER_COUNTER_DROP_QKEY);
+		return;
+	}
+	if (packet->length > MAX_MTU) {
+		qp_count(qp, FER_COUNTER_BAD_LENGTH);
+		return;
+	}
+	if (packet->flags & HAS_IMM) {
+		wc.flags |= FER_WC_IMM;
+		wc.imm = packet_imm(packet);
+	}
+	memcpy(grh + FER_GRH_SIZE - ip_size, packet->ip, ip_size);
+
+	uint8_t syndrome =
+		message_take_datagram(qp, qp->rq, grh, FER_GRH_SIZE, packet->payload, wc, &refusal);
+
+	if (syndrome)
+		message_drop(qp, syndrome, &refusal);
+}
+
+/* Copies the addresses, and any ports, in host order. Returns how many words that is. */
+static uint32_t flow_of(const uint8_t *frame, uint32_t length, uint32_t *words)
+{
+	uint32_t offset, count, first, header, protocol;
+	uint16_t vlan;
+	const uint16_t type = frame_type(frame, length, &offset, &vlan);
+	const uint8_t *ip = frame + offset;
+
+	if (type == RTE_ETHER_TYPE_IPV4 && length >= offset + IPV4_SIZE) {
+		count = 2;
+		first = IPV4_SOURCE;
+		header = (ip[0] & 0xfU) * 4;
+		protocol = get_be16(ip + 6) & 0x3fff ? IPPROTO_FRAGMENT : ip[9];
+	} else if (type == RTE_ETHER_TYPE_IPV6 && length >= offset + IPV6_SIZE) {
+		count = 8;
+		first = IPV6_SOURCE;
+		header = IPV6_SIZE;
+		protocol = ip[6];
+	} else {
+		return 0;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		words[i] = get_be32(ip + first + i * sizeof(uint32_t));
+	if ((protocol == IPPROTO_TCP || protocol == IPPROTO_UDP) && length >= offset + header + 4)
+		words[count++] = get_be32(ip + header);
+	return count;
+}
+
+struct fer_wq *raw_steer(const struct fer_qp *qp, const uint8_t *frame, uint32_t length,
+			 uint32_t *hash)
+{
+	const struct fer_ind_table *table = qp->ind_table;
+	uint32_t words[9];
+
+	*hash = 0;
+	if (!table)
+		return qp->rq;
+	*hash = rte_softrss(words, flow_of(frame, length, words), (const uint8_t *)table->hash_key);
+	return table->wqs[*hash & (table->count - 1)];
+}
+
+void raw_receive(struct fer_qp *qp, struct site *site, struct fer_wq *wq, const uint8_t *frame,
+		 uint32_t length, uint32_t hash)
+{
+	const struct fer_wc wc = {.op = FER_OP_RECV, .length = length, .hash = hash};
+	struct refusal refusal = {0};
+	uint8_t syndrome = message_take_datagram(qp, wq, frame, 0, frame, wc, &refusal);
+
+	if (qp->ind_table && syndrome) {
+		site->counters[syndrome == SYNDROME_RNR ? FER_COUNTER_DROP_NO_RECEIVE
+							: refusal.cause]++;
+	} else if (syndrome) {
+		message_drop(qp, syndrome, &refusal);
+	} else if (site == qp_site(qp)) {
+		qp_count(qp, FER_COUNTER_RX_PACKETS);
+		qp_add(qp, FER_COUNTER_RX_BYTES, length);
+	} else {
+		site->counters[FER_COUNTER_RX_PACKETS]++;
+		site->counters[FER_COUNTER_RX_BYTES] += length;
+	}
+}

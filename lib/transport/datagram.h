@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* UD and raw Ethernet QPs. */
+#ifndef FERRULE_TRANSPORT_DATAGRAM_H
+#define FERRULE_TRANSPORT_DATAGRAM_H
+
+#include "transport/qp.h"
+
+struct fer_ind_table {
+	struct fer_dev *dev;
+	uint32_t count;
+	uint32_t users;
+	uint32_t hash_key[FER_HASH_KEY_SIZE / sizeof(uint32_t)]; /* As it was given. */
+	struct fer_wq *wqs[];
+};
+
+/* Builds up to `budget` frames. Returns whether it would go on if it could. */
+bool datagram_send(struct fer_qp *qp, unsigned int budget);
+
+void ud_receive(struct fer_qp *qp, const struct packet *packet);
+
+/* Picks the WQ for a frame. Any engine. */
+struct fer_wq *raw_steer(const struct fer_qp *qp, const uint8_t *frame, uint32_t length,
+			 uint32_t *hash);
+
+/* On the WQ's engine, whose site this is; through a table, that need not be the QP's. */
+void raw_receive(struct fer_qp *qp, struct site *site, struct fer_wq *wq, const uint8_t *frame,
+		 uint32_t length, uint32_t hash);
+
+#endif

@@ -1,0 +1,263 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A queue pair, and what an engine's QPs share. */
+#ifndef FERRULE_TRANSPORT_QP_H
+#define FERRULE_TRANSPORT_QP_H
+
+#include <ferrule/qp.h>
+
+#include "link/site.h"
+#include "net/route.h"
+#include "queue/wq.h"
+#include "transport/congestion.h"
+
+TAILQ_HEAD(qp_list, fer_qp);
+
+struct transport {
+	struct doorbell doorbell;
+	struct id_table qps;
+	struct qp_list ready; /* Have packets to send; they take turns. */
+	struct qp_list owing; /* Owe an ACK, a NAK or a CNP, which go first. */
+	struct publisher publisher;
+	LIST_HEAD(, fer_wq) wqs; /* The shared ones. */
+	const struct fer_link *link;
+	struct site site;
+};
+
+/* Positions in the send ring run: tail <= next <= fresh <= head. PSNs: acked <= send <= high. */
+struct requester {
+	uint32_t next;	/* The request that `send_psn` lies in. */
+	uint32_t fresh; /* The first that has not begun. */
+	uint32_t acked_psn;
+	uint32_t send_psn;
+	uint32_t high_psn;
+	uint32_t timed_psn; /* Its round trip is being measured, if `timed_at` is set. */
+	uint8_t reads;	    /* READs and atomics that have begun but not ended. */
+	uint8_t retries;    /* Spent since the last progress, like the next two. */
+	uint8_t rnr_retries;
+	uint8_t early_resends;
+	bool asked_again; /* For missing responses; wait for progress before asking once more. */
+	bool probing;	  /* One packet at a time, until the peer answers. */
+	bool check_path;  /* Send a tiny packet too, to learn whether only large ones vanish. */
+	bool draining;
+	uint64_t timed_at;
+	uint64_t timeout_at; /* TIME_NEVER unless packets are out, like the next. */
+	uint64_t resend_at;
+	uint64_t resume_at;  /* Nonzero while waiting out an RNR delay. */
+	uint64_t stalled_at; /* When the first timeout since the last progress fired. */
+	uint32_t largest_acked;
+};
+
+/* A READ or atomic, kept so that it can be answered again. */
+struct reply {
+	uint64_t addr; /* Of the next byte to send; for an atomic, the old value. */
+	uint32_t rkey;
+	uint32_t length; /* Still to send. */
+	uint32_t psn;	 /* Of the next packet. */
+	uint32_t first_psn;
+	uint32_t end_psn;
+	bool atomic;
+	bool pending;
+	bool started;
+};
+
+struct responder {
+	uint32_t psn; /* Expected. */
+	uint32_t msn;
+	uint16_t message; /* IS_SEND or IS_WRITE between a first packet and a last. */
+	uint8_t syndrome; /* That is owed, or 0. */
+	bool owes_cnp;
+	bool nak_sent; /* Packets that are ahead get no other answer. */
+	bool refusing; /* The QP fails as soon as earlier READs are answered. */
+	bool holding;  /* `held` has a receive. */
+	uint8_t reply_mask;
+	uint32_t done;	    /* Bytes of this message so far. */
+	uint32_t remaining; /* Of this WRITE. */
+	uint32_t rkey;
+	uint32_t refused_psn;
+	uint64_t addr;
+	/* Positions among the replies: all before `answered` were sent once, and none before
+	 * `serving` is pending. */
+	uint32_t serving, answered, accepted;
+	struct reply *replies;
+	struct recv_wqe
+		*held; /* Messages on a shared WQ interleave, so each takes its entry out. */
+};
+
+struct failure {
+	struct fault fault;
+	uint64_t time;
+	uint32_t psn;
+	uint8_t cause;
+	uint8_t status;
+	uint8_t op;	 /* Of the request that failed, unless `remote`. */
+	bool remote : 1; /* We refused the peer's packet. */
+	bool mtu_likely : 1;
+	bool unresolved : 1;
+};
+
+struct fer_qp {
+	uint32_t qpn; /* First, for the ID table. */
+	_Atomic uint8_t state;
+	uint8_t type;
+	uint8_t mtu_shift;
+	uint8_t access;
+	uint8_t opcode_base; /* OP_RC, OP_UC or OP_UD. */
+	uint8_t send_flags;  /* Added to every request. */
+	uint16_t allowed_ops;
+	uint32_t serial; /* Never 0, and unlike a number not reused. */
+	uint32_t peer_qpn;
+	uint32_t qkey;
+	struct transport *transport;
+	struct fer_pd *pd;
+	struct fer_cq *send_cq;
+	struct fer_wq *rq;
+	void *context;
+
+	struct work_ring sq;
+
+	alignas(RTE_CACHE_LINE_SIZE) struct route route;
+	bool is_ready;
+	bool is_owing;
+	bool heard; /* A valid packet has come from the peer. */
+	uint8_t hop_waits;
+	uint64_t last_heard;
+	struct fer_transport_opts opts;
+	uint64_t wide_counters[WIDE_COUNTERS];
+	TAILQ_ENTRY(fer_qp) ready_entry;
+	TAILQ_ENTRY(fer_qp) owing_entry;
+	struct responder responder;
+	struct requester requester;
+	struct congestion cc;
+	struct timer timer; /* Due no later than any deadline; they move without touching it. */
+
+	struct fer_cq *recv_cq;
+	struct fer_ind_table *ind_table;
+	uint32_t first_psn;
+	uint16_t ethertype;
+	struct failure failure;
+	struct event_source events;
+	uint32_t counters[QP_COUNTERS - WIDE_COUNTERS];
+};
+
+struct fer_ah {
+	struct route route;
+	struct fer_pd *pd;
+	uint32_t mtu;
+	_Atomic uint32_t users; /* Posted sends. */
+};
+
+static inline struct site *qp_site(const struct fer_qp *qp)
+{
+	return &qp->transport->site;
+}
+
+static inline uint32_t qp_mtu(const struct fer_qp *qp)
+{
+	return 1U << qp->mtu_shift;
+}
+
+static inline bool qp_can_receive(const struct fer_qp *qp)
+{
+	return (uint8_t)(qp->state - FER_QP_RTR) <= FER_QP_SQD - FER_QP_RTR;
+}
+
+static __rte_always_inline void qp_add(struct fer_qp *qp, enum fer_counter counter, uint64_t n)
+{
+	qp_site(qp)->counters[counter] += n;
+	if ((int)counter < WIDE_COUNTERS)
+		qp->wide_counters[counter] += n;
+	else
+		qp->counters[counter - WIDE_COUNTERS] += (uint32_t)n;
+}
+
+static inline void qp_count(struct fer_qp *qp, enum fer_counter counter)
+{
+	qp_add(qp, counter, 1);
+}
+
+static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
+{
+	event_stage(&qp->transport->publisher, &qp->events, type);
+}
+
+/* Gives the QP a turn to send. */
+static inline void qp_schedule(struct fer_qp *qp)
+{
+	if (qp->is_ready)
+		return;
+	qp->is_ready = true;
+	TAILQ_INSERT_TAIL(&qp->transport->ready, qp, ready_entry);
+}
+
+static inline void qp_owe(struct fer_qp *qp)
+{
+	if (qp->is_owing)
+		return;
+	qp->is_owing = true;
+	TAILQ_INSERT_TAIL(&qp->transport->owing, qp, owing_entry);
+}
+
+/* Has the QP's deadlines looked at, and gives it a turn, no later than `when`. */
+static inline void qp_wake_at(struct fer_qp *qp, uint64_t when)
+{
+	if (when < (timer_running(&qp->timer) ? qp->timer.when : TIME_NEVER))
+		timer_start(&qp_site(qp)->timers, &qp->timer, when);
+}
+
+/* Comes back later, since nothing tells a QP that its next hop has been resolved. */
+void qp_wait_for_hop(struct fer_qp *qp);
+
+static inline struct fer_cq *qp_receive_cq(const struct fer_qp *qp, const struct fer_wq *wq)
+{
+	return wq->cq ? wq->cq : qp->recv_cq;
+}
+
+static __rte_always_inline void qp_complete_send(struct fer_qp *qp, const struct send_wqe *wqe,
+						 enum fer_status status)
+{
+	if (status || wqe->flags & FER_SEND_SIGNALED)
+		cq_push(qp->send_cq, &qp->sq,
+			(struct fer_wc){.id = wqe->id,
+					.context = qp->context,
+					.qpn = qp->qpn,
+					.length = status ? 0 : wqe->length,
+					.status = status,
+					.op = wqe->op});
+}
+
+/* Notes why the QP is going to fail, and counts the cause. */
+void qp_note_failure(struct fer_qp *qp, struct failure failure);
+
+/* Moves the QP to error for the reason last noted, and flushes it. */
+void qp_fail(struct fer_qp *qp);
+
+/* The two together, for a cause outside the protocol. Does nothing to a QP that is in error. */
+void qp_abort(struct fer_qp *qp, enum fer_counter cause);
+
+/* Ends whatever is posted on a QP or WQ that is in error. */
+void qp_flush(struct fer_qp *qp);
+void wq_flush(struct fer_wq *wq);
+
+/* Drops all work and protocol state, and leaves the QP in reset. The engine is paused. */
+void qp_reset(struct fer_qp *qp);
+
+/* Takes a shared WQ out of the ready state, and its buffers away from the QPs that hold one. */
+void wq_withdraw(struct transport *transport, struct fer_wq *wq, enum fer_wq_state state);
+
+/* The QP in a slot of the engine's table, or NULL, for walking them all. */
+static inline struct fer_qp *transport_qp_at(const struct transport *transport, uint32_t slot)
+{
+	return id_table_peek(&transport->qps, slot);
+}
+
+static inline struct fer_qp *transport_find(const struct transport *transport, uint32_t qpn)
+{
+	struct fer_qp *qp = id_table_peek(&transport->qps, qpn);
+
+	return qp && qp->qpn == qpn ? qp : NULL;
+}
+
+/* Fails the QPs and WQs of CQs that have overflowed. */
+void transport_handle_overflows(struct transport *transport);
+
+#endif

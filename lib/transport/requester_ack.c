@@ -1,0 +1,408 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Acknowledgements, responses and timeouts: ending requests, or going back to resend them. */
+#include "transport/requester.h"
+
+enum {
+	MAX_BACKOFF = 20
+};
+
+/* However short the ACK timeout, address resolution gets this long for each retry. */
+#define MIN_RESOLUTION_WAIT (50 * MILLISECONDS)
+
+static void stop_clocks(struct requester *req)
+{
+	req->timeout_at = req->resend_at = TIME_NEVER;
+}
+
+void requester_init(struct fer_qp *qp, uint32_t psn)
+{
+	const uint32_t tail = ring_tail(&qp->sq);
+
+	qp->requester = (struct requester){
+		.next = tail, .fresh = tail, .acked_psn = psn, .send_psn = psn, .high_psn = psn};
+	stop_clocks(&qp->requester);
+	congestion_init(&qp->cc);
+}
+
+static uint64_t current_timeout(const struct fer_qp *qp)
+{
+	return timeout_ns(qp->opts.timeout) << (qp->opts.adaptive ? qp->requester.retries : 0);
+}
+
+void requester_start_clocks(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+	const uint64_t now = qp_site(qp)->now;
+
+	if (unlikely(!qp->opts.timeout))
+		return;
+	if (req->timeout_at == TIME_NEVER)
+		req->timeout_at = now + current_timeout(qp);
+	if (req->resend_at == TIME_NEVER && qp->opts.adaptive)
+		req->resend_at = now + (congestion_patience(&qp->cc) << req->early_resends);
+	qp_wake_at(qp, RTE_MIN(req->timeout_at, req->resend_at));
+}
+
+void requester_wait_for_hop(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+	const bool has_work = req->next != ring_head(&qp->sq) &&
+			      (req->next != req->fresh || qp->state == FER_QP_RTS);
+
+	if (has_work && qp->opts.timeout && req->timeout_at == TIME_NEVER)
+		req->timeout_at =
+			qp_site(qp)->now + RTE_MAX(current_timeout(qp), MIN_RESOLUTION_WAIT);
+}
+
+static void go_back(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+
+	req->send_psn = req->acked_psn;
+	req->next = ring_tail(&qp->sq);
+	req->timed_at = 0;
+	req->resend_at = TIME_NEVER;
+	qp_schedule(qp);
+}
+
+/* Fails the QP at once, blaming the oldest request. */
+static void fail_oldest(struct fer_qp *qp, enum fer_status status, struct failure failure)
+{
+	const uint32_t tail = ring_tail(&qp->sq), head = ring_head(&qp->sq);
+	struct send_wqe *oldest = ring_slot(&qp->sq, tail);
+
+	/* A later request's own failure is overtaken: it is flushed like the rest. */
+	for (uint32_t i = tail; i != head; i++)
+		((struct send_wqe *)ring_slot(&qp->sq, i))->status = FER_STATUS_SUCCESS;
+	oldest->status = failure.status = status;
+	failure.op = oldest->op;
+	failure.psn = qp->requester.acked_psn;
+	qp_note_failure(qp, failure);
+	qp_fail(qp);
+}
+
+void requester_reject(struct fer_qp *qp, struct send_wqe *wqe, enum fer_status status,
+		      enum fer_counter cause, const struct fault *fault)
+{
+	struct requester *req = &qp->requester;
+
+	for (uint32_t i = req->next + 1; i != req->fresh; i++)
+		((struct send_wqe *)ring_slot(&qp->sq, i))->status = FER_STATUS_SUCCESS;
+	wqe->status = status;
+	qp_note_failure(qp, (struct failure){.fault = *fault,
+					     .psn = req->send_psn,
+					     .cause = cause,
+					     .status = status,
+					     .op = wqe->op});
+	requester_retire(qp, qp->type == FER_QP_RC ? req->acked_psn : req->send_psn);
+}
+
+/* Takes the PSNs up to `acked` out of flight. */
+static void note_progress(struct fer_qp *qp, uint32_t acked)
+{
+	struct requester *req = &qp->requester;
+	const uint64_t now = qp_site(qp)->now;
+
+	congestion_acked(&qp->cc, acked - req->acked_psn, req->high_psn - req->acked_psn);
+	req->acked_psn = acked;
+	if (req->timed_at && psn_before(req->timed_psn, acked)) {
+		congestion_measure(&qp->cc, (now | 1) - req->timed_at);
+		req->timed_at = 0;
+	}
+	req->retries = req->rnr_retries = req->early_resends = 0;
+	req->asked_again = req->probing = req->check_path = false;
+	req->resume_at = 0;
+	if (unlikely(psn_before(req->send_psn, acked)))
+		req->send_psn = acked;
+	stop_clocks(req);
+	if (acked != req->send_psn)
+		requester_start_clocks(qp);
+}
+
+/* `acked` is known to be done. What lies before `delivered` is too, unless it awaits data. */
+static void retire(struct fer_qp *qp, uint32_t acked, uint32_t delivered)
+{
+	struct requester *req = &qp->requester;
+	const uint32_t fresh = req->fresh;
+	uint32_t tail = ring_tail(&qp->sq), largest = req->largest_acked;
+	bool failed = false;
+
+	for (; tail != fresh; tail++) {
+		const struct send_wqe *wqe = ring_slot(&qp->sq, tail);
+
+		if (unlikely(wqe->status)) {
+			failed = true;
+			break;
+		}
+		if (wqe_awaits_data(wqe)) {
+			if (psn_before(acked, wqe->end_psn))
+				break;
+			req->reads--;
+		} else if (psn_before(delivered, wqe->end_psn)) {
+			if (acked != delivered)
+				largest = UINT32_MAX;
+			acked = delivered;
+			break;
+		}
+		acked = wqe->end_psn;
+		largest = RTE_MAX(largest, wqe->length);
+		qp_complete_send(qp, wqe, FER_STATUS_SUCCESS);
+	}
+	ring_release(&qp->sq, tail);
+	req->largest_acked = largest;
+	if ((int32_t)(tail - req->next) > 0)
+		req->next = tail;
+	if (qp->type != FER_QP_RC)
+		req->acked_psn = acked;
+	else if (acked != req->acked_psn)
+		note_progress(qp, acked);
+	if (unlikely(failed)) {
+		qp_fail(qp);
+	} else if (unlikely(req->draining) && tail == fresh) {
+		req->draining = false;
+		qp_event(qp, FER_EVENT_QP_DRAINED);
+	}
+}
+
+void requester_retire(struct fer_qp *qp, uint32_t psn)
+{
+	retire(qp, qp->requester.acked_psn, psn);
+}
+
+static struct send_wqe *oldest_request(const struct fer_qp *qp)
+{
+	return ring_slot(&qp->sq, ring_tail(&qp->sq));
+}
+
+/* The payload of the packet that is not getting through. */
+static uint32_t stuck_payload(const struct fer_qp *qp)
+{
+	const struct send_wqe *wqe = oldest_request(qp);
+
+	if (ring_tail(&qp->sq) == qp->requester.fresh)
+		return 0;
+
+	const uint32_t offset = (qp->requester.acked_psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
+
+	return RTE_MIN(wqe->length - offset, qp_mtu(qp));
+}
+
+static bool stuck_on_large_packet(const struct fer_qp *qp)
+{
+	return stuck_payload(qp) > RTE_MAX(qp->requester.largest_acked, (uint32_t)MIN_MTU);
+}
+
+/* Returns false if that was the last. */
+static bool spend_retry(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+
+	if (req->retries == 0)
+		req->stalled_at = qp_site(qp)->now;
+	if (req->retries < qp->opts.retries) {
+		req->retries++;
+		return true;
+	}
+
+	/* Where tiny packets were tried during the stall, their fate tells a dead peer apart. */
+	const bool tried = qp->opts.adaptive && qp->opts.retries;
+	const bool alive = qp->heard && (!tried || qp->last_heard >= req->stalled_at);
+
+	fail_oldest(qp, FER_STATUS_RETRY_EXCEEDED,
+		    (struct failure){.cause = FER_COUNTER_RETRY_EXCEEDED,
+				     .fault.length = stuck_payload(qp),
+				     .mtu_likely = alive && stuck_on_large_packet(qp),
+				     .unresolved = !route_refresh(&qp->route)});
+	return false;
+}
+
+void requester_check_deadlines(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+	const uint64_t now = qp_site(qp)->now;
+
+	if (req->resume_at > now) {
+		qp_wake_at(qp, req->resume_at);
+		return;
+	}
+	req->resume_at = 0;
+	if (now >= req->timeout_at) {
+		qp_count(qp, FER_COUNTER_TIMEOUTS);
+		stop_clocks(req);
+		if (!spend_retry(qp))
+			return;
+		congestion_silent(&qp->cc, now);
+		req->probing = qp->opts.adaptive;
+		req->check_path = qp->opts.adaptive && stuck_on_large_packet(qp);
+		go_back(qp);
+	} else if (now >= req->resend_at) {
+		qp_count(qp, FER_COUNTER_EARLY_RESENDS);
+		/* One silence may be a late ACK; a second is taken for congestion. */
+		if (req->early_resends == 1)
+			congestion_silent(&qp->cc, now);
+		req->early_resends += req->early_resends < MAX_BACKOFF;
+		req->probing = true;
+		go_back(qp);
+	}
+	qp_wake_at(qp, RTE_MIN(req->timeout_at, req->resend_at));
+}
+
+/* The peer has moved past a READ or atomic whose answer never came. */
+static void ask_again(struct fer_qp *qp)
+{
+	qp_count(qp, FER_COUNTER_OUT_OF_SEQUENCE);
+	if (qp->requester.asked_again)
+		return;
+	qp->requester.asked_again = true;
+	congestion_lost(&qp->cc, qp_site(qp)->now);
+	go_back(qp);
+}
+
+/* Takes all before `psn` as delivered. Returns whether the requester has got that far. */
+static bool reach(struct fer_qp *qp, uint32_t psn)
+{
+	if (psn == qp->requester.acked_psn)
+		return true;
+	requester_retire(qp, psn);
+	if (unlikely(qp->state == FER_QP_ERROR))
+		return false;
+	if (likely(psn == qp->requester.acked_psn))
+		return true;
+	ask_again(qp);
+	return false;
+}
+
+static void on_rnr(struct fer_qp *qp, uint8_t code)
+{
+	struct requester *req = &qp->requester;
+
+	if (req->resume_at)
+		return;
+	if (qp->opts.rnr_retries != FER_RNR_UNLIMITED &&
+	    req->rnr_retries++ >= qp->opts.rnr_retries) {
+		fail_oldest(qp, FER_STATUS_RNR_RETRY_EXCEEDED,
+			    (struct failure){.cause = FER_COUNTER_RNR_RETRY_EXCEEDED});
+		return;
+	}
+	/* The peer is alive, so silence before this does not count against it. */
+	req->retries = req->early_resends = 0;
+	req->resume_at = qp_site(qp)->now + rnr_delay_ns(code);
+	req->probing = true;
+	go_back(qp);
+	stop_clocks(req);
+	qp_wake_at(qp, req->resume_at);
+}
+
+static void on_sequence_nak(struct fer_qp *qp, bool progressed)
+{
+	if (qp->requester.resume_at || (!progressed && !spend_retry(qp)))
+		return;
+	congestion_lost(&qp->cc, qp_site(qp)->now);
+	go_back(qp);
+	stop_clocks(&qp->requester);
+}
+
+static void on_fatal_nak(struct fer_qp *qp, uint8_t syndrome)
+{
+	static const struct {
+		uint8_t status, cause;
+	} meanings[] = {
+		{FER_STATUS_REMOTE_INVALID_REQUEST, FER_COUNTER_NAK_INVALID_RECEIVED},
+		{FER_STATUS_REMOTE_ACCESS_ERROR, FER_COUNTER_NAK_ACCESS_RECEIVED},
+		{FER_STATUS_REMOTE_OPERATION_ERROR, FER_COUNTER_NAK_OPERATION_RECEIVED},
+	};
+	const struct send_wqe *wqe = oldest_request(qp);
+	struct failure failure = {.cause = meanings[syndrome - NAK_INVALID].cause};
+
+	failure.fault.length = wqe->length;
+	if (wqe->op >= FER_OP_WRITE)
+		failure.fault = (struct fault){wqe->remote_addr, wqe->length, wqe->rkey, 0};
+	else if (wqe->op == FER_OP_SEND_INV)
+		failure.fault.key = wqe->imm;
+	fail_oldest(qp, meanings[syndrome - NAK_INVALID].status, failure);
+}
+
+static __rte_noinline void on_nak(struct fer_qp *qp, uint32_t psn, uint8_t syndrome)
+{
+	const bool rnr = (syndrome & SYNDROME_KIND) == SYNDROME_RNR;
+	const bool progressed = psn != qp->requester.acked_psn;
+
+	if (!rnr && (syndrome < NAK_SEQUENCE || syndrome > NAK_OPERATION)) {
+		qp_count(qp, FER_COUNTER_BAD_RESPONSE);
+		return;
+	}
+	if (rnr || syndrome == NAK_SEQUENCE)
+		qp_count(qp,
+			 rnr ? FER_COUNTER_NAK_RNR_RECEIVED : FER_COUNTER_NAK_SEQUENCE_RECEIVED);
+	if (!reach(qp, psn))
+		return;
+	if (rnr)
+		on_rnr(qp, syndrome & SYNDROME_VALUE);
+	else if (syndrome == NAK_SEQUENCE)
+		on_sequence_nak(qp, progressed);
+	else
+		on_fatal_nak(qp, syndrome);
+}
+
+/* A resumed READ may be answered from First or from Middle, so only its end is checked. */
+static bool response_fits(const struct fer_qp *qp, const struct send_wqe *wqe,
+			  const struct packet *packet, uint32_t offset)
+{
+	const bool last = qp->requester.acked_psn + 1 == wqe->end_psn;
+
+	if (packet->flags & IS_ATOMIC)
+		return wqe_awaits_data(wqe) && wqe->op != FER_OP_READ && packet->length == 0;
+	return wqe->op == FER_OP_READ && last == !!(packet->flags & IS_LAST) &&
+	       packet->length == (last ? wqe->length - offset : qp_mtu(qp));
+}
+
+static void on_data(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
+{
+	struct send_wqe *wqe = oldest_request(qp);
+	const uint32_t offset = (psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
+	const struct sgl list = wqe_sgl(qp, wqe);
+	struct fault fault;
+	enum fer_counter cause;
+
+	if (unlikely(!response_fits(qp, wqe, packet, offset))) {
+		fail_oldest(qp, FER_STATUS_BAD_RESPONSE,
+			    (struct failure){.cause = FER_COUNTER_BAD_RESPONSE});
+		return;
+	}
+	if (packet->flags & IS_ATOMIC) {
+		const uint64_t old = get_be64(packet_extension(packet) + AETH_SIZE);
+
+		cause = sgl_write_pieces(&list, 0, (const uint8_t *)&old, sizeof(old), &fault);
+	} else {
+		cause = sgl_write(&list, offset, packet->payload, packet->length, &fault);
+	}
+	if (unlikely(cause)) {
+		fail_oldest(qp, FER_STATUS_LOCAL_PROTECTION_ERROR,
+			    (struct failure){.fault = fault, .cause = cause});
+		return;
+	}
+	qp->requester.largest_acked =
+		RTE_MAX(qp->requester.largest_acked, (uint32_t)packet->length);
+	retire(qp, psn + 1, psn + 1);
+}
+
+void requester_receive(struct fer_qp *qp, const struct packet *packet)
+{
+	struct requester *req = &qp->requester;
+	const uint32_t ahead = psn_distance(packet_psn(packet), req->acked_psn);
+	const uint32_t psn = req->acked_psn + ahead;
+	const uint8_t syndrome = packet->flags & HAS_AETH ? packet_extension(packet)[0] : 0;
+
+	if (unlikely(ahead >= req->high_psn - req->acked_psn)) {
+		qp_count(qp, FER_COUNTER_STALE_RESPONSES);
+		return;
+	}
+	if (unlikely(syndrome & SYNDROME_KIND))
+		on_nak(qp, psn, syndrome);
+	else if (!(packet->flags & (IS_READ | IS_ATOMIC)))
+		reach(qp, psn + 1);
+	else if (reach(qp, psn))
+		on_data(qp, packet, psn);
+	if (req->next != ring_head(&qp->sq))
+		qp_schedule(qp);
+}

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Dispatching packets to their transport, and sharing the link among QPs. */
+#include "transport/transport.h"
+
+#include "transport/datagram.h"
+#include "transport/requester.h"
+#include "transport/responder.h"
+
+/* Packets that a QP may send while others wait. */
+enum {
+	TURN = 32
+};
+
+unsigned int transport_answer_doorbell(struct transport *transport)
+{
+	unsigned int count = 0;
+
+	for (struct bell *bell = bell_board_take(&transport->doorbell.board), *next; bell;
+	     bell = next, count++) {
+		struct work_ring *ring = container_of(bell, struct work_ring, bell);
+
+		next = bell->next;
+		if (bell_answer(bell) == RUNG_BY_QP) {
+			struct fer_qp *qp = container_of(ring, struct fer_qp, sq);
+
+			if (unlikely(qp->state == FER_QP_ERROR))
+				qp_flush(qp);
+			else
+				qp_schedule(qp);
+			continue;
+		}
+
+		struct fer_wq *wq = container_of(ring, struct fer_wq, ring);
+
+		if (wq->state == FER_WQ_ERROR)
+			wq_flush(wq);
+	}
+	return count;
+}
+
+static __rte_cold void first_packet(struct fer_qp *qp)
+{
+	qp->heard = true;
+	if (qp->state == FER_QP_RTR && qp->type != FER_QP_UD)
+		qp_event(qp, FER_EVENT_QP_ESTABLISHED);
+}
+
+static __rte_noinline void on_congestion_mark(struct fer_qp *qp)
+{
+	qp_count(qp, FER_COUNTER_ECN_MARKS);
+	if (qp->type == FER_QP_RC && congestion_marked(&qp->cc, qp_site(qp)->now)) {
+		qp->responder.owes_cnp = true;
+		qp_owe(qp);
+	}
+}
+
+/* Returns why the QP may not have the packet, or 0. */
+static inline enum fer_counter screen(const struct fer_qp *qp, const struct packet *packet)
+{
+	if (unlikely(!qp_can_receive(qp)))
+		return FER_COUNTER_DROP_QP_STATE;
+	if (unlikely((packet_opcode(packet) & OP_TRANSPORT) != qp->opcode_base) &&
+	    !(packet->flags & IS_CNP && qp->type == FER_QP_RC))
+		return FER_COUNTER_DROP_OPCODE;
+	if (qp->type != FER_QP_UD && unlikely(!prefix_matches(&qp->route.prefix, packet)))
+		return FER_COUNTER_DROP_WRONG_PEER;
+	return 0;
+}
+
+void transport_receive(struct fer_qp *qp, const struct packet *packet)
+{
+	const enum fer_counter cause = screen(qp, packet);
+
+	if (unlikely(cause)) {
+		qp_count(qp, cause);
+		return;
+	}
+	if (unlikely(!qp->heard))
+		first_packet(qp);
+	qp->last_heard = qp_site(qp)->now;
+	qp_count(qp, FER_COUNTER_RX_PACKETS);
+	qp_add(qp, FER_COUNTER_RX_BYTES, packet->length);
+	if (unlikely(packet->flags & IS_CNP)) {
+		qp_count(qp, FER_COUNTER_CNP_RECEIVED);
+		congestion_notified(&qp->cc, qp_site(qp)->now);
+		return;
+	}
+	/* Marks on bare ACKs would slow the peer's data for congestion that it does not cause. */
+	if (unlikely(packet_is_congested(packet)) && packet->flags & HAS_PAYLOAD)
+		on_congestion_mark(qp);
+	if (packet->flags & IS_RESPONSE)
+		requester_receive(qp, packet);
+	else if (likely(qp->type == FER_QP_RC))
+		responder_receive_rc(qp, packet);
+	else if (qp->type == FER_QP_UC)
+		responder_receive_uc(qp, packet);
+	else
+		ud_receive(qp, packet);
+}
+
+/* Returns whether the QP should send anyway. */
+static __rte_cold bool on_unresolved_hop(struct fer_qp *qp)
+{
+	/* UC promises no delivery, so its packets may as well go unaddressed. */
+	if (qp->type == FER_QP_UC && route_failed(&qp->route)) {
+		qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
+		return true;
+	}
+	if (qp->type == FER_QP_RC)
+		requester_wait_for_hop(qp);
+	qp_wait_for_hop(qp);
+	return false;
+}
+
+/* Returns whether the QP has more to send. */
+static bool take_turn(struct fer_qp *qp, const struct outbox *out)
+{
+	const unsigned int room = out->room, budget = RTE_MIN(room, (unsigned int)TURN);
+	bool more = false;
+
+	if (unlikely(!qp_can_receive(qp)))
+		return false;
+	if (qp->type >= FER_QP_UD)
+		return datagram_send(qp, budget);
+	if (unlikely(!route_refresh(&qp->route)) && !on_unresolved_hop(qp))
+		return false;
+	if (responder_has_replies(qp)) {
+		/* Half each; the two sides take turns at an odd packet. */
+		const bool contended = qp->requester.next != ring_head(&qp->sq);
+		const unsigned int odd = qp->wide_counters[FER_COUNTER_TX_PACKETS] & 1;
+
+		more = reply_send(qp, contended ? (budget + odd) / 2 : budget);
+		if (qp->state == FER_QP_ERROR)
+			return false;
+	}
+	return requester_send(qp, budget - (room - out->room)) || more;
+}
+
+static void pay_debts(struct transport *transport)
+{
+	struct fer_qp *qp;
+
+	while ((qp = TAILQ_FIRST(&transport->owing)) != NULL &&
+	       transport->site.out.room > qp->responder.owes_cnp) {
+		responder_pay(qp);
+		TAILQ_REMOVE(&transport->owing, qp, owing_entry);
+		qp->is_owing = false;
+	}
+}
+
+void transport_transmit(struct transport *transport)
+{
+	const struct outbox *out = &transport->site.out;
+	struct fer_qp *qp;
+
+	pay_debts(transport);
+	/* Turns are counted too, since some build no frame. */
+	for (unsigned int turns = 0; turns < LINK_BURST && out->room; turns++) {
+		qp = TAILQ_FIRST(&transport->ready);
+		if (!qp)
+			break;
+		TAILQ_REMOVE(&transport->ready, qp, ready_entry);
+		qp->is_ready = false;
+		if (take_turn(qp, out))
+			qp_schedule(qp);
+	}
+	pay_debts(transport);
+}

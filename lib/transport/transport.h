@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the engine asks of the transport in each poll. */
+#ifndef FERRULE_TRANSPORT_TRANSPORT_H
+#define FERRULE_TRANSPORT_TRANSPORT_H
+
+#include "transport/qp.h"
+
+/* Looks at the queues that have been posted to. Returns how many there were. */
+unsigned int transport_answer_doorbell(struct transport *transport);
+
+/* A packet with a good ICRC, for this QP. For UD, its destination is known to be ours. */
+void transport_receive(struct fer_qp *qp, const struct packet *packet);
+
+/* Fills the outbox: acknowledgements first, then a turn for each QP that is ready. */
+void transport_transmit(struct transport *transport);
+
+static inline bool transport_has_output(const struct transport *transport)
+{
+	return !TAILQ_EMPTY(&transport->ready) || !TAILQ_EMPTY(&transport->owing);
+}
+
+#endif

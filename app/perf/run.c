@@ -104,8 +104,11 @@ static inline int step(struct run *run, uint64_t now)
 	return unfinished;
 }
 
-/* Steps until the clock reaches `end` (1), or every initiator its limit (0), or a failure (-1). */
-static int step_until(struct run *run, uint64_t end)
+/*
+ * Steps until the clock reaches `end` (1), or every initiator its limit (0), or a failure (-1).
+ * The benchmark has callgrind count what runs under this name.
+ */
+static __rte_noinline int step_until(struct run *run, uint64_t end)
 {
 	const uint64_t start = rig_now(run->rig), before = completed(run);
 	uint64_t now = start;

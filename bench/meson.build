@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+# Programs that ./dev bench runs beside ferrule-perf. The floor is defined as built with -O2.
+executable('floor', 'floor.c',
+	c_args: '-Wno-write-strings',
+	dependencies: [dpdk_dep, isal_dep, net_ring_dep],
+	override_options: ['optimization=2'],
+)
+executable('crc-speed', 'crc_speed.c', dependencies: ferrule_internal_dep)

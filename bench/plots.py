@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""Draws the sweeps as SVG, with gnuplot."""
+import subprocess
+from pathlib import Path
+
+from parts import OPERATIONS, QP_COUNTS, SIZES
+from results import Results
+
+COLOURS = ('#0072b2', '#d55e00', '#009e73')  # told apart by the colour-blind too
+
+
+def draw(path: Path, title: str, axes: tuple[str, str], ticks: dict[int, str],
+         curves: dict[str, list[float | None]]) -> None:
+    if any(None in values for values in curves.values()):
+        return
+    labels = ', '.join(f'"{label}" {x}' for x, label in ticks.items())
+    script = [
+        'set terminal svg size 720,380 font "sans-serif,13" background "white" noenhanced',
+        f'set title "{title}"; set xlabel "{axes[0]}"; set ylabel "{axes[1]}"',
+        f'set logscale x; set xtics ({labels}) nomirror; set ytics nomirror; set yrange [0:*]',
+        'set border 3; set grid ytics lt 1 lc "#e0e0e0"; set key below',
+        'plot ' + ', '.join(f'"-" with linespoints lw 2 pt {5 + 2 * i} ps 0.7 lc "{COLOURS[i]}" '
+                            f'title "{name}"' for i, name in enumerate(curves)),
+    ]
+    for values in curves.values():
+        script += [f'{x} {y}' for x, y in zip(ticks, values)] + ['e']
+    path.write_text(subprocess.check_output('gnuplot', input='\n'.join(script), text=True))
+
+
+def draw_all(results: Results, folder: Path) -> None:
+    sizes = {size: f'{size >> 10} KiB' if size >= 1024 else f'{size} B' for size in SIZES}
+    for name, figure, unit in (('bandwidth', 'gbps', 'Gb/s of payload'),
+                               ('rate', 'mops', 'Million messages a second')):
+        draw(folder / f'{name}.svg', 'Both ends on one core', ('Message size', unit), sizes,
+             {op.upper(): [results.median('sizes', f'{op} {size}', figure) for size in SIZES]
+              for op in OPERATIONS})
+    draw(folder / 'qps.svg', '64-byte WRITEs in turns of 16, both ends on one core',
+         ('Busy QPs', 'Million messages a second'), {count: f'{count:,}' for count in QP_COUNTS},
+         {name: [results.median('qp-counts', f'{job} {count}', 'mops') for count in QP_COUNTS]
+          for job, name in (('turns', '128 outstanding in all'),
+                            ('backlog', 'Every QP has requests outstanding'))})

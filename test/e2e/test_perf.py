@@ -1,0 +1,237 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""ferrule-perf, as scripts and people run it. Nothing here asserts a speed."""
+import contextlib
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ['FERRULE_BUILD'])
+SOURCE = Path(os.environ['FERRULE_SOURCE'])
+PERF = str(BUILD / 'app/perf/ferrule-perf')
+TRANSFERS = ['write-bw', 'read-bw', 'send-bw', 'write-lat', 'read-lat', 'send-lat', 'atomic-lat']
+EAL = '--no-huge -m 256 --no-shconf --no-telemetry'
+
+
+def run(arguments, program=PERF):
+    return subprocess.run([program, *arguments.split()], capture_output=True, text=True,
+                          timeout=200)
+
+
+def verified(arguments):
+    done = run(f'{arguments} --json')
+    assert done.returncode == 0, done.stderr
+    assert 'cannot' not in done.stderr
+    [line] = done.stdout.splitlines()
+    result = json.loads(line)
+    assert result['verified'] is True
+    return result
+
+
+@contextlib.contextmanager
+def started(arguments, **options):
+    options = {'stdout': subprocess.PIPE, 'stderr': subprocess.PIPE, **options}
+    with subprocess.Popen([PERF, *arguments.split()], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize('test', TRANSFERS)
+@pytest.mark.parametrize('link', ['memif', 'ring'])
+def test_every_transfer_reports_consistent_figures(test, link):
+    result = verified(f'{test} --link {link} --seconds 0.02')
+    assert (result['test'], result['link'], result['mtu']) == (test, link, 4096)
+    assert result['mops'] == pytest.approx(result['messages'] / result['seconds'] / 1e6, rel=1e-3)
+    assert result['gbps'] == pytest.approx(result['mops'] * result['size'] * 8 / 1e3, rel=1e-3)
+    assert 0 < result['p50_ns'] <= result['p99_ns']
+    assert isinstance(result['hugepages'], bool)
+
+
+@pytest.mark.parametrize('arguments', [
+    'write-bw --size 1 --count 1',
+    'write-bw --size 4097 --mtu 256 --depth 7 --count 1001',
+    'send-bw --size 1000 --qps 7 --count 5003',
+    'read-bw --size 0x1fff --qps 3 --window 20 --idle-qps 5 --count 500',
+    'write-lat --size 3m --count 3',
+    'write-lat --size 5000 --qps 3 --count 500',
+    'send-lat --size 200 --inline-data --qps 2 --count 300',
+    'atomic-lat --qps 3 --count 131100',
+    'send-bw --lkey dma --count 100',
+    'write-bw --lkey dump-fill --count 100',
+    'read-bw --lkey dump-fill --count 100',
+    'send-bw --lkey dump-fill --count 100',
+    'write-bw --size 64 --qps 10000 --count 200000',
+])
+def test_a_count_is_exact(arguments):
+    assert verified(f'{arguments} --link ring')['messages'] == int(arguments.split()[-1])
+
+
+def test_service_mode_on_ordinary_pages():
+    result = verified('send-bw --link loopback --service --no-huge --count 200')
+    assert result['hugepages'] is False
+
+
+@pytest.mark.parametrize('test, figure', [('write-bw', 'floor_gbps'),
+                                          ('write-lat', 'floor_p50_ns')])
+def test_floor(test, figure):
+    result = verified(f'{test} --floor --seconds 0.08')
+    assert result['floor_ratio'] > 0 and result[figure] > 0
+
+
+def test_the_simulator_replays_a_seed_and_obeys_its_rate():
+    arguments = 'write-bw --link sim --rate 10G --loss 0.02 --seconds 0.01 --seed'
+    first, again, other = (verified(f'{arguments} {seed}') for seed in (1, 1, 2))
+    assert first == again != other
+    assert 0 < first['gbps'] < 10 and first['retransmits'] > 0 and first['qp_errors'] == 0
+
+
+def test_simulated_latency_is_the_round_trip():
+    assert 50e3 < verified('read-lat --link sim --rtt-us 50 --count 20')['p50_ns'] < 53e3
+
+
+@pytest.mark.parametrize('test', ['write-bw', 'read-bw'])
+def test_senders_share_one_link(test):
+    result = verified(f'{test} --link sim --senders 4 --size 16K --seconds 0.002')
+    assert result['senders'] == 4 and result['gbps'] < 100 and 0.25 < result['fairness'] <= 1
+
+
+def test_a_dead_network_is_a_failure():
+    done = run('write-bw --link sim --loss 1 --json')
+    result = json.loads(done.stdout)
+    assert (done.returncode, result['verified'], result['qp_errors']) == (1, False, 1)
+    assert 'retry-exceeded' in done.stderr
+
+
+def test_registration_of_more_than_there_is_memory():
+    result = verified('reg-mr --size 4096G --keys 1000 --count 1000')
+    assert (result['size'], result['keys'], result['messages']) == (1 << 42, 1000, 1000)
+
+
+@pytest.mark.parametrize('link', ['memif', 'ring'])
+def test_connections_leave_nothing(link):
+    assert verified(f'conn-rate --link {link} --count 300')['messages'] == 300
+
+
+def test_an_idle_qp_fits_a_kibibyte():
+    assert 0 < verified('qp-memory --qps 2000')['bytes_per_qp'] <= 1024
+
+
+@pytest.mark.parametrize('arguments, cause', [
+    ('', 'name a test'),
+    ('write', "no test 'write'"),
+    ('write-bw read-bw', 'too many'),
+    ('write-bw --bogus', '--bogus'),
+    ('write-bw --size 12Q', "'12Q'"),
+    ('write-bw --size 3G', '2G'),
+    ('write-bw --qps 0', '--qps'),
+    ('write-bw --seconds -1', '--seconds'),
+    ('write-bw --mtu 1500', '--mtu'),
+    ('write-bw --depth 10 --batch 4', 'multiple'),
+    ('write-bw --link tcp', "'tcp'"),
+    ('write-bw --loss 0.1', '--link sim'),
+    ('write-bw --link ring --floor', 'memif'),
+    ('write-bw --connect nowhere', 'nowhere'),
+    ('write-bw --listen', '--ip'),
+    ('--no-huge -- write-bw', '--link'),
+])
+def test_usage_errors_name_their_cause(arguments, cause):
+    done = run(arguments)
+    assert (done.returncode, done.stdout) == (2, '')
+    assert cause in done.stderr
+
+
+def test_the_man_page_has_every_option_and_test():
+    page = (SOURCE / 'app/perf/ferrule-perf.1').read_text().replace('\\-', '-')
+    names = re.findall(r'^  (\S+) ', run('--help').stdout, re.M)
+    assert len(names) > 30
+    assert [name for name in names if name not in page] == ['--help,']
+
+
+@contextlib.contextmanager
+def running_on_a_terminal(arguments):
+    """Yields the process once its live line has appeared."""
+    ours, theirs = pty.openpty()
+    with started(f'{arguments} --seconds 200 --json', stderr=theirs, start_new_session=True) as it:
+        os.close(theirs)
+        seen = b''
+        while b'Gb/s' not in seen:
+            seen += os.read(ours, 1000)
+        yield it
+    os.close(ours)
+
+
+def test_ctrl_c_reports_what_was_done():
+    with running_on_a_terminal('write-bw') as process:
+        os.killpg(process.pid, signal.SIGINT)
+        result = json.loads(process.communicate(timeout=100)[0])
+    assert process.returncode == 0 and result['verified'] and result['seconds'] < 150
+
+
+def child_of(process):
+    return int(subprocess.check_output(['ps', '-o', 'pid=', '--ppid', str(process.pid)]))
+
+
+def test_the_second_process_never_outlives_the_first():
+    with running_on_a_terminal('write-lat') as process:
+        process.kill()
+        assert process.communicate(timeout=100)[0] == ''  # the pipe closes only when both end
+
+
+def test_losing_the_second_process_is_a_failure():
+    with running_on_a_terminal('write-lat') as process:
+        os.kill(child_of(process), signal.SIGKILL)
+        assert json.loads(process.communicate(timeout=100)[0])['verified'] is False
+    assert process.returncode == 1
+
+
+@contextlib.contextmanager
+def listener(arguments, address):
+    """Yields the listener, and the EAL options of a port that leads to it."""
+    port = f'{EAL} --vdev net_memif0,bsize=4352,socket=/test-{uuid.uuid4()},role='
+    with started(f'{port}server -- {arguments} --listen --ip {address} --json') as process:
+        assert any('listening' in line for line in process.stderr)
+        yield process, f'{port}client --'
+
+
+@pytest.mark.parametrize('near, far', [('192.0.2.1/24', '192.0.2.2/24'),
+                                       ('2001:db8::1/64', '2001:db8::2/64')])
+def test_two_hosts_print_the_same_result(near, far):
+    with listener('', near) as (process, eal):
+        ours = verified(f"{eal} send-bw --connect {near.split('/')[0]} --ip {far} "
+                        '--qps 40 --size 3000 --mtu 1024 --count 2000')
+        theirs = json.loads(process.communicate(timeout=100)[0])
+    assert process.returncode == 0 and ours['mtu'] == 1024
+    assert {**theirs, 'retransmits': 0} == {**ours, 'retransmits': 0}
+
+
+@pytest.mark.parametrize('arguments, cause', [('read-bw', 'another test'),
+                                              ('write-bw --cm-port 9', 'nobody listens')])
+def test_a_refused_client_is_told_why(arguments, cause):
+    with listener('write-bw', '192.0.2.1/24') as (process, eal):
+        done = run(f'{eal} {arguments} --connect 192.0.2.1 --ip 192.0.2.2/24')
+        assert done.returncode == 1 and cause in done.stderr
+        assert process.poll() is None
+
+
+def test_hello():
+    done = run(f'{EAL} --no-pci', str(BUILD / 'examples/hello'))
+    assert done.returncode == 0 and 'Hello, RDMA!' in done.stdout
+
+
+def test_the_benchmark_stores_and_reports_a_part(tmp_path):
+    arguments = f'-B {SOURCE}/bench/main.py --build {BUILD} --output {tmp_path}'
+    assert run(f'{arguments} --quick memory', sys.executable).returncode == 0
+    stored = json.loads((tmp_path / 'results.json').read_text())
+    stored['parts']['memory']['samples']['idle']['bytes_per_qp'] = [900, 5000, 1025]
+    (tmp_path / 'results.json').write_text(json.dumps(stored))
+    report = run(f'{arguments} --no-run', sys.executable).stdout
+    assert re.search(r'idle RC QP.* 1,025 B +900 to 5,000 +missed', report)

@@ -107,7 +107,7 @@ struct fer_cm_opts {
 	struct fer_transport_opts transport; /**< READ depths shrink to what the peer allows. */
 	uint16_t port;			     /**< Where the peer listens. */
 	uint16_t source_port;		     /**< 0 stands for a random one. */
-	uint8_t cm_timeout;		     /**< Resend after 4.096 us * 2^cm_timeout. */
+	uint8_t cm_timeout;		     /**< Resend after 4.096 us * 2^this. Default 16. */
 	uint8_t cm_retries;		     /**< 0 to 15. Default 15. */
 	uint16_t private_len;		     /**< Bytes at `private_data`. */
 	const void *private_data;	     /**< For the peer's event. */
@@ -119,7 +119,7 @@ void fer_cm_opts_init(struct fer_cm_opts *opts, size_t size);
 
 /**
  * Starts to connect an RC QP, of any engine, that is in FER_QP_INIT. The QP and the ID may later be
- * destroyed in either order.
+ * destroyed in either order. If the peer refuses or does not answer, the QP is left as it was.
  */
 int fer_cm_connect(struct fer_cm_channel *channel, struct fer_qp *qp,
 		   const struct fer_cm_opts *opts, struct fer_cm_id **id);
@@ -130,7 +130,8 @@ int fer_cm_lookup(struct fer_cm_channel *channel, const struct fer_cm_opts *opts
 
 /**
  * Accepts a request with an RC QP of any engine, which is ready to send on return; or answers a
- * look-up with a UD QP.
+ * look-up with a UD QP, after which its ID has no more events.
+ * @return 0, or -ECONNABORTED if the request was withdrawn or has expired, among others.
  */
 int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_opts *opts);
 
@@ -140,11 +141,18 @@ int fer_cm_reject(struct fer_cm_id *id, const void *private_data, size_t private
 /** Flushes the QP and tells the peer. Both ends get FER_CM_DISCONNECTED. Repeats do nothing. */
 int fer_cm_disconnect(struct fer_cm_id *id);
 
-/** Destroys an ID in any state, and its unread events. The peer is refused or disconnected. */
+/**
+ * Destroys an ID in any state, and its unread events. The peer is refused or disconnected, and a
+ * connected QP is flushed.
+ */
 int fer_cm_destroy(struct fer_cm_id *id);
 
 /** Moves an ID and its unread events to another channel of the device. */
 int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel);
+
+/** Sets what the ID's events return. A request's ID has NULL until this, or until it is accepted.
+ */
+void fer_cm_set_context(struct fer_cm_id *id, void *context);
 
 /** The two ends of an ID. */
 struct fer_cm_info {
@@ -160,6 +168,9 @@ int fer_cm_query(struct fer_cm_id *id, struct fer_cm_info *info, size_t size);
 
 /** An event's name, such as "established". Any thread. */
 const char *fer_cm_event_name(enum fer_cm_event_type type);
+
+/** A rejection's reason in words, such as "nobody listens on that port". Any thread. */
+const char *fer_cm_reason_text(uint32_t reason);
 
 #ifdef __cplusplus
 }

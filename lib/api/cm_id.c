@@ -1,0 +1,330 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Listening, connecting, accepting and ending. */
+#include "api/cm_call.h"
+
+enum {
+	DEFAULT_BACKLOG = 128,
+	FIRST_SOURCE_PORT = 0x8000,
+	/* A peer that never backs off is as patient as we are with a timeout this much longer. */
+	BACK_OFF_ALLOWANCE = 4,
+	LINUX_ACK_TIMEOUT = 19,
+};
+
+void fer_cm_listen_opts_init(struct fer_cm_listen_opts *opts, size_t size)
+{
+	const struct fer_cm_listen_opts defaults = {.backlog = DEFAULT_BACKLOG, .type = FER_QP_RC};
+
+	options_init(opts, size, &defaults, sizeof(defaults));
+}
+
+int fer_cm_listen(struct fer_cm_channel *channel, const struct fer_cm_listen_opts *opts,
+		  struct fer_cm_id **listener)
+{
+	struct fer_dev *dev = channel->dev;
+	struct fer_cm_listen_opts own;
+	struct listener *created;
+	int err = OPTIONS_LOAD(fer_cm_listen_opts, &own, opts);
+
+	if (err < 0)
+		return err;
+	if (check_range("backlog", own.backlog, 1, CM_MAX_BACKLOG) < 0 ||
+	    check_reserved("fer_cm_listen_opts", &own.reserved, sizeof(own.reserved)) < 0)
+		return -EINVAL;
+	if (own.type != FER_QP_RC && own.type != FER_QP_UD)
+		return refuse(EINVAL, "a listener's type is FER_QP_RC or FER_QP_UD, not %u",
+			      own.type);
+	cm_enter(dev);
+	err = listener_create(dev->fabric.cm, &own, &created);
+	if (err < 0)
+		return cm_leave(dev, err);
+	created->id.channel = channel;
+	created->max_mtu[false] = (uint16_t)dev_max_mtu(dev, false);
+	created->max_mtu[true] = (uint16_t)dev_max_mtu(dev, true);
+	channel->ids++;
+	*listener = &created->id;
+	return cm_leave(dev, 0);
+}
+
+void fer_cm_opts_init(struct fer_cm_opts *opts, size_t size)
+{
+	struct fer_connect_opts connect;
+
+	fer_connect_opts_init(&connect, sizeof(connect));
+
+	const struct fer_cm_opts defaults = {
+		.mtu = FER_MTU_AUTO,
+		.transport = connect.transport,
+		.cm_timeout = CM_DEFAULT_TIMEOUT,
+		.cm_retries = CM_MAX_RETRIES,
+	};
+
+	options_init(opts, size, &defaults, sizeof(defaults));
+}
+
+static int check_private_data(const void *data, size_t length, enum cm_kind kind)
+{
+	if (length && !data)
+		return refuse(EINVAL, "private_len is %zu, but private_data is NULL", length);
+	return check_range("private_len", length, 0, cm_private_max(kind));
+}
+
+/* `kind` is the message that the options are for. */
+static int load_opts(struct fer_cm_opts *opts, const struct fer_cm_opts *given, enum cm_kind kind)
+{
+	const int err = OPTIONS_LOAD(fer_cm_opts, opts, given);
+
+	if (err < 0)
+		return err;
+	if (check_private_data(opts->private_data, opts->private_len, kind) < 0 ||
+	    check_range("cm_timeout", opts->cm_timeout, 0, 31) < 0 ||
+	    check_range("cm_retries", opts->cm_retries, 0, CM_MAX_RETRIES) < 0)
+		return -EINVAL;
+	if (opts->mtu != FER_MTU_AUTO &&
+	    (opts->mtu < MIN_MTU || opts->mtu > MAX_MTU || !rte_is_power_of_2(opts->mtu)))
+		return refuse(EINVAL, "mtu is %u; it must be 256, 512, 1024, 2048 or 4096",
+			      opts->mtu);
+	return check_transport_opts(&opts->transport);
+}
+
+static uint8_t ack_timeout_for_peer(const struct fer_transport_opts *transport)
+{
+	if (!transport->adaptive || !transport->timeout || transport->timeout >= LINUX_ACK_TIMEOUT)
+		return transport->timeout;
+	return RTE_MIN(transport->timeout + BACK_OFF_ALLOWANCE, LINUX_ACK_TIMEOUT + 0);
+}
+
+static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
+{
+	struct cm *cm = conn->cm;
+
+	conn_register(conn);
+	cm->objects++;
+	conn->id.channel->ids++;
+	conn->id.context = opts->context;
+	conn->seen = true;
+	conn->transaction = conn->by_id.number;
+	conn->peer_port = opts->port;
+	conn->local_port = opts->source_port
+				   ? opts->source_port
+				   : (uint16_t)(FIRST_SOURCE_PORT | random_draw(cm->random));
+	conn->cm_timeout = opts->cm_timeout;
+	conn->cm_retries = opts->cm_retries;
+	conn->ack_timeout = ack_timeout_for_peer(&opts->transport);
+	conn->transport = opts->transport;
+	conn->ours.reads_in = opts->transport.reads_in;
+	conn->ours.reads_out = opts->transport.reads_out;
+	private_data_set(&conn->sent, opts->private_data, opts->private_len);
+	conn_ask(conn, CONN_REQ_SENT, conn->id.datagram ? CM_SIDR_REQ : CM_REQ);
+}
+
+static int offer_qp(struct conn *conn, struct fer_qp *qp, const struct fer_cm_opts *opts)
+{
+	struct fer_dev *dev = conn->id.channel->dev;
+	const int err = cm_qp_offer(dev, qp, false, &conn->ours);
+
+	if (err < 0)
+		return err;
+	conn->qp_serial = qp->serial;
+	conn->mtu = (uint16_t)RTE_MIN(opts->mtu, dev_max_mtu(dev, fer_ip_is_v4(&opts->path.peer)));
+	return conn->mtu ? 0 : refuse(EMSGSIZE, "the link's MTU is too small for any path MTU");
+}
+
+static int start(struct fer_cm_channel *channel, struct fer_qp *qp, bool datagram,
+		 const struct fer_cm_opts *given, struct fer_cm_id **id)
+{
+	struct fer_dev *dev = channel->dev;
+	struct fer_cm_opts opts;
+	int err = load_opts(&opts, given, datagram ? CM_SIDR_REQ : CM_REQ);
+
+	if (err < 0)
+		return err;
+	cm_enter(dev);
+
+	struct conn *conn = conn_alloc(dev->fabric.cm);
+
+	if (!conn)
+		return cm_leave(dev, -ENOMEM);
+	conn->id = (struct fer_cm_id){.channel = channel, .datagram = datagram};
+	if (!datagram)
+		err = offer_qp(conn, qp, &opts);
+	if (err == 0)
+		err = net_route_open(dev->fabric.net, &opts.path, false, &conn->route);
+	if (err < 0) {
+		conn_free(conn);
+		return cm_leave(dev, err);
+	}
+	send_request(conn, &opts);
+	*id = &conn->id;
+	return cm_leave(dev, 0);
+}
+
+int fer_cm_connect(struct fer_cm_channel *channel, struct fer_qp *qp,
+		   const struct fer_cm_opts *opts, struct fer_cm_id **id)
+{
+	return start(channel, qp, false, opts, id);
+}
+
+int fer_cm_lookup(struct fer_cm_channel *channel, const struct fer_cm_opts *opts,
+		  struct fer_cm_id **id)
+{
+	return start(channel, NULL, true, opts, id);
+}
+
+static int check_waiting(struct fer_cm_id *id)
+{
+	if (id->listens || !conn_of(id)->passive)
+		return refuse(EINVAL, "only the ID of an FER_CM_REQUEST event can be answered");
+	if (conn_of(id)->state == CONN_REQ_RECEIVED)
+		return 0;
+	if (conn_of(id)->in_backlog)
+		return refuse(ECONNABORTED,
+			      "the request was withdrawn or has expired; destroy its ID");
+	return refuse(EALREADY, "the request is no longer waiting for an answer");
+}
+
+/* The CM's own messages take a route too, so that they follow the peer through a failover. */
+static int connect_accepted(struct conn *conn, uint32_t mtu)
+{
+	struct net *net = conn->cm->net;
+	struct fer_path path;
+
+	prefix_path(&conn->route.prefix, &path);
+
+	int err = net_route_open(net, &path, false, &conn->route);
+
+	if (err == 0)
+		err = cm_qp_connect(conn, mtu);
+	if (err < 0)
+		net_route_close(net, &conn->route);
+	return err;
+}
+
+static int accept_request(struct conn *conn, struct fer_qp *qp, const struct fer_cm_opts *opts)
+{
+	const uint32_t mtu = RTE_MIN(opts->mtu, conn->mtu + 0U);
+	struct cm_offer *ours = &conn->ours;
+	int err = cm_qp_offer(conn->id.channel->dev, qp, conn->id.datagram, ours);
+
+	if (err < 0)
+		return err;
+	conn->qp_serial = qp->serial;
+	conn->transport = opts->transport;
+	err = conn->id.datagram ? 0 : connect_accepted(conn, mtu);
+	if (err < 0)
+		return err;
+	conn->id.context = opts->context;
+	private_data_set(&conn->sent, opts->private_data, opts->private_len);
+	conn_accept(conn, mtu);
+	listener_refill(conn);
+	return 0;
+}
+
+int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_opts *opts)
+{
+	struct fer_dev *dev = id->channel->dev;
+	struct fer_cm_opts own;
+	int err = load_opts(&own, opts, id->datagram ? CM_SIDR_REP : CM_REP);
+
+	if (err < 0)
+		return err;
+	cm_enter(dev);
+	err = check_waiting(id);
+	return cm_leave(dev, err < 0 ? err : accept_request(conn_of(id), qp, &own));
+}
+
+int fer_cm_reject(struct fer_cm_id *id, const void *private_data, size_t private_len)
+{
+	struct fer_dev *dev = id->channel->dev;
+	int err =
+		check_private_data(private_data, private_len, id->datagram ? CM_SIDR_REP : CM_REJ);
+
+	if (err < 0)
+		return err;
+	cm_enter(dev);
+	err = check_waiting(id);
+	if (err < 0)
+		return cm_leave(dev, err);
+
+	struct conn *conn = conn_of(id);
+
+	private_data_set(&conn->sent, private_data, private_len);
+	conn_refuse(conn, FER_CM_REJECT_BY_APPLICATION);
+	listener_refill(conn);
+	return cm_leave(dev, 0);
+}
+
+static int disconnect(struct conn *conn)
+{
+	switch (conn->state) {
+	case CONN_REQ_SENT:
+	case CONN_REQ_RECEIVED:
+	case CONN_REP_RECEIVED:
+		return refuse(ENOTCONN, "the ID is not connected yet; destroy it to give up");
+	case CONN_MTU_REFUSED:
+		conn_abandon(conn, FER_CM_REJECT_BY_APPLICATION, FER_CM_DISCONNECTED);
+		break;
+	case CONN_REP_SENT:
+	case CONN_ESTABLISHED:
+		conn_disconnect(conn);
+		break;
+	default:
+		break;
+	}
+	cm_qp_flush(conn);
+	return 0;
+}
+
+int fer_cm_disconnect(struct fer_cm_id *id)
+{
+	struct fer_dev *dev = id->channel->dev;
+
+	if (id->listens || id->datagram)
+		return refuse(EINVAL,
+			      "a listener or a look-up has no connection to end; destroy it");
+	cm_enter(dev);
+	return cm_leave(dev, disconnect(conn_of(id)));
+}
+
+int fer_cm_destroy(struct fer_cm_id *id)
+{
+	struct fer_dev *dev = id->channel->dev;
+
+	cm_enter(dev);
+	id->channel->ids--;
+	if (id->listens) {
+		listener_destroy(listener_of(id));
+	} else {
+		cm_qp_flush(conn_of(id));
+		conn_release(conn_of(id));
+	}
+	return cm_leave(dev, 0);
+}
+
+void fer_cm_set_context(struct fer_cm_id *id, void *context)
+{
+	dev_lock(id->channel->dev);
+	id->context = context;
+	dev_unlock(id->channel->dev);
+}
+
+int fer_cm_query(struct fer_cm_id *id, struct fer_cm_info *info, size_t size)
+{
+	struct fer_dev *dev = id->channel->dev;
+	struct fer_cm_info own;
+
+	cm_enter(dev);
+	if (id->listens) {
+		const struct index_entry *key = &listener_of(id)->by_port;
+
+		own = (struct fer_cm_info){.local = key->ip, .local_port = (uint16_t)key->number};
+	} else {
+		const struct conn *conn = conn_of(id);
+		struct fer_path path;
+
+		prefix_path(&conn->route.prefix, &path);
+		own = (struct fer_cm_info){path.source, path.peer, conn->local_port,
+					   conn->peer_port, conn->mtu};
+	}
+	copy_out(info, size, &own, sizeof(own));
+	return cm_leave(dev, 0);
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the connection manager does to QPs. */
+#include "api/cm_call.h"
+
+static struct fer_qp *find_qp(const struct conn *conn)
+{
+	struct fer_qp *qp = dev_find_qp(conn->id.channel->dev, conn->ours.qpn);
+
+	return qp && qp->serial == conn->qp_serial ? qp : NULL;
+}
+
+/* The application may have reset it and connected it elsewhere. */
+static struct fer_qp *find_connected_qp(const struct conn *conn)
+{
+	struct fer_qp *qp = conn->drives_qp ? find_qp(conn) : NULL;
+
+	return qp && qp->state >= FER_QP_RTR && qp->peer_qpn == conn->theirs.qpn &&
+			       qp->first_psn == conn->theirs.psn
+		       ? qp
+		       : NULL;
+}
+
+int cm_qp_offer(struct fer_dev *dev, struct fer_qp *qp, bool datagram, struct cm_offer *offer)
+{
+	const enum fer_qp_type type = datagram ? FER_QP_UD : FER_QP_RC;
+	struct fer_qp_info info;
+
+	if (!qp)
+		return refuse(EINVAL, "a connection needs a QP");
+	if (dev_find_qp(dev, qp->qpn) != qp)
+		return refuse(EXDEV, "QP %u belongs to another device", qp->qpn);
+	fer_qp_query(qp, &info, sizeof(info));
+	if (info.type != type)
+		return refuse(EINVAL, "QP %u is %s, and this needs one that is %s", info.qpn,
+			      fer_qp_type_name(info.type), fer_qp_type_name(type));
+	if (!datagram && info.state != FER_QP_INIT)
+		return refuse(EINVAL, "QP %u is in state %s; take it through reset to init first",
+			      info.qpn, fer_qp_state_name(info.state));
+	*offer = (struct cm_offer){
+		.qpn = info.qpn,
+		.psn = random_draw(&dev->random) & PSN_MASK,
+		.qkey = info.qkey,
+		.shared_receives = info.rq_depth == 0,
+	};
+	return 0;
+}
+
+int cm_qp_connect(struct conn *conn, uint32_t mtu)
+{
+	struct fer_qp *qp = find_qp(conn);
+	struct fer_connect_opts opts;
+
+	if (!qp || qp->state != FER_QP_INIT)
+		return refuse(EINVAL, "QP %u was destroyed or changed while it was being connected",
+			      conn->ours.qpn);
+	fer_connect_opts_init(&opts, sizeof(opts));
+	opts.qpn = conn->theirs.qpn;
+	opts.rq_psn = conn->ours.psn;
+	opts.sq_psn = conn->theirs.psn;
+	opts.mtu = mtu;
+	prefix_path(&conn->route.prefix, &opts.path);
+	if (conn->passive)
+		opts.path.udp_port = 0;
+	opts.transport = conn->transport;
+	opts.transport.reads_out = RTE_MIN(opts.transport.reads_out, conn->theirs.reads_in);
+	opts.transport.reads_in = RTE_MIN(opts.transport.reads_in, conn->theirs.reads_out);
+
+	const int err = fer_qp_connect(qp, &opts);
+
+	if (err < 0)
+		return err;
+	conn->ours.reads_out = opts.transport.reads_out;
+	conn->ours.reads_in = opts.transport.reads_in;
+	conn->drives_qp = true;
+	return 0;
+}
+
+bool cm_qp_heard(struct conn *conn)
+{
+	struct fer_qp *qp = find_connected_qp(conn);
+
+	if (!qp)
+		return false;
+
+	struct fer_engine *engine = container_of(qp->transport, struct fer_engine, transport);
+
+	control_enter(engine);
+
+	const bool heard = qp->heard;
+
+	control_leave(engine);
+	return heard;
+}
+
+void cm_qp_flush(struct conn *conn)
+{
+	struct fer_qp *qp = find_connected_qp(conn);
+
+	if (qp)
+		fer_qp_set_state(qp, FER_QP_ERROR);
+	conn->drives_qp = false;
+}

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The lives of the connection manager and its connections. */
+#include "cm/conn.h"
+
+struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct site *site,
+		     struct net *net, struct random *random)
+{
+	struct cm *cm = heap_alloc(heap, sizeof(*cm), "the connection manager");
+
+	if (!cm)
+		return NULL;
+	*cm = (struct cm){.heap = *heap, .link = link, .site = site, .net = net, .random = random};
+	TAILQ_INIT(&cm->closing);
+	TAILQ_INIT(&cm->lingering);
+	TAILQ_INIT(&cm->finished);
+	sender_init(cm);
+	return cm;
+}
+
+void cm_destroy(struct cm *cm)
+{
+	if (!cm)
+		return;
+
+	const struct heap heap = cm->heap;
+
+	while (!TAILQ_EMPTY(&cm->closing))
+		conn_set_state(TAILQ_FIRST(&cm->closing), CONN_CLOSED);
+	while (!TAILQ_EMPTY(&cm->lingering))
+		conn_set_state(TAILQ_FIRST(&cm->lingering), CONN_CLOSED);
+	cm_reap(cm);
+	timer_stop(&cm->sender);
+	heap_free(&heap, cm, sizeof(*cm));
+}
+
+struct conn *conn_alloc(struct cm *cm)
+{
+	struct conn *conn = heap_alloc(&cm->heap, sizeof(*conn), "a connection");
+
+	if (conn) {
+		conn->cm = cm;
+		conn->timer.fire = conn_on_timer;
+	}
+	return conn;
+}
+
+void conn_free(struct conn *conn)
+{
+	heap_free(&conn->cm->heap, conn, sizeof(*conn));
+}
+
+void conn_register(struct conn *conn)
+{
+	struct cm *cm = conn->cm;
+	uint32_t id;
+
+	do {
+		id = random_draw(cm->random);
+	} while (id == 0 || !index_insert(&cm->by_id, &conn->by_id, NULL, id));
+}
+
+static struct conn_list *released_list(const struct conn *conn)
+{
+	if (conn->state == CONN_CLOSED)
+		return &conn->cm->finished;
+	return conn->state == CONN_TIME_WAIT ? &conn->cm->lingering : &conn->cm->closing;
+}
+
+static void file_released(struct conn *conn)
+{
+	TAILQ_INSERT_TAIL(released_list(conn), conn, member);
+	conn->cm->lingering_count += conn->state == CONN_TIME_WAIT;
+}
+
+static bool half_open(enum conn_state state)
+{
+	return state == CONN_MTU_REFUSED || state == CONN_REP_SENT;
+}
+
+void conn_set_state(struct conn *conn, enum conn_state state)
+{
+	struct cm *cm = conn->cm;
+
+	timer_stop(&conn->timer);
+	conn_unqueue(conn);
+	if (conn->listener)
+		conn->listener->half_open += half_open(state) - half_open(conn->state);
+	/* The peer may use its QP's number again as soon as the connection starts to end. */
+	if (state == CONN_CLOSED || state >= CONN_DREQ_SENT)
+		index_remove(&cm->by_peer_qpn, &conn->by_peer_qpn);
+	if (state == CONN_CLOSED) {
+		index_remove(&cm->by_peer_id, &conn->by_peer_id);
+		index_remove(&cm->by_id, &conn->by_id);
+	}
+	if (!conn->id.channel) {
+		TAILQ_REMOVE(released_list(conn), conn, member);
+		cm->lingering_count -= conn->state == CONN_TIME_WAIT;
+	}
+	conn->state = state;
+	if (!conn->id.channel)
+		file_released(conn);
+}
+
+void conn_raise(struct conn *conn, unsigned int event)
+{
+	if (conn->id.channel)
+		mailbox_raise(&conn->id.channel->mailbox, &conn->notice, 1U << event);
+}
+
+static void say_goodbye(struct conn *conn)
+{
+	switch (conn->state) {
+	case CONN_REQ_SENT:
+		if (conn->id.datagram)
+			conn_set_state(conn, CONN_CLOSED);
+		else
+			conn_abandon(conn, FER_CM_REJECT_TIMEOUT, FER_CM_REJECTED);
+		break;
+	case CONN_REQ_RECEIVED:
+	case CONN_MTU_REFUSED:
+	case CONN_REP_RECEIVED:
+		conn_abandon(conn,
+			     conn->seen ? FER_CM_REJECT_BY_APPLICATION : FER_CM_REJECT_NO_LISTENER,
+			     FER_CM_REJECTED);
+		break;
+	case CONN_REP_SENT:
+	case CONN_ESTABLISHED:
+		conn_disconnect(conn);
+		break;
+	default:
+		break;
+	}
+}
+
+void conn_release(struct conn *conn)
+{
+	struct cm *cm = conn->cm;
+
+	say_goodbye(conn);
+	listener_forget(conn);
+	conn_close_route(conn);
+	mailbox_cancel(&conn->id.channel->mailbox, &conn->notice);
+	conn->id.channel = NULL;
+	file_released(conn);
+	while (cm->lingering_count > CM_MAX_LINGERING)
+		conn_set_state(TAILQ_FIRST(&cm->lingering), CONN_CLOSED);
+	cm_reap(cm);
+}
+
+void cm_reap(struct cm *cm)
+{
+	for (struct conn *conn = TAILQ_FIRST(&cm->finished), *next; conn; conn = next) {
+		next = TAILQ_NEXT(conn, member);
+		cm->objects--;
+		conn_free(conn);
+	}
+	TAILQ_INIT(&cm->finished);
+}
+
+unsigned int cm_objects(struct cm *cm)
+{
+	cm_reap(cm);
+	return cm->objects;
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Listeners and connections. All of this needs engine 0: in its poll, or paused. */
+#ifndef FERRULE_CM_CONN_H
+#define FERRULE_CM_CONN_H
+
+#include "base/mailbox.h"
+#include "cm/cm.h"
+#include "cm/index.h"
+#include "cm/message.h"
+
+enum {
+	CM_MAX_BACKLOG = 1 << 16,
+	CM_MAX_HALF_OPEN = 1024, /* Per listener, beyond its backlog. */
+	CM_MAX_LINGERING = 1 << 14,
+	CM_MAX_RETRIES = 15,
+
+	/* Codes, as on the wire. */
+	CM_DEFAULT_TIMEOUT = 16,      /* 268 ms. */
+	CM_LONGEST_PEER_TIMEOUT = 20, /* 4.3 s, which Linux asks for. */
+	CM_ANSWER_TIMEOUT = 23,	      /* 34 s, for the application to accept or reject. */
+	CM_SERVICE_TIMEOUT = 24,      /* What our MRA asks for, and the most that another's gets. */
+
+	/* Raised among the events: see whether data has shown that the RTU was lost. */
+	CM_CHECK_FOR_DATA = 31,
+};
+
+struct fer_cm_channel {
+	struct mailbox mailbox;
+	struct fer_dev *dev;
+	uint32_t ids; /* That the application holds. */
+};
+
+/* The start of a listener or a connection. */
+struct fer_cm_id {
+	struct fer_cm_channel *channel; /* NULL once it is destroyed. */
+	void *context;
+	bool listens;
+	bool datagram;
+};
+
+TAILQ_HEAD(conn_list, conn);
+
+struct listener {
+	struct fer_cm_id id;
+	struct cm *cm;
+	struct index_entry by_port;
+	uint16_t max_mtu[2]; /* Over IPv6 and IPv4. */
+	uint32_t backlog;
+	uint32_t places; /* Spares, and requests that were not yet replaced by one. */
+	uint32_t half_open;
+	struct conn_list spares;
+	struct conn_list children;
+};
+
+enum conn_state {
+	CONN_CLOSED,
+	CONN_REQ_SENT, /* Also a look-up, like the next. */
+	CONN_REQ_RECEIVED,
+	CONN_MTU_REFUSED, /* Accepted, if the peer comes back with our MTU. */
+	CONN_REP_SENT,
+	CONN_REP_RECEIVED,
+	CONN_ESTABLISHED,
+	CONN_DREQ_SENT,
+	CONN_TIME_WAIT, /* Repeats its last word to a peer that missed it. */
+};
+
+struct private_data {
+	uint8_t length;
+	uint8_t bytes[FER_CM_ACCEPT_DATA_MAX];
+};
+
+struct conn {
+	struct fer_cm_id id;
+	struct cm *cm;
+	struct listener *listener;
+	struct notice notice;
+	struct index_entry by_id;
+	struct index_entry by_peer_id;
+	struct index_entry by_peer_qpn;
+	TAILQ_ENTRY(conn) member; /* Of its listener's lists, or once destroyed of the CM's. */
+	TAILQ_ENTRY(conn) unsent;
+
+	uint8_t state;
+	bool passive;
+	bool seen;	 /* The application knows of it. */
+	bool in_backlog; /* It holds one of the listener's places. */
+	bool queued;	 /* On cm::unsent. */
+	bool extended;	 /* By an MRA. */
+	bool failed;	 /* It was never established. */
+	bool drives_qp;	 /* It connected the QP, and has not flushed it. */
+
+	uint16_t message; /* The kind that it sends now. */
+	uint8_t subject;
+	uint8_t cm_timeout;
+	uint8_t cm_retries;
+	uint8_t ack_timeout; /* As in the REQ. */
+	uint16_t reason;
+	uint16_t tries;
+	uint16_t mtu;
+	uint16_t local_port;
+	uint16_t peer_port;
+	uint32_t peer_id;
+	uint32_t qp_serial;
+	uint64_t transaction;
+	struct timer timer;
+	uint64_t resend_at;
+	uint64_t hop_wait;
+
+	struct route route;	   /* Its headers are valid even while it is closed. */
+	struct rte_ether_addr mac; /* Where to send while the route does not know; or zeros. */
+	struct cm_offer ours, theirs;
+	struct fer_transport_opts transport;
+	struct private_data sent, received;
+};
+
+struct cm {
+	struct heap heap;
+	struct fer_link *link;
+	struct site *site;
+	struct net *net;
+	struct random *random;
+	struct index listeners, by_id, by_peer_id, by_peer_qpn;
+	uint32_t objects;
+	uint32_t psn;
+	struct conn_list unsent; /* Waiting for room in the outbox. */
+	struct timer sender;
+	/* Destroyed connections, by state: in DREQ_SENT, in time-wait, and ready to be freed. */
+	struct conn_list closing, lingering, finished;
+	uint32_t lingering_count;
+};
+
+static inline uint64_t cm_duration(unsigned int code)
+{
+	return UINT64_C(4096) << code;
+}
+
+/* cm.c: objects. These are control calls, but for the first two. */
+
+void conn_set_state(struct conn *conn, enum conn_state state);
+void conn_raise(struct conn *conn, unsigned int event);
+
+struct conn *conn_alloc(struct cm *cm);
+void conn_free(struct conn *conn);
+/* Gives it an ID of its own, under which messages find it. */
+void conn_register(struct conn *conn);
+/* Tells the peer, and leaves the rest of its life to the CM. */
+void conn_release(struct conn *conn);
+/* Frees released connections that have finished. */
+void cm_reap(struct cm *cm);
+
+/* listener.c */
+
+struct listener *listener_find(struct cm *cm, const struct fer_ip *ip, uint16_t port,
+			       bool datagram);
+/* A spare connection for a request, or NULL if too many are waiting. */
+struct conn *listener_take(struct listener *listener);
+
+/* Control calls. */
+int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct listener **result);
+void listener_destroy(struct listener *listener);
+/* Once a request has stopped waiting, puts a spare in its place. */
+void listener_refill(struct conn *conn);
+void listener_forget(struct conn *conn);
+
+/* send.c */
+
+void sender_init(struct cm *cm);
+/* Sends at once, or not at all if the outbox is full. The route's destination MAC is set. */
+void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *message);
+/* Sends the connection's message as soon as there is room. Returns false with no next hop. */
+bool conn_send(struct conn *conn);
+void conn_unqueue(struct conn *conn);
+void conn_close_route(struct conn *conn);
+
+/* exchange.c: the steps that start on this side. */
+
+void conn_on_timer(struct timer *timer);
+/* Moves to a state in which `kind` is repeated until it is answered. */
+void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind);
+void conn_await_answer(struct conn *conn);
+void conn_accept(struct conn *conn, uint32_t mtu);
+void conn_establish(struct conn *conn);
+/* Ends a connection that is not established, with the private data in `sent`. */
+void conn_refuse(struct conn *conn, uint16_t reason);
+/* The same without private data, and tells the application. */
+void conn_abandon(struct conn *conn, uint16_t reason, enum fer_cm_event_type event);
+void conn_disconnect(struct conn *conn);
+void conn_time_wait(struct conn *conn);
+void private_data_set(struct private_data *data, const void *bytes, size_t length);
+
+#endif

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The steps of a connection that start on this side: by a call, or by its timer. */
+#include "cm/conn.h"
+
+#define FIRST_HOP_WAIT (10 * MICROSECONDS)
+#define LAST_HOP_WAIT (16 * MILLISECONDS)
+
+enum {
+	SHORTEST_TIME_WAIT = 12
+};
+
+void private_data_set(struct private_data *data, const void *bytes, size_t length)
+{
+	data->length = (uint8_t)length;
+	if (length)
+		memcpy(data->bytes, bytes, length);
+}
+
+static void wake_at(struct conn *conn, uint64_t when)
+{
+	timer_start(&conn->cm->site->timers, &conn->timer, when);
+}
+
+/* While the next hop is unknown, looks again well before a resend would be due. */
+static void attempt(struct conn *conn)
+{
+	if (conn_send(conn)) {
+		wake_at(conn, conn->resend_at);
+		return;
+	}
+	wake_at(conn, RTE_MIN(conn->cm->site->now + conn->hop_wait, conn->resend_at));
+	conn->hop_wait = RTE_MIN(2 * conn->hop_wait, LAST_HOP_WAIT);
+}
+
+static void spend_try(struct conn *conn)
+{
+	conn->tries--;
+	conn->resend_at = conn->cm->site->now + cm_duration(conn->cm_timeout);
+	attempt(conn);
+}
+
+void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind)
+{
+	conn_set_state(conn, state);
+	conn->message = kind;
+	conn->tries = conn->cm_retries + 1;
+	conn->hop_wait = FIRST_HOP_WAIT;
+	conn->extended = false;
+	spend_try(conn);
+}
+
+/* A passive side does not wait as long for a formality as its peer asked it to for the RTU. */
+static void hurry(struct conn *conn)
+{
+	if (conn->passive)
+		conn->cm_timeout = RTE_MIN(conn->cm_timeout, CM_DEFAULT_TIMEOUT);
+}
+
+/* A repeat of the peer's message will be told that it is being worked on. */
+void conn_await_answer(struct conn *conn)
+{
+	conn_set_state(conn, conn->passive ? CONN_REQ_RECEIVED : CONN_REP_RECEIVED);
+	conn->message = CM_MRA;
+	conn->subject = conn->passive ? ABOUT_REQ : ABOUT_REP;
+	wake_at(conn, conn->cm->site->now + cm_duration(CM_ANSWER_TIMEOUT));
+	conn_raise(conn, conn->passive ? FER_CM_REQUEST : FER_CM_ESTABLISHED);
+}
+
+/* Long enough for the QP's packets to die out, or for a peer that missed our answer to repeat. */
+void conn_time_wait(struct conn *conn)
+{
+	const bool had_qp = !conn->failed && !conn->id.datagram;
+	const unsigned int code = had_qp ? conn->ack_timeout : conn->cm_timeout;
+
+	conn_set_state(conn, CONN_TIME_WAIT);
+	wake_at(conn, conn->cm->site->now +
+			      2 * cm_duration(RTE_MIN(RTE_MAX(code, SHORTEST_TIME_WAIT + 0U),
+						      CM_LONGEST_PEER_TIMEOUT + 0U)));
+}
+
+void conn_accept(struct conn *conn, uint32_t mtu)
+{
+	if (conn->id.datagram) {
+		conn->message = CM_SIDR_REP;
+		conn_time_wait(conn);
+		conn_send(conn);
+	} else if (mtu < conn->mtu) {
+		conn->mtu = (uint16_t)mtu;
+		conn->reason = FER_CM_REJECT_MTU;
+		hurry(conn);
+		conn_ask(conn, CONN_MTU_REFUSED, CM_REJ);
+	} else {
+		conn_ask(conn, CONN_REP_SENT, CM_REP);
+	}
+}
+
+void conn_establish(struct conn *conn)
+{
+	conn_set_state(conn, CONN_ESTABLISHED);
+	if (conn->passive) {
+		conn_raise(conn, FER_CM_ESTABLISHED);
+		return;
+	}
+	conn->message = CM_RTU;
+	conn_send(conn);
+}
+
+void conn_refuse(struct conn *conn, uint16_t reason)
+{
+	if (conn->state == CONN_REQ_SENT || conn->state == CONN_REP_SENT)
+		conn->subject = ABOUT_OTHER;
+	conn->message = conn->id.datagram ? CM_SIDR_REP : CM_REJ;
+	conn->reason = reason;
+	conn->failed = true;
+	conn_time_wait(conn);
+	conn_send(conn);
+}
+
+void conn_abandon(struct conn *conn, uint16_t reason, enum fer_cm_event_type event)
+{
+	conn->sent.length = conn->received.length = 0;
+	conn_refuse(conn, reason);
+	conn_raise(conn, event);
+}
+
+void conn_disconnect(struct conn *conn)
+{
+	hurry(conn);
+	conn_ask(conn, CONN_DREQ_SENT, CM_DREQ);
+}
+
+static void give_up(struct conn *conn)
+{
+	if (conn->state == CONN_DREQ_SENT) {
+		conn_time_wait(conn);
+		conn_raise(conn, FER_CM_DISCONNECTED);
+	} else if (conn->state == CONN_MTU_REFUSED) {
+		conn_abandon(conn, FER_CM_REJECT_MTU, FER_CM_REJECTED);
+	} else if (conn->id.datagram) {
+		conn_set_state(conn, CONN_CLOSED);
+		conn_raise(conn, FER_CM_UNREACHABLE);
+	} else if (conn->state == CONN_REQ_SENT) {
+		conn_abandon(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
+	}
+	/* Only a control call can look at the QP, so that is where a REP is given up. */
+}
+
+void conn_on_timer(struct timer *timer)
+{
+	struct conn *conn = container_of(timer, struct conn, timer);
+
+	if (conn->state == CONN_REP_SENT)
+		conn_raise(conn, CM_CHECK_FOR_DATA);
+	if (conn->state == CONN_TIME_WAIT) {
+		conn_set_state(conn, CONN_CLOSED);
+		if (!conn->failed && !conn->id.datagram)
+			conn_raise(conn, FER_CM_TIMEWAIT_EXIT);
+	} else if (conn->message == CM_MRA) {
+		/* Linux would not match a REJ for a timeout to a REQ that it has sent. */
+		conn_abandon(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_UNREACHABLE);
+	} else if (conn->cm->site->now < conn->resend_at) {
+		attempt(conn);
+	} else if (conn->tries) {
+		spend_try(conn);
+	} else {
+		give_up(conn);
+	}
+}

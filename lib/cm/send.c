@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Putting a connection's message on the wire, now or when the outbox has room. */
+#include "cm/conn.h"
+
+#define NO_ROOM_DELAY (10 * MICROSECONDS)
+
+static uint64_t guid_of(const struct rte_ether_addr *address)
+{
+	const uint8_t *mac = address->addr_bytes;
+	const uint8_t guid[] = {mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]};
+
+	return get_be64(guid);
+}
+
+void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *message)
+{
+	struct outbox *out = &cm->site->out;
+
+	if (!out->room)
+		return;
+
+	const struct draft draft =
+		draft_begin(out, route, (uint32_t)(OP_UD | OP_SEND_ONLY) << BTH_OPCODE_SHIFT,
+			    CM_QPN, cm->psn++ & PSN_MASK, DETH_SIZE, MAD_SIZE);
+
+	put_be32(draft.extension, CM_QKEY);
+	put_be32(draft.extension + 4, CM_QPN);
+	message->guid = guid_of(&cm->link->mac);
+	cm_message_write(message, draft.payload);
+	draft_send(out, route, &draft);
+}
+
+static void transmit(struct conn *conn)
+{
+	struct cm_message message = {
+		.kind = conn->message,
+		.transaction = conn->transaction,
+		.sender_id = conn->by_id.number,
+		.receiver_id = conn->peer_id,
+		.offer = conn->message == CM_DREQ ? conn->theirs : conn->ours,
+		.port = conn->passive ? conn->local_port : conn->peer_port,
+		.source_port = conn->local_port,
+		.mtu = conn->mtu,
+		.reason = conn->reason,
+		.subject = conn->subject,
+		.cm_timeout = conn->message == CM_MRA ? CM_SERVICE_TIMEOUT : conn->cm_timeout,
+		.cm_retries = conn->cm_retries,
+		.ack_timeout = conn->ack_timeout,
+		.retries = conn->transport.retries,
+		.rnr_retries = conn->transport.rnr_retries,
+		.private_len = conn->state == CONN_MTU_REFUSED ? 0 : conn->sent.length,
+		.private_data = conn->sent.bytes,
+	};
+
+	prefix_path(&conn->route.prefix, &message.path);
+	memcpy(conn->route.prefix.bytes, &conn->mac, sizeof(conn->mac));
+	cm_transmit(conn->cm, &conn->route, &message);
+}
+
+static void send_queued(struct timer *timer)
+{
+	struct cm *cm = container_of(timer, struct cm, sender);
+	struct site *site = cm->site;
+
+	while (site->out.room && !TAILQ_EMPTY(&cm->unsent)) {
+		struct conn *conn = TAILQ_FIRST(&cm->unsent);
+
+		conn_unqueue(conn);
+		transmit(conn);
+	}
+	if (!TAILQ_EMPTY(&cm->unsent) && !timer_running(timer))
+		timer_start(&site->timers, timer, site->now + NO_ROOM_DELAY);
+}
+
+void sender_init(struct cm *cm)
+{
+	TAILQ_INIT(&cm->unsent);
+	cm->sender.fire = send_queued;
+}
+
+static void follow_route(struct conn *conn)
+{
+	if (conn->route.hop && route_refresh(&conn->route))
+		memcpy(&conn->mac, conn->route.prefix.bytes, sizeof(conn->mac));
+}
+
+bool conn_send(struct conn *conn)
+{
+	follow_route(conn);
+	if (conn->route.lane == LANE_WIRE && rte_is_zero_ether_addr(&conn->mac))
+		return false;
+	if (!conn->queued)
+		TAILQ_INSERT_TAIL(&conn->cm->unsent, conn, unsent);
+	conn->queued = true;
+	send_queued(&conn->cm->sender);
+	return true;
+}
+
+void conn_unqueue(struct conn *conn)
+{
+	if (conn->queued)
+		TAILQ_REMOVE(&conn->cm->unsent, conn, unsent);
+	conn->queued = false;
+}
+
+void conn_close_route(struct conn *conn)
+{
+	follow_route(conn);
+	net_route_close(conn->cm->net, &conn->route);
+}

@@ -70,12 +70,12 @@ void conn_await_answer(struct conn *conn)
 void conn_time_wait(struct conn *conn)
 {
 	const bool had_qp = !conn->failed && !conn->id.datagram;
-	const unsigned int code = had_qp ? conn->ack_timeout : conn->cm_timeout;
+	const unsigned int code =
+		RTE_MAX(had_qp ? conn->ack_timeout : conn->cm_timeout, SHORTEST_TIME_WAIT + 0);
+	const uint64_t wait = 2 * cm_duration(RTE_MIN(code, CM_LONGEST_PEER_TIMEOUT + 0U));
 
 	conn_set_state(conn, CONN_TIME_WAIT);
-	wake_at(conn, conn->cm->site->now +
-			      2 * cm_duration(RTE_MIN(RTE_MAX(code, SHORTEST_TIME_WAIT + 0U),
-						      CM_LONGEST_PEER_TIMEOUT + 0U)));
+	wake_at(conn, conn->cm->site->now + wait);
 }
 
 void conn_accept(struct conn *conn, uint32_t mtu)

@@ -18,6 +18,7 @@ struct fer_dev {
 	struct heap heap;
 	uint64_t memory_bytes;
 	struct random random;
+	bool open; /* Reports from the link are heeded. */
 	bool ecn;
 	bool link_up;
 	bool port_lost;
@@ -29,6 +30,16 @@ struct fer_dev {
 static inline struct fer_dev *engine_dev(const struct fer_engine *engine)
 {
 	return container_of(engine->fabric, struct fer_dev, fabric);
+}
+
+static inline struct fer_dev *pd_dev(const struct fer_pd *pd)
+{
+	return container_of(pd->keys, struct fer_dev, fabric.keys);
+}
+
+static inline struct fer_engine *qp_engine(const struct fer_qp *qp)
+{
+	return container_of(qp->transport, struct fer_engine, transport);
 }
 
 void dev_lock(struct fer_dev *dev);
@@ -51,6 +62,29 @@ struct fer_qp *dev_find_qp(struct fer_dev *dev, uint32_t qpn);
 
 /* The largest path MTU that fits the link, or 0 if none does. */
 uint32_t dev_max_mtu(const struct fer_dev *dev, bool ipv4);
+
+/* Refuses a NULL handle or result pointer, by name. */
+#define REQUIRE(pointer) ((pointer) ? 0 : refuse(EINVAL, "%s is NULL", #pointer))
+
+/* What the link calls when its state changes. */
+void dev_on_link_event(void *dev, enum link_event event);
+
+/* A receive queue with its ring, shared or not, in no list yet. NULL on failure. */
+struct fer_wq *wq_allocate(struct fer_engine *engine, struct fer_pd *pd, uint32_t depth,
+			   uint32_t max_sge);
+void wq_free(struct fer_wq *wq);
+
+/* Drops all that a QP holds, for reset or destruction. Its engine and engine 0 are paused. */
+void qp_clear(struct fer_qp *qp);
+
+/* Pauses the engines that a change to the QP concerns. */
+void qp_enter(struct fer_qp *qp);
+void qp_leave(struct fer_qp *qp);
+
+/* Takes a QP out of reset, or on to a later state. */
+void qp_activate(struct fer_qp *qp, enum fer_qp_state state);
+
+int check_qp_access(uint32_t access);
 
 /* Validates options as fer_qp_connect() would. */
 int check_transport_opts(const struct fer_transport_opts *transport);

@@ -57,8 +57,8 @@ static inline void outbox_seal_later(struct outbox *out, const uint8_t *ip, uint
 	out->unsealed_len[out->unsealed++] = (uint16_t)length;
 }
 
-/* Makes room for up to a burst. Returns false if the pool could not supply it. */
-bool outbox_open(struct outbox *out);
+/* Makes room until a lane holds `level` frames. Returns false if the pool could not supply it. */
+bool outbox_open(struct outbox *out, unsigned int level);
 
 /* Writes the ICRCs that were put off. */
 void outbox_seal(struct outbox *out);

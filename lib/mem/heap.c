@@ -44,6 +44,7 @@ struct slab {
 LIST_HEAD(slab_list, slab);
 
 static pthread_mutex_t heap_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_flag warned_of_spill = ATOMIC_FLAG_INIT;
 static struct slab_list slabs[RTE_MAX_NUMA_NODES][CLASSES];
 
 /* Rounds a size up to its class: every grain at first, then eight steps per doubling. */
@@ -63,6 +64,13 @@ static void *take_pages(int socket, size_t size, unsigned int align)
 
 	void *pages = rte_malloc_socket("ferrule", size, align, socket);
 
+	if (!pages && rte_socket_count() > 1) {
+		pages = rte_malloc_socket("ferrule", size, align, SOCKET_ID_ANY);
+		if (pages && !atomic_flag_test_and_set(&warned_of_spill))
+			LOG(WARNING, "NUMA node %d has no free DPDK memory, so queues go on another "
+				     "node, which is slower; reserve hugepages on node %d",
+			    socket, socket);
+	}
 	if (pages)
 		dma_map_hide(pages, size);
 	return pages;

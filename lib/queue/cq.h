@@ -6,6 +6,7 @@
 #include <stdalign.h>
 
 #include <rte_branch_prediction.h>
+#include <rte_common.h>
 
 #include <ferrule/cq.h>
 

@@ -107,6 +107,7 @@ struct fer_qp {
 	uint32_t serial; /* Never 0, and unlike a number not reused. */
 	uint32_t peer_qpn;
 	uint32_t qkey;
+	bool may_read; /* The READ depth is not 0. */
 	struct transport *transport;
 	struct fer_pd *pd;
 	struct fer_cq *send_cq;

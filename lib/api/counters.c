@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reading counters. */
+#include "api/device.h"
+
+unsigned int fer_counter_count(void)
+{
+	return COUNTERS;
+}
+
+static int sum_engines(struct fer_engine *const *engines, unsigned int count, uint64_t *values,
+		       unsigned int max)
+{
+	max = RTE_MIN(max, (unsigned int)COUNTERS);
+	for (unsigned int i = 0; i < max; i++)
+		values[i] = 0;
+	for (unsigned int e = 0; e < count; e++) {
+		control_enter(engines[e]);
+		for (unsigned int i = 0; i < max; i++)
+			values[i] += engines[e]->transport.site.counters[i];
+		control_leave(engines[e]);
+	}
+	return (int)max;
+}
+
+int fer_dev_counters(struct fer_dev *dev, uint64_t *values, unsigned int max)
+{
+	if (REQUIRE(dev) || REQUIRE(values))
+		return -EINVAL;
+	return sum_engines(dev->fabric.engines, dev->fabric.num_engines, values, max);
+}
+
+int fer_engine_counters(struct fer_engine *engine, uint64_t *values, unsigned int max)
+{
+	if (REQUIRE(engine) || REQUIRE(values))
+		return -EINVAL;
+	return sum_engines(&engine, 1, values, max);
+}
+
+int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max)
+{
+	if (REQUIRE(qp) || REQUIRE(values))
+		return -EINVAL;
+	max = RTE_MIN(max, (unsigned int)COUNTERS);
+	control_enter(qp_engine(qp));
+	for (unsigned int i = 0; i < max; i++)
+		if (i < WIDE_COUNTERS)
+			values[i] = qp->wide_counters[i];
+		else
+			values[i] = i < QP_COUNTERS ? qp->counters[i - WIDE_COUNTERS] : 0;
+	control_leave(qp_engine(qp));
+	return (int)max;
+}

@@ -1,0 +1,362 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opening, describing and closing a device. */
+#include "api/device.h"
+
+#include <bsd/stdlib.h>
+#include <bsd/string.h>
+#include <unistd.h>
+
+#include <rte_lcore.h>
+
+enum { QPN_BITS = 24 };
+
+void fer_dev_opts_init(struct fer_dev_opts *opts, size_t size)
+{
+	const struct fer_dev_opts defaults = {.engines = 1, .ecn = 1};
+
+	options_init(opts, size, &defaults, sizeof(defaults));
+}
+
+void fer_link_close(struct fer_link *link)
+{
+	if (link)
+		link->ops->close(link);
+}
+
+static void system_random(__rte_unused void *arg, void *bytes, size_t size)
+{
+	arc4random_buf(bytes, size);
+}
+
+static size_t mail_bytes(const struct fabric *fabric)
+{
+	return fabric->num_engines * sizeof(struct frame_ring);
+}
+
+static void free_mail(struct fer_engine *engine, struct mail *mail)
+{
+	struct rte_mbuf *frames[LINK_BURST];
+
+	while (mail_waiting(mail))
+		rte_pktmbuf_free_bulk(frames, mail_collect(mail, frames, LINK_BURST));
+	heap_free(&engine->heap, mail->rings, mail_bytes(engine->fabric));
+}
+
+static void destroy_engine(struct fer_engine *engine)
+{
+	const struct heap heap = engine->heap;
+
+	if (engine->armed)
+		engine_disarm(engine);
+	if (engine->sleep_fd >= 0) {
+		close(engine->sleep_fd);
+		close(engine->transport.doorbell.fd);
+	}
+	free_mail(engine, &engine->inbox);
+	free_mail(engine, &engine->relay);
+	outbox_fini(&engine->transport.site.out);
+	id_table_trim(&engine->transport.qps);
+	heap_free(&heap, engine, sizeof(*engine));
+}
+
+static int create_mail(struct fer_engine *engine, struct mail *mail, bool needed)
+{
+	if (needed)
+		mail->rings = heap_alloc(&engine->heap, mail_bytes(engine->fabric), "hand-off rings");
+	return needed && !mail->rings ? -ENOMEM : 0;
+}
+
+static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
+{
+	struct fabric *fabric = &dev->fabric;
+	const struct heap heap = {socket, &dev->memory_bytes};
+	struct fer_engine *engine = heap_alloc(&heap, sizeof(*engine), "an engine");
+
+	if (!engine)
+		return -ENOMEM;
+
+	struct transport *transport = &engine->transport;
+
+	fabric->engines[index] = engine;
+	fabric->keys.grace.readers[fabric->keys.grace.count++] = &engine->reader;
+	engine->fabric = fabric;
+	engine->index = index;
+	engine->has_queue = index < fabric->link->queues;
+	engine->heap = heap;
+	engine->sleep_fd = -1;
+	transport->link = fabric->link;
+	transport->site.out.pool = fabric->link->pools[index];
+	transport->site.now = fabric->link->ops->now(fabric->link);
+	transport->publisher = (struct publisher){
+		.mailbox = &fabric->events, .grace = &fabric->keys.grace, .reader = &engine->reader};
+	id_table_init(&transport->qps, &engine->heap, &fabric->keys.grace);
+	TAILQ_INIT(&transport->ready);
+	TAILQ_INIT(&transport->owing);
+	if (create_mail(engine, &engine->inbox, fabric->num_engines > 1))
+		return -ENOMEM;
+	return create_mail(engine, &engine->relay,
+			   engine->has_queue && fabric->link->queues < fabric->num_engines);
+}
+
+static int create_parts(struct fer_dev *dev, const int *sockets)
+{
+	struct fabric *fabric = &dev->fabric;
+
+	for (unsigned int i = 0; i < fabric->num_engines; i++)
+		if (create_engine(dev, i, sockets[i]))
+			return -ENOMEM;
+
+	struct fer_engine *first = fabric->engines[0];
+	struct site *site = &first->transport.site;
+
+	fabric->net = net_create(&first->heap, fabric->link, site, &dev->random);
+	if (!fabric->net)
+		return -ENOMEM;
+	fabric->cm = cm_create(&first->heap, fabric->link, site, fabric->net, &dev->random);
+	return fabric->cm ? 0 : -ENOMEM;
+}
+
+static void destroy_parts(struct fabric *fabric)
+{
+	if (fabric->cm)
+		cm_destroy(fabric->cm);
+	if (fabric->net)
+		net_destroy(fabric->net);
+	fabric->keys.grace.count = 0;
+	id_table_trim(&fabric->keys.table);
+	for (unsigned int i = 0; i < fabric->num_engines && fabric->engines[i]; i++)
+		destroy_engine(fabric->engines[i]);
+}
+
+static void free_device(struct fer_dev *dev)
+{
+	mailbox_fini(&dev->fabric.events);
+	pthread_mutex_destroy(&dev->lock);
+	heap_free(&(struct heap){0}, dev, sizeof(*dev));
+	heap_trim();
+}
+
+static int choose_sockets(const struct fer_link *link, const struct fer_dev_opts *opts, int *sockets)
+{
+	const int caller = (int)rte_socket_id() >= 0 ? (int)rte_socket_id() : rte_socket_id_by_idx(0);
+
+	for (unsigned int i = 0; i < opts->engines; i++) {
+		if (!opts->lcores) {
+			sockets[i] = link->socket >= 0 ? link->socket : caller;
+			continue;
+		}
+		if (opts->lcores[i] >= RTE_MAX_LCORE ||
+		    rte_eal_lcore_role(opts->lcores[i]) == ROLE_OFF)
+			return refuse(EINVAL, "engine %u is given lcore %u, which the EAL does not have",
+				      i, opts->lcores[i]);
+		sockets[i] = (int)rte_lcore_to_socket_id(opts->lcores[i]);
+		if (link->socket >= 0 && sockets[i] != link->socket)
+			LOG(WARNING,
+			    "lcore %u is on NUMA node %d but %s is on node %d, which is slower; "
+			    "choose an lcore of node %d",
+			    opts->lcores[i], sockets[i], link->name, link->socket, link->socket);
+	}
+	if (!opts->lcores && sockets[0] != caller)
+		LOG(WARNING,
+		    "%s is on NUMA node %d but this lcore is on node %d; poll its engines from node %d",
+		    link->name, sockets[0], caller, sockets[0]);
+	return 0;
+}
+
+static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_dev_opts *opts,
+				       int socket)
+{
+	struct fer_dev *dev = heap_alloc(&(struct heap){.socket = socket}, sizeof(*dev), "a device");
+	pthread_mutexattr_t recursive;
+
+	if (!dev)
+		return NULL;
+
+	struct fabric *fabric = &dev->fabric;
+
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&dev->lock, &recursive);
+	pthread_mutexattr_destroy(&recursive);
+	dev->heap = (struct heap){socket, &dev->memory_bytes};
+	dev->random.fill = link->ops->random ? link->ops->random : system_random;
+	dev->random.arg = link;
+	dev->ecn = opts->ecn;
+	fabric->link = link;
+	fabric->num_engines = opts->engines;
+	fabric->qpn_shift = QPN_BITS - rte_log2_u32(opts->engines);
+	fabric->keys.per_pd = opts->dma_key_mode == FER_DMA_KEY_PER_PD;
+	fabric->keys.grace.epoch = 1;
+	id_table_init(&fabric->keys.table, &dev->heap, &fabric->keys.grace);
+	mailbox_init(&fabric->events);
+	return dev;
+}
+
+static int start_device(struct fer_dev *dev, const int *sockets)
+{
+	struct fer_link *link = dev->fabric.link;
+	const struct link_request request = {.engines = dev->fabric.num_engines,
+					     .sockets = sockets,
+					     .qpn_shift = dev->fabric.qpn_shift,
+					     .report = dev_on_link_event,
+					     .report_arg = dev};
+
+	/* An early report waits here for the engines. */
+	dev_lock(dev);
+
+	int error = link->ops->start(link, &request);
+	const bool started = !error;
+
+	if (started)
+		error = create_parts(dev, sockets);
+	dev->link_up = link->up;
+	dev->open = !error;
+	dev_unlock(dev);
+	if (error && started) {
+		destroy_parts(&dev->fabric);
+		link->ops->stop(link);
+	}
+	return error;
+}
+
+int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct fer_dev **dev)
+{
+	struct fer_dev_opts opts;
+	int sockets[MAX_ENGINES] = {0};
+	int error = OPTIONS_LOAD(fer_dev_opts, &opts, given);
+
+	if (error)
+		return error;
+	if (REQUIRE(link) || REQUIRE(dev) || check_range("engines", opts.engines, 1, MAX_ENGINES) ||
+	    check_range("dma_key_mode", opts.dma_key_mode, 0, FER_DMA_KEY_PER_PD) ||
+	    choose_sockets(link, &opts, sockets))
+		return -EINVAL;
+	if (link->taken)
+		return refuse(EBUSY, "link %s belongs to a device already", link->name);
+
+	struct fer_dev *created = allocate_device(link, &opts, sockets[0]);
+
+	if (!created)
+		return -ENOMEM;
+	error = start_device(created, sockets);
+	if (error) {
+		free_device(created);
+		return error;
+	}
+	link->taken = true;
+	grace_register(&created->fabric.keys.grace);
+	*dev = created;
+	return 0;
+}
+
+static int check_unused(const struct fer_dev *dev)
+{
+	if (dev->pds || dev->cqs || dev->ind_tables || dev->cm_channels)
+		return refuse(EBUSY,
+			      "the device still has %u PDs, %u CQs, %u indirection tables and %u CM "
+			      "channels; destroy them first",
+			      dev->pds, dev->cqs, dev->ind_tables, dev->cm_channels);
+	for (unsigned int i = 0; i < dev->fabric.num_engines; i++)
+		if (dev->fabric.engines[i]->service != SERVICE_NONE)
+			return refuse(EBUSY, "engine %u is running; call fer_engine_stop() first", i);
+	return 0;
+}
+
+int fer_dev_close(struct fer_dev *dev)
+{
+	if (REQUIRE(dev))
+		return -EINVAL;
+
+	struct fer_link *link = dev->fabric.link;
+
+	dev_lock(dev);
+
+	int error = check_unused(dev);
+
+	dev->open = error != 0;
+	dev_unlock(dev);
+	if (error)
+		return error;
+	grace_unregister(&dev->fabric.keys.grace);
+	destroy_parts(&dev->fabric);
+	link->ops->stop(link);
+	link->ops->close(link);
+	free_device(dev);
+	return 0;
+}
+
+struct fer_engine *fer_dev_engine(struct fer_dev *dev, unsigned int index)
+{
+	return index < dev->fabric.num_engines ? dev->fabric.engines[index] : NULL;
+}
+
+uint32_t dev_max_mtu(const struct fer_dev *dev, bool ipv4)
+{
+	const uint32_t overhead = ipv4 ? LINK_OVERHEAD_IPV4 : LINK_OVERHEAD_IPV6;
+
+	for (uint32_t mtu = MAX_MTU; mtu >= MIN_MTU; mtu /= 2)
+		if (mtu + overhead <= dev->fabric.link->mtu)
+			return mtu;
+	return 0;
+}
+
+static uint64_t guid_of(const struct rte_ether_addr *mac)
+{
+	const uint8_t *b = mac->addr_bytes;
+	const uint8_t eui[] = {b[0] ^ 2, b[1], b[2], 0xff, 0xfe, b[3], b[4], b[5]};
+
+	return get_be64(eui);
+}
+
+int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
+{
+	if (REQUIRE(dev) || REQUIRE(info))
+		return -EINVAL;
+
+	const struct fabric *fabric = &dev->fabric;
+	const struct fer_link *link = fabric->link;
+
+	control_enter(fabric->engines[0]);
+
+	const unsigned int cm_count = cm_objects(fabric->cm);
+	struct fer_dev_info ours = {
+		.link_up = dev->link_up,
+		.dma_key_mode = fabric->keys.per_pd ? FER_DMA_KEY_PER_PD : FER_DMA_KEY_DEVICE,
+		.guid = guid_of(&link->mac),
+		.speed_mbps = link->speed_mbps,
+		.numa_node = link->socket,
+		.engines = fabric->num_engines,
+		.link_queues = link->queues,
+		.link_mtu = link->mtu,
+		.max_mtu = dev_max_mtu(dev, true),
+		.local_dma_lkey = fabric->keys.per_pd ? FER_KEY_INVALID : 0,
+		.dump_fill_lkey = DUMP_FILL_KEY,
+		.max_keys = MAX_KEYS,
+		.max_qps = MAX_QPS,
+		.max_queue_depth = MAX_QUEUE_DEPTH,
+		.max_cq_depth = MAX_CQ_DEPTH,
+		.max_sge = MAX_SGE,
+		.max_inline = MAX_INLINE,
+		.max_reads = MAX_READS,
+		.max_fast_reg_pages = MAX_FAST_REG_PAGES,
+		.max_ind_table = MAX_IND_TABLE,
+		.max_engines = MAX_ENGINES,
+		.max_message = MAX_MESSAGE,
+		.pds = dev->pds,
+		.keys = fabric->keys.table.count,
+		.cqs = dev->cqs,
+		.wqs = dev->wqs,
+		.qps = dev->qps,
+		.ahs = dev->ahs,
+		.ind_tables = dev->ind_tables,
+		.cm_objects = cm_count,
+		.memory_bytes = dev->memory_bytes,
+	};
+
+	control_leave(fabric->engines[0]);
+	strlcpy(ours.name, link->name, sizeof(ours.name));
+	strlcpy(ours.driver, link->driver, sizeof(ours.driver));
+	memcpy(ours.mac, &link->mac, sizeof(ours.mac));
+	copy_out(info, size, &ours, sizeof(ours));
+	return 0;
+}

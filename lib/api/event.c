@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Asynchronous events. */
+#include "api/device.h"
+
+static void abort_all_qps(struct fer_dev *dev)
+{
+	for (unsigned int i = 0; i < dev->fabric.num_engines; i++) {
+		const struct transport *transport = &dev->fabric.engines[i]->transport;
+
+		for (uint32_t slot = 0; slot < id_table_size(&transport->qps); slot++) {
+			struct fer_qp *qp = transport_qp_at(transport, slot);
+
+			if (qp)
+				qp_abort(qp, FER_COUNTER_PORT_RESETS);
+		}
+	}
+}
+
+static void apply_link_event(struct fer_dev *dev, enum link_event event)
+{
+	static const uint8_t types[] = {[LINK_DOWN] = FER_EVENT_LINK_DOWN,
+					[LINK_UP] = FER_EVENT_LINK_UP,
+					[LINK_RESET] = FER_EVENT_PORT_RESET};
+	struct mailbox *events = &dev->fabric.events;
+
+	if (event != LINK_RESET && dev->link_up == (event == LINK_UP))
+		return;
+	dev->link_up = event == LINK_UP;
+	dev->port_lost = event == LINK_RESET;
+	control_enter_all(dev);
+	if (event == LINK_UP)
+		net_link_up(dev->fabric.net);
+	if (event == LINK_RESET)
+		abort_all_qps(dev);
+	control_leave_all(dev);
+
+	/* Unread events come out as down and then up, so drop an "up" that is no longer true. */
+	uint32_t unread = mailbox_cancel(events, &dev->link_events.notice);
+
+	mailbox_raise(events, &dev->link_events.notice,
+		      (unread & ~(1U << FER_EVENT_LINK_UP)) | 1U << types[event]);
+}
+
+void dev_on_link_event(void *arg, enum link_event event)
+{
+	struct fer_dev *dev = arg;
+
+	dev_lock(dev);
+	if (dev->open && !dev->port_lost)
+		apply_link_event(dev, event);
+	dev_unlock(dev);
+}
+
+static struct fer_event describe(struct notice *notice, enum fer_event_type type)
+{
+	struct fer_event event = {.type = type};
+
+	if (type <= FER_EVENT_QP_LAST_WQE) {
+		event.qp = container_of(notice, struct fer_qp, events.notice);
+		event.qpn = event.qp->qpn;
+		event.context = event.qp->context;
+	} else if (type <= FER_EVENT_WQ_FATAL) {
+		event.wq = container_of(notice, struct fer_wq, events.notice);
+		event.context = event.wq->context;
+	} else if (type == FER_EVENT_CQ_OVERFLOW) {
+		event.cq = container_of(notice, struct fer_cq, events.notice);
+		event.context = event.cq->context;
+	}
+	return event;
+}
+
+int fer_dev_poll_events(struct fer_dev *dev, struct fer_event *events, unsigned int max)
+{
+	struct notice *notice;
+	unsigned int count = 0, type;
+
+	if (mailbox_empty(&dev->fabric.events))
+		return 0;
+	dev_lock(dev);
+	while (count < max && (notice = mailbox_take(&dev->fabric.events, &type)) != NULL)
+		events[count++] = describe(notice, type);
+	dev_unlock(dev);
+	return (int)count;
+}
+
+int fer_dev_event_fd(struct fer_dev *dev)
+{
+	dev_lock(dev);
+
+	int fd = mailbox_fd(&dev->fabric.events);
+
+	dev_unlock(dev);
+	return fd;
+}

@@ -1,0 +1,353 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Creating, describing and destroying queue pairs. */
+#include "api/device.h"
+#include "transport/datagram.h"
+#include "transport/responder.h"
+
+#define OP(name) (1U << FER_OP_##name)
+
+enum {
+	DATAGRAM_OPS = OP(SEND) | OP(SEND_IMM),
+	UC_OPS = DATAGRAM_OPS | OP(WRITE) | OP(WRITE_IMM) | OP(FAST_REG) | OP(BIND) | OP(LOCAL_INV),
+	RC_OPS = UC_OPS | OP(SEND_INV) | OP(READ) | OP(COMPARE_SWAP) | OP(FETCH_ADD),
+	CM_DATAGRAM_QKEY = 0x01234567,
+};
+
+static const struct {
+	uint16_t ops;
+	uint8_t opcode_base;
+} transports[] = {
+	[FER_QP_RC] = {RC_OPS, OP_RC},
+	[FER_QP_UC] = {UC_OPS, OP_UC},
+	[FER_QP_UD] = {DATAGRAM_OPS, OP_UD},
+	[FER_QP_RAW] = {OP(SEND), 0},
+};
+
+void fer_qp_opts_init(struct fer_qp_opts *opts, size_t size)
+{
+	const struct fer_qp_opts defaults = {.sq_depth = 128,
+					     .rq_depth = 128,
+					     .max_send_sge = 4,
+					     .max_recv_sge = 4,
+					     .max_inline = 64,
+					     .access = ACCESS_REMOTE,
+					     .qkey = CM_DATAGRAM_QKEY};
+
+	options_init(opts, size, &defaults, sizeof(defaults));
+}
+
+/* Any engine may be looking at a raw QP. Engine 0 has the neighbours of the others. */
+static void enter(struct fer_engine *engine, enum fer_qp_type type)
+{
+	if (type == FER_QP_RAW) {
+		control_enter_all(engine_dev(engine));
+		return;
+	}
+	control_enter(engine);
+	if (engine->index)
+		control_enter(engine->fabric->engines[0]);
+}
+
+static void leave(struct fer_engine *engine, enum fer_qp_type type)
+{
+	if (type == FER_QP_RAW) {
+		control_leave_all(engine_dev(engine));
+		return;
+	}
+	if (engine->index)
+		control_leave(engine->fabric->engines[0]);
+	control_leave(engine);
+}
+
+void qp_enter(struct fer_qp *qp)
+{
+	enter(qp_engine(qp), qp->type);
+}
+
+void qp_leave(struct fer_qp *qp)
+{
+	leave(qp_engine(qp), qp->type);
+}
+
+static int check_opts(const struct fer_pd *pd, const struct fer_qp_opts *opts)
+{
+	if (REQUIRE(opts->send_cq) || check_range("type", opts->type, FER_QP_RC, FER_QP_RAW) ||
+	    check_range("sq_depth (max_queue_depth)", opts->sq_depth, 0, MAX_QUEUE_DEPTH) ||
+	    check_range("rq_depth (max_queue_depth)", opts->rq_depth, 0, MAX_QUEUE_DEPTH) ||
+	    check_range("max_send_sge (max_sge)", opts->max_send_sge, 0, MAX_SGE) ||
+	    check_range("max_recv_sge (max_sge)", opts->max_recv_sge, 0, MAX_SGE) ||
+	    check_range("max_inline", opts->max_inline, 0, MAX_INLINE) ||
+	    check_qp_access(opts->access))
+		return -EINVAL;
+	if (opts->ind_table && (opts->type != FER_QP_RAW || opts->wq))
+		return refuse(EINVAL, "an indirection table is for a raw QP that has no WQ");
+	if (opts->ethertype && opts->type != FER_QP_RAW)
+		return refuse(EINVAL, "only a raw QP has an ethertype");
+
+	const struct fer_engine *engine = opts->send_cq->engine;
+
+	if (engine_dev(engine) != pd_dev(pd) || (opts->ind_table && opts->ind_table->dev != pd_dev(pd)))
+		return refuse(EXDEV, "the QP's PD, CQs and table are not all of one device");
+	if (opts->recv_cq->engine != engine || (opts->wq && opts->wq->engine != engine))
+		return refuse(EXDEV, "a QP's CQs and WQ must all belong to one engine");
+	return 0;
+}
+
+static bool receives_raw_frames(const struct fer_qp_opts *opts)
+{
+	return opts->type == FER_QP_RAW && (opts->rq_depth || opts->wq || opts->ind_table);
+}
+
+static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
+{
+	const struct fabric *fabric = &dev->fabric;
+
+	if (dev->port_lost)
+		return refuse(ENODEV, "the port was reset or removed; close the device and reopen it");
+	if (dev->qps >= MAX_QPS)
+		return refuse(ENOSPC, "the device has its max_qps of %d QPs", MAX_QPS);
+	if (opts->send_cq->overflowed || opts->recv_cq->overflowed)
+		return refuse(EOVERFLOW, "the CQ has overflowed, and can take no more queues");
+	if (!receives_raw_frames(opts))
+		return 0;
+	if (fabric->num_raw_qps == MAX_RAW_QPS)
+		return refuse(ENOSPC, "the device has its limit of %d raw QPs that receive",
+			      MAX_RAW_QPS);
+	for (unsigned int i = 0; i < fabric->num_raw_qps; i++)
+		if (fabric->raw_qps[i]->ethertype == opts->ethertype)
+			return refuse(EADDRINUSE,
+				      "another raw QP receives ethertype 0x%04x; choose another, or "
+				      "set rq_depth to 0 to send only",
+				      opts->ethertype);
+	return 0;
+}
+
+/* The send ring, followed by room for the receive that a message in progress holds. */
+static size_t send_area_size(const struct fer_qp *qp)
+{
+	return ring_bytes(&qp->sq) + (qp->rq ? qp->rq->ring.stride : 0);
+}
+
+static void free_qp(struct fer_engine *engine, struct fer_qp *qp)
+{
+	heap_free(&engine->heap, qp->sq.slots, send_area_size(qp));
+	if (qp->rq && !qp->rq->shared)
+		wq_free(qp->rq);
+	heap_free(&engine->heap, qp, sizeof(*qp));
+}
+
+static int allocate_rings(struct fer_engine *engine, struct fer_qp *qp,
+			  const struct fer_qp_opts *opts)
+{
+	const size_t data = RTE_MAX(opts->max_send_sge * sizeof(struct fer_sge), (size_t)opts->max_inline);
+
+	qp->sq.mask = rte_align32pow2(RTE_MAX(opts->sq_depth, 1U)) - 1;
+	qp->sq.stride = RTE_ALIGN_CEIL(WQE_DATA_OFFSET + data, sizeof(struct send_wqe));
+	qp->sq.depth = opts->sq_depth;
+	qp->sq.max_sge = opts->max_send_sge;
+	qp->sq.max_inline = opts->max_inline;
+	qp->rq = opts->wq;
+	if (!opts->wq && !opts->ind_table && opts->rq_depth) {
+		qp->rq = wq_allocate(engine, qp->pd, opts->rq_depth, opts->max_recv_sge);
+		if (!qp->rq)
+			return -ENOMEM;
+		qp->rq->owner = qp;
+	}
+	qp->sq.slots = heap_alloc(&engine->heap, send_area_size(qp), "a send ring");
+	if (!qp->sq.slots)
+		return -ENOMEM;
+	qp->responder.held = RTE_PTR_ADD(qp->sq.slots, ring_bytes(&qp->sq));
+	return 0;
+}
+
+static uint32_t draw_qpn(struct fer_engine *engine)
+{
+	const unsigned int shift = engine->fabric->qpn_shift;
+
+	for (;;) {
+		const uint32_t qpn = engine->index << shift |
+				     (random_draw(&engine_dev(engine)->random) & ((1U << shift) - 1));
+
+		/* The last number is multicast's. */
+		if (qpn > CM_QPN && qpn != QPN_MASK && id_table_vacant(&engine->transport.qps, qpn))
+			return qpn;
+	}
+}
+
+static void count_users(struct fer_qp *qp, int change)
+{
+	qp->pd->users += change;
+	qp->send_cq->users += change;
+	qp->recv_cq->users += change;
+	if (qp->rq)
+		qp->rq->users += change;
+	if (qp->ind_table)
+		qp->ind_table->users += change;
+	pd_dev(qp->pd)->qps += change;
+}
+
+static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer_qp_opts *opts,
+		  struct fer_qp **created)
+{
+	struct fer_dev *dev = engine_dev(engine);
+	int error = check_room(dev, opts);
+	struct fer_qp *qp = error ? NULL : heap_alloc(&engine->heap, sizeof(*qp), "a QP");
+
+	if (!qp)
+		return error ? error : -ENOMEM;
+	qp->pd = pd;
+	if (allocate_rings(engine, qp, opts) || id_table_reserve(&engine->transport.qps)) {
+		free_qp(engine, qp);
+		return -ENOMEM;
+	}
+	qp->qpn = draw_qpn(engine);
+	qp->serial = ++dev->next_qp_serial ? dev->next_qp_serial : ++dev->next_qp_serial;
+	qp->type = opts->type;
+	qp->allowed_ops = transports[opts->type].ops;
+	qp->opcode_base = transports[opts->type].opcode_base;
+	qp->access = opts->access & ACCESS_REMOTE;
+	qp->send_flags = opts->signal_all ? FER_SEND_SIGNALED : 0;
+	qp->qkey = opts->qkey;
+	qp->ethertype = opts->ethertype;
+	qp->transport = &engine->transport;
+	qp->send_cq = opts->send_cq;
+	qp->recv_cq = opts->recv_cq;
+	qp->ind_table = opts->ind_table;
+	qp->context = opts->context;
+	qp->first_psn = random_draw(&dev->random) & PSN_MASK;
+	qp_reset(qp);
+	qp_activate(qp, opts->type >= FER_QP_UD ? FER_QP_RTS : FER_QP_INIT);
+	count_users(qp, 1);
+	id_table_insert(&engine->transport.qps, qp);
+	if (receives_raw_frames(opts))
+		dev->fabric.raw_qps[dev->fabric.num_raw_qps++] = qp;
+	*created = qp;
+	return 0;
+}
+
+int fer_qp_create(struct fer_pd *pd, const struct fer_qp_opts *given, struct fer_qp **qp)
+{
+	struct fer_qp_opts opts;
+	int error = OPTIONS_LOAD(fer_qp_opts, &opts, given);
+
+	if (error)
+		return error;
+	if (REQUIRE(pd) || REQUIRE(qp))
+		return -EINVAL;
+	if (!opts.recv_cq)
+		opts.recv_cq = opts.send_cq;
+	error = check_opts(pd, &opts);
+	if (error)
+		return error;
+	enter(opts.send_cq->engine, opts.type);
+	error = create(opts.send_cq->engine, pd, &opts, qp);
+	leave(opts.send_cq->engine, opts.type);
+	return error;
+}
+
+static void discard_completions(struct fer_qp *qp)
+{
+	cq_discard(qp->send_cq, NULL, qp->qpn);
+	if (qp->rq && qp_receive_cq(qp, qp->rq) != qp->send_cq)
+		cq_discard(qp_receive_cq(qp, qp->rq), NULL, qp->qpn);
+	for (uint32_t i = 0; qp->ind_table && i < qp->ind_table->count; i++)
+		cq_discard(qp->ind_table->wqs[i]->cq, NULL, qp->qpn);
+}
+
+void qp_clear(struct fer_qp *qp)
+{
+	struct fer_engine *engine = qp_engine(qp);
+	const struct responder *resp = &qp->responder;
+
+	/* The peer is still owed its last acknowledgement. */
+	if (qp->is_owing && qp_site(qp)->out.room > resp->owes_cnp)
+		responder_pay(qp);
+	publisher_finish(&qp->transport->publisher);
+	mailbox_cancel(&engine->fabric->events, &qp->events.notice);
+	discard_completions(qp);
+	heap_free(&engine->heap, resp->replies, (resp->reply_mask + 1U) * sizeof(struct reply));
+	net_route_close(engine->fabric->net, &qp->route);
+	qp->first_psn = random_draw(&engine_dev(engine)->random) & PSN_MASK;
+	qp->peer_qpn = qp->mtu_shift = 0;
+	qp->opts = (struct fer_transport_opts){0};
+	qp_reset(qp);
+}
+
+int fer_qp_destroy(struct fer_qp *qp)
+{
+	if (REQUIRE(qp))
+		return -EINVAL;
+
+	struct fer_engine *engine = qp_engine(qp);
+	struct fabric *fabric = engine->fabric;
+	const enum fer_qp_type type = qp->type;
+
+	enter(engine, type);
+	qp_clear(qp);
+	for (unsigned int i = 0; i < fabric->num_raw_qps; i++)
+		if (fabric->raw_qps[i] == qp)
+			fabric->raw_qps[i] = fabric->raw_qps[--fabric->num_raw_qps];
+	id_table_remove(&engine->transport.qps, qp->qpn);
+	id_table_trim(&engine->transport.qps);
+	count_users(qp, -1);
+	free_qp(engine, qp);
+	leave(engine, type);
+	return 0;
+}
+
+struct fer_qp *dev_find_qp(struct fer_dev *dev, uint32_t qpn)
+{
+	const struct fer_engine *engine = fer_dev_engine(dev, qpn >> dev->fabric.qpn_shift);
+
+	return engine ? transport_find(&engine->transport, qpn) : NULL;
+}
+
+uint32_t fer_qp_number(const struct fer_qp *qp)
+{
+	return qp->qpn;
+}
+
+uint32_t fer_qp_first_psn(const struct fer_qp *qp)
+{
+	return qp->first_psn;
+}
+
+int fer_qp_query(struct fer_qp *qp, struct fer_qp_info *info, size_t size)
+{
+	if (REQUIRE(qp) || REQUIRE(info))
+		return -EINVAL;
+
+	const struct fer_wq *own = qp->rq && !qp->rq->shared ? qp->rq : NULL;
+
+	control_enter(qp_engine(qp));
+
+	struct fer_qp_info ours = {
+		.qpn = qp->qpn,
+		.type = qp->type,
+		.state = qp->state,
+		.engine = qp_engine(qp)->index,
+		.sq_depth = qp->sq.depth,
+		.rq_depth = own ? own->ring.depth : 0,
+		.max_send_sge = qp->sq.max_sge,
+		.max_recv_sge = own ? own->ring.max_sge : 0,
+		.max_inline = qp->sq.max_inline,
+		.access = qp->access,
+		.qkey = qp->qkey,
+		.sends_posted = ring_head(&qp->sq) - ring_tail(&qp->sq),
+		.receives_posted = own ? wq_posted(own) : 0,
+		.draining = qp->requester.draining,
+		.mtu = qp->route.hop ? qp_mtu(qp) : dev_max_mtu(pd_dev(qp->pd), true),
+		.peer_qpn = qp->peer_qpn,
+		.sq_psn = qp->requester.high_psn & PSN_MASK,
+		.rq_psn = qp->responder.psn & PSN_MASK,
+		.window = qp->type == FER_QP_RC ? qp->cc.window : 0,
+		.rtt_ns = qp->cc.rtt,
+		.transport = qp->opts,
+	};
+
+	if (qp->route.hop)
+		prefix_path(&qp->route.prefix, &ours.path);
+	control_leave(qp_engine(qp));
+	copy_out(info, size, &ours, sizeof(ours));
+	return 0;
+}

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Saying in a sentence why a QP failed. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "api/device.h"
+
+static __rte_format_printf(2, 3) void say(char *text, const char *format, ...)
+{
+	const size_t used = strlen(text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text + used, FER_TEXT_MAX - used, format, args);
+	va_end(args);
+}
+
+static const char *right_name(uint32_t need)
+{
+	if (need & FER_ACCESS_BIND)
+		return need & FER_ACCESS_LOCAL_WRITE ? "bind or local-write" : "bind";
+	if (need & ACCESS_LOCAL_READ)
+		return need & FER_ACCESS_LOCAL_WRITE ? "local-write" : "local-read";
+	if (need == FER_ACCESS_REMOTE_WRITE)
+		return "remote-write";
+	return need == FER_ACCESS_REMOTE_READ ? "remote-read" : "remote-atomic";
+}
+
+static void say_range_check(char *text, const struct fer_qp *qp, const struct fault *fault)
+{
+	const struct key_entry *entry = key_find(qp->pd->keys, fault->key);
+
+	if (fault->key == 0 || (entry && entry->kind == KEY_DMA)) {
+		say(text, "the range is not all in DPDK's memory");
+		return;
+	}
+	say(text, "the range is out of bounds");
+	/* Other kinds may be changing on another engine. */
+	if (entry && entry->kind == KEY_PLAIN && entry->latest_key == fault->key)
+		say(text, ", for the region has %" PRIu64 " bytes at 0x%" PRIx64, entry->length,
+		    entry->base);
+}
+
+static void say_key_check(char *text, const struct fer_qp *qp)
+{
+	static const char *const reasons[QP_COUNTERS] = {
+		[FER_COUNTER_KEY_UNKNOWN] = "no such key exists, or its tag differs",
+		[FER_COUNTER_KEY_STATE] = "it is in the wrong state (free, invalidated or still valid)",
+		[FER_COUNTER_KEY_PD] = "it belongs to another PD",
+		[FER_COUNTER_KEY_QP] = "it is a type 2 window that another QP bound",
+		[FER_COUNTER_KEY_KIND] = "this kind of key cannot be used in that way",
+		[FER_COUNTER_KEY_BUSY] = "windows are bound to the region",
+		[FER_COUNTER_BAD_PAGE_LIST] =
+			"the page list is too long, too short for the length, or not aligned",
+	};
+	const struct failure *failure = &qp->failure;
+	const struct fault *fault = &failure->fault;
+	const bool changing = !failure->remote && failure->op >= FER_OP_FAST_REG &&
+			      !(fault->need & ACCESS_LOCAL_READ);
+	const bool local = fault->need & ACCESS_LOCAL_READ;
+
+	say(text, "%s 0x%08x was refused", local ? "lkey" : failure->remote ? "rkey" : "key",
+	    fault->key);
+	if (fault->length)
+		say(text, " for %" PRIu64 " bytes at 0x%" PRIx64, fault->length, fault->addr);
+	say(text, ": ");
+	if (failure->cause == FER_COUNTER_KEY_RANGE)
+		say_range_check(text, qp, fault);
+	else if (failure->cause == FER_COUNTER_KEY_RIGHTS && changing)
+		say(text, "the rights 0x%x cannot be given", fault->need);
+	else if (failure->cause == FER_COUNTER_KEY_RIGHTS)
+		say(text, "it lacks the %s right", right_name(fault->need));
+	else if (failure->cause == FER_COUNTER_KEY_PRIVILEGE)
+		say(text, "key 0 needs a PD that is %s", local ? "privileged" : "unsafe-global-rkey");
+	else
+		say(text, "%s", reasons[failure->cause]);
+}
+
+static void say_retries(char *text, const struct fer_qp *qp)
+{
+	const struct failure *failure = &qp->failure;
+
+	say(text, "PSN %u was not acknowledged after %u retries, and ", failure->psn & PSN_MASK,
+	    qp->opts.retries);
+	if (qp->heard)
+		say(text, "the peer was last heard %.3f ms before that",
+		    (double)(failure->time - RTE_MIN(qp->last_heard, failure->time)) / MILLISECONDS);
+	else
+		say(text, "the peer was never heard");
+	if (failure->unresolved)
+		say(text, "; the next hop does not answer ARP or neighbour discovery, so check the "
+			  "address, VLAN and cable");
+	else if (failure->mtu_likely)
+		say(text,
+		    "; small packets got through but one of %" PRIu64 " bytes did not, so the path "
+		    "MTU is the likely cause: lower mtu from %u, or raise the network's",
+		    failure->fault.length, qp_mtu(qp));
+	else if (!qp->heard)
+		say(text, "; check the peer's QP number, its PSNs and that it is connected");
+}
+
+static void say_nak(char *text, const struct fer_qp *qp)
+{
+	const struct fault *fault = &qp->failure.fault;
+
+	if (qp->failure.cause == FER_COUNTER_NAK_INVALID_RECEIVED)
+		say(text, "the peer found the request of %" PRIu64 " bytes invalid (NAK 0x61): too "
+			  "long for its receive, misaligned, beyond its READ depth, or at another MTU",
+		    fault->length);
+	else if (qp->failure.cause == FER_COUNTER_NAK_OPERATION_RECEIVED)
+		say(text, "the peer could not use its receive buffer (NAK 0x63)");
+	else if (qp->failure.op == FER_OP_SEND_INV)
+		say(text, "the peer refused to invalidate rkey 0x%08x (NAK 0x62)", fault->key);
+	else
+		say(text,
+		    "the peer refused rkey 0x%08x for %" PRIu64 " bytes at 0x%" PRIx64
+		    " (NAK 0x62); its own QP can say by which check",
+		    fault->key, fault->length, fault->addr);
+}
+
+static void say_cause(char *text, const struct fer_qp *qp)
+{
+	static const char *const plain[QP_COUNTERS] = {
+		[FER_COUNTER_BAD_SEQUENCE] = "its opcode may not follow the one before",
+		[FER_COUNTER_BAD_ALIGNMENT] = "an atomic's address is not a multiple of 8",
+		[FER_COUNTER_BAD_RESPONSE] =
+			"the reply was of the wrong kind or size; check that both ends have one MTU",
+		[FER_COUNTER_WQ_WITHDRAWN] = "the WQ left the ready state in the middle of a message",
+		[FER_COUNTER_CQ_OVERFLOWS] = "its CQ overflowed; use a deeper one, or reap sooner",
+		[FER_COUNTER_PORT_RESETS] = "the port was reset or removed",
+		[FER_COUNTER_FLUSH_REQUESTS] = "the application, or a disconnection, moved it there",
+	};
+	const enum fer_counter cause = qp->failure.cause;
+	const struct fault *fault = &qp->failure.fault;
+
+	if (cause >= FER_COUNTER_KEY_UNKNOWN && cause <= FER_COUNTER_BAD_PAGE_LIST)
+		say_key_check(text, qp);
+	else if (cause >= FER_COUNTER_NAK_INVALID_RECEIVED && cause <= FER_COUNTER_NAK_OPERATION_RECEIVED)
+		say_nak(text, qp);
+	else if (cause == FER_COUNTER_RETRY_EXCEEDED)
+		say_retries(text, qp);
+	else if (cause == FER_COUNTER_RNR_RETRY_EXCEEDED)
+		say(text, "the peer still had no receive posted after %u retries", qp->opts.rnr_retries);
+	else if (cause == FER_COUNTER_QP_RIGHTS)
+		say(text, "this QP does not allow %s", right_name(fault->need));
+	else if (cause == FER_COUNTER_TOO_MANY_READS)
+		say(text, "it is beyond the %u READs and atomics that were agreed", qp->opts.reads_in);
+	else if (cause == FER_COUNTER_RECV_TOO_SHORT)
+		say(text, "the message is longer than its receive of %" PRIu64 " bytes", fault->length);
+	else if (cause == FER_COUNTER_BAD_LENGTH)
+		say(text, "a length of %" PRIu64 " bytes disagrees with its header or our MTU of %u",
+		    fault->length, qp_mtu(qp));
+	else
+		say(text, "%s", plain[cause] ? plain[cause] : fer_counter_name(cause));
+}
+
+static void explain(char *text, const struct fer_qp *qp)
+{
+	const struct failure *failure = &qp->failure;
+	char peer[FER_IP_TEXT_MAX + 32] = "the network";
+
+	if (qp->route.hop) {
+		char ip[FER_IP_TEXT_MAX];
+		struct fer_path path;
+
+		prefix_path(&qp->route.prefix, &path);
+		snprintf(peer, sizeof(peer), "%s (QP %u)", fer_ip_format(&path.peer, ip), qp->peer_qpn);
+	}
+	if (failure->status == FER_STATUS_FLUSHED)
+		say(text, "The QP is in error because ");
+	else if (failure->remote && qp->type == FER_QP_RC)
+		say(text, "The packet with PSN %u from %s was refused because ",
+		    failure->psn & PSN_MASK, peer);
+	else if (failure->remote)
+		say(text, "A receive from %s failed because ", peer);
+	else if (failure->op >= FER_OP_FAST_REG)
+		say(text, "A %s failed with %s because ", fer_op_name(failure->op),
+		    fer_status_name(failure->status));
+	else
+		say(text, "A %s to %s failed with %s because ", fer_op_name(failure->op), peer,
+		    fer_status_name(failure->status));
+	say_cause(text, qp);
+	say(text, ".");
+}
+
+int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
+{
+	if (REQUIRE(qp) || REQUIRE(failure))
+		return -EINVAL;
+
+	struct fer_qp_failure ours = {0};
+
+	control_enter(qp_engine(qp));
+	if (qp->state == FER_QP_ERROR) {
+		ours = (struct fer_qp_failure){.failed = 1,
+					       .status = qp->failure.status,
+					       .cause = qp->failure.cause,
+					       .psn = qp->failure.psn & PSN_MASK,
+					       .key = qp->failure.fault.key,
+					       .mtu_likely = qp->failure.mtu_likely,
+					       .addr = qp->failure.fault.addr,
+					       .length = qp->failure.fault.length};
+		explain(ours.text, qp);
+	} else {
+		say(ours.text, "The QP has not failed; it is in %s.", fer_qp_state_name(qp->state));
+	}
+	control_leave(qp_engine(qp));
+	copy_out(failure, size, &ours, sizeof(ours));
+	return 0;
+}

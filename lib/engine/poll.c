@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The poll loop, and pausing it for control calls. */
+#include "engine/engine.h"
+
+/* After this long, frames that the link will not take are dropped, so that QPs can time out. */
+#define STALL_LIMIT SECONDS
+
+static inline struct site *site_of(struct fer_engine *engine)
+{
+	return &engine->transport.site;
+}
+
+static inline void make_room(struct site *site, unsigned int level)
+{
+	if (unlikely(!outbox_open(&site->out, level)))
+		site->counters[FER_COUNTER_NO_MBUFS]++;
+}
+
+static unsigned int receive_all(struct fer_engine *engine)
+{
+	struct fer_link *link = engine->fabric->link;
+	struct site *site = site_of(engine);
+	struct rte_mbuf *frames[LINK_BURST];
+	unsigned int count, total = 0;
+
+	if (unlikely(site->out.count[LANE_LOCAL])) {
+		total = RTE_MIN(site->out.count[LANE_LOCAL], (unsigned int)LINK_BURST);
+		memcpy(frames, site->out.frames[LANE_LOCAL], total * sizeof(struct rte_mbuf *));
+		outbox_shift(&site->out, LANE_LOCAL, total);
+		make_room(site, LINK_BURST);
+		/* Capture: frames that turn round. */
+		site->counters[FER_COUNTER_TX_FRAMES] += total;
+		site->counters[FER_COUNTER_RX_FRAMES] += total;
+		engine_receive(engine, frames, total, false);
+	}
+	if (likely(engine->has_queue) &&
+	    (count = link->ops->receive(link, engine->index, frames, LINK_BURST)) != 0) {
+		/* Capture: frames from the link. */
+		site->counters[FER_COUNTER_RX_FRAMES] += count;
+		engine_receive(engine, frames, count, false);
+		total += count;
+	}
+	if (unlikely(mail_waiting(&engine->inbox))) {
+		count = mail_collect(&engine->inbox, frames, LINK_BURST);
+		engine_receive(engine, frames, count, true);
+		total += count;
+	}
+	return total;
+}
+
+/* An engine with no queue sends through one that has. */
+static unsigned int relay_out(struct fer_engine *engine, struct rte_mbuf **frames,
+			      unsigned int count)
+{
+	const struct fabric *fabric = engine->fabric;
+
+	if (fabric->link->queues == 0) {
+		rte_pktmbuf_free_bulk(frames, count);
+		return count;
+	}
+
+	struct fer_engine *carrier = fabric->engines[engine->index % fabric->link->queues];
+	unsigned int taken = 0;
+
+	while (taken < count && mail_put(&carrier->relay, engine->index, frames[taken]))
+		taken++;
+	if (taken) {
+		mail_send(&carrier->relay, engine->index);
+		doorbell_wake(&carrier->transport.doorbell);
+	}
+	return taken;
+}
+
+static void relay_in(struct fer_engine *engine)
+{
+	struct outbox *out = &site_of(engine)->out;
+	const unsigned int count = mail_collect(
+		&engine->relay, out->frames[LANE_WIRE] + out->count[LANE_WIRE], out->room);
+
+	out->count[LANE_WIRE] += count;
+	out->room -= count;
+}
+
+static __rte_noinline void on_link_full(struct fer_engine *engine, bool took_some)
+{
+	struct site *site = site_of(engine);
+	const unsigned int waiting = site->out.count[LANE_WIRE];
+
+	site->counters[FER_COUNTER_TX_FULL]++;
+	if (took_some || !engine->stalled_since) {
+		engine->stalled_since = site->now | 1;
+	} else if (site->now >= engine->stalled_since + STALL_LIMIT) {
+		rte_pktmbuf_free_bulk(site->out.frames[LANE_WIRE], waiting);
+		outbox_shift(&site->out, LANE_WIRE, waiting);
+		site->counters[FER_COUNTER_DROP_TX_STALLED] += waiting;
+	}
+}
+
+/* Returns how many frames left or are about to turn round. */
+static unsigned int flush(struct fer_engine *engine)
+{
+	struct fer_link *link = engine->fabric->link;
+	struct site *site = site_of(engine);
+	struct rte_mbuf **frames = site->out.frames[LANE_WIRE];
+	const unsigned int count = RTE_MIN(site->out.count[LANE_WIRE], (unsigned int)LINK_BURST);
+	unsigned int sent;
+
+	if (site->out.unsealed)
+		outbox_seal(&site->out);
+	if (count == 0)
+		return site->out.count[LANE_LOCAL];
+	if (likely(engine->has_queue)) {
+		/* Capture: frames to the link; those that it does not take come here again. */
+		sent = link->ops->transmit(link, engine->index, frames, count);
+		site->counters[FER_COUNTER_TX_FRAMES] += sent;
+	} else {
+		sent = relay_out(engine, frames, count);
+	}
+	outbox_shift(&site->out, LANE_WIRE, sent);
+	if (likely(sent == count))
+		engine->stalled_since = 0;
+	else
+		on_link_full(engine, sent != 0);
+	return sent + site->out.count[LANE_LOCAL];
+}
+
+unsigned int engine_work(struct fer_engine *engine)
+{
+	struct transport *transport = &engine->transport;
+	struct fer_link *link = engine->fabric->link;
+	struct site *site = &transport->site;
+	unsigned int work = 0;
+
+	site->now = link->ops->now(link);
+	if (site->out.room < LINK_BURST)
+		make_room(site, LINK_BURST);
+
+	const unsigned int room = site->out.room;
+
+	if (!bell_board_empty(&transport->doorbell.board))
+		work += transport_answer_doorbell(transport);
+	work += receive_all(engine);
+	if (site->now >= site->timers.next)
+		work += timer_wheel_run(&site->timers, site->now);
+	if (unlikely(mail_waiting(&engine->relay)))
+		relay_in(engine);
+	if (transport_has_output(transport)) {
+		/* What pings, the CM and relaying took is not the QPs' loss. */
+		if (unlikely(site->out.room < room))
+			make_room(site, LINK_BURST + room - site->out.room);
+		work += site->out.room != 0;
+		transport_transmit(transport);
+	}
+	work += flush(engine);
+	if (!publisher_idle(&transport->publisher)) {
+		if (unlikely(transport->publisher.overflows))
+			transport_handle_overflows(transport);
+		publisher_run(&transport->publisher);
+		work++;
+	}
+	return work;
+}
+
+unsigned int fer_engine_poll(struct fer_engine *engine)
+{
+	if (unlikely(engine->armed))
+		engine_disarm(engine);
+	if (unlikely(!engine_enter(engine)))
+		return 0;
+
+	const unsigned int work = engine_work(engine);
+
+	site_of(engine)->counters[work ? FER_COUNTER_BUSY_POLLS : FER_COUNTER_IDLE_POLLS]++;
+	grace_leave(&engine->reader);
+	return work;
+}
+
+uint64_t engine_next_deadline(struct fer_engine *engine)
+{
+	const struct site *site = site_of(engine);
+
+	if (engine->stalled_since && site->out.count[LANE_WIRE])
+		return RTE_MIN(site->timers.next, engine->stalled_since + STALL_LIMIT);
+	return site->timers.next;
+}
+
+void engine_pause(struct fer_engine *engine)
+{
+	struct fer_link *link = engine->fabric->link;
+
+	if (engine->pause_depth++ == 0) {
+		engine->paused = true;
+		grace_wait_reader(&engine->reader, grace_start(&engine->fabric->keys.grace));
+	}
+	site_of(engine)->now = link->ops->now(link);
+	outbox_open(&site_of(engine)->out, 2 * LINK_BURST);
+	transport_answer_doorbell(&engine->transport);
+	publisher_finish(&engine->transport.publisher);
+}
+
+void engine_resume(struct fer_engine *engine)
+{
+	transport_handle_overflows(&engine->transport);
+	publisher_finish(&engine->transport.publisher);
+	if (--engine->pause_depth)
+		return;
+	flush(engine);
+	site_of(engine)->out.room = 0;
+	engine->paused = false;
+	doorbell_wake(&engine->transport.doorbell);
+}

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sorting a burst of frames: to a QP, the CM, the neighbour code, a raw QP or another engine. */
+#include <rte_prefetch.h>
+
+#include "engine/engine.h"
+#include "transport/datagram.h"
+#include "wire/crc.h"
+
+/* Packets are checked and then placed this many bytes at a time, while they are in the L1 cache. */
+enum { BATCH_BYTES = 12 << 10 };
+
+struct burst {
+	struct fer_engine *engine;
+	bool handed;
+	uint64_t recipients; /* Engines that were handed frames. */
+	unsigned int count;  /* Packets that await their ICRC check. */
+	struct packet packets[LINK_BURST];
+	const uint8_t *ip[LINK_BURST];
+	uint16_t covered[LINK_BURST];
+	struct rte_mbuf **slots[LINK_BURST]; /* A slot is cleared when its frame is handed over. */
+};
+
+static inline void count(const struct burst *burst, enum fer_counter counter)
+{
+	burst->engine->transport.site.counters[counter]++;
+}
+
+static void hand_over(struct burst *burst, struct rte_mbuf **slot, unsigned int index)
+{
+	if (!mail_put(&burst->engine->fabric->engines[index]->inbox, burst->engine->index, *slot)) {
+		count(burst, FER_COUNTER_DROP_HANDOFF);
+		return;
+	}
+	count(burst, FER_COUNTER_HANDOFFS);
+	burst->recipients |= UINT64_C(1) << index;
+	*slot = NULL;
+}
+
+static struct fer_qp *find_raw_qp(const struct fabric *fabric, const uint8_t *frame, uint32_t length)
+{
+	struct fer_qp *fallback = NULL;
+	uint32_t offset;
+	uint16_t vlan;
+	const uint16_t type = frame_type(frame, length, &offset, &vlan);
+
+	for (unsigned int i = 0; i < fabric->num_raw_qps; i++) {
+		struct fer_qp *qp = fabric->raw_qps[i];
+
+		if (qp_can_receive(qp) && qp->ethertype == type)
+			return qp;
+		if (qp_can_receive(qp) && qp->ethertype == 0)
+			fallback = qp;
+	}
+	return fallback;
+}
+
+/* A frame that is not RoCE, or not for one of our addresses. */
+static __rte_noinline void receive_other(struct burst *burst, struct rte_mbuf **slot)
+{
+	struct fer_engine *engine = burst->engine;
+	const uint8_t *frame = rte_pktmbuf_mtod(*slot, const uint8_t *);
+	const uint32_t length = (*slot)->data_len;
+	uint32_t hash;
+
+	if (length < ETH_SIZE) {
+		count(burst, FER_COUNTER_DROP_MALFORMED);
+		return;
+	}
+	if (net_wants(frame, length)) {
+		if (engine->index == 0 && net_receive(engine->fabric->net, frame, length))
+			return;
+		if (engine->index != 0 && !burst->handed) {
+			hand_over(burst, slot, 0);
+			return;
+		}
+	}
+
+	struct fer_qp *qp = find_raw_qp(engine->fabric, frame, length);
+	struct fer_wq *wq = qp ? raw_steer(qp, frame, length, &hash) : NULL;
+
+	if (!wq)
+		count(burst, FER_COUNTER_DROP_NOT_OURS);
+	else if (wq->engine != engine)
+		hand_over(burst, slot, wq->engine->index);
+	else
+		raw_receive(qp, &engine->transport.site, wq, frame, length, hash);
+}
+
+static bool addressed_to_us(const struct burst *burst, const struct packet *packet)
+{
+	const struct fer_ip destination = packet_destination(packet);
+
+	return net_is_local(burst->engine->fabric->net, &destination, packet->vlan);
+}
+
+/* A packet for anything but a connected QP, which checks both addresses itself. */
+static __rte_noinline void deliver_unconnected(struct burst *burst, struct fer_qp *qp,
+					       unsigned int i)
+{
+	const struct packet *packet = &burst->packets[i];
+
+	if (!addressed_to_us(burst, packet))
+		receive_other(burst, burst->slots[i]);
+	else if (qp && qp->type == FER_QP_UD)
+		transport_receive(qp, packet);
+	else if (packet_qpn(packet) != CM_QPN)
+		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
+	else if (packet_opcode(packet) != (OP_UD | OP_SEND_ONLY))
+		count(burst, FER_COUNTER_DROP_OPCODE);
+	else
+		cm_receive(burst->engine->fabric->cm, packet,
+			   rte_pktmbuf_mtod(*burst->slots[i], const uint8_t *));
+}
+
+static void deliver(struct burst *burst)
+{
+	const struct transport *transport = &burst->engine->transport;
+	const unsigned int total = burst->count;
+	uint32_t crc[LINK_BURST];
+
+	icrc_compute_burst(burst->ip, burst->covered, crc, total);
+	for (unsigned int i = 0; i < total; i++) {
+		const struct packet *packet = &burst->packets[i];
+
+		if (unlikely(crc[i] != packet_icrc(packet))) {
+			count(burst, FER_COUNTER_DROP_ICRC);
+			continue;
+		}
+
+		struct fer_qp *qp = transport_find(transport, packet_qpn(packet));
+
+		if (likely(qp && qp->type <= FER_QP_UC))
+			transport_receive(qp, packet);
+		else
+			deliver_unconnected(burst, qp, i);
+	}
+	burst->count = 0;
+}
+
+static __rte_noinline void receive_unparsed(struct burst *burst, struct rte_mbuf **slot,
+					    enum parse_result result)
+{
+	static const uint8_t counters[] = {
+		[PARSE_MALFORMED] = FER_COUNTER_DROP_MALFORMED,
+		[PARSE_BAD_OPCODE] = FER_COUNTER_DROP_OPCODE,
+		[PARSE_BAD_PKEY] = FER_COUNTER_DROP_PKEY,
+	};
+
+	if (result == PARSE_NOT_ROCE)
+		receive_other(burst, slot);
+	else
+		count(burst, counters[result]);
+}
+
+static __rte_noinline void receive_for_another(struct burst *burst, struct rte_mbuf **slot,
+					       const struct packet *packet, unsigned int owner)
+{
+	if (!addressed_to_us(burst, packet))
+		receive_other(burst, slot);
+	else if (owner >= burst->engine->fabric->num_engines)
+		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
+	else
+		hand_over(burst, slot, owner);
+}
+
+/* Returns how many frames are still ours, moved to the front. */
+static unsigned int finish_handoffs(const struct burst *burst, struct rte_mbuf **frames,
+				    unsigned int total)
+{
+	unsigned int kept = 0;
+
+	for (uint64_t rest = burst->recipients; rest; rest &= rest - 1) {
+		struct fer_engine *other = burst->engine->fabric->engines[__builtin_ctzll(rest)];
+
+		mail_send(&other->inbox, burst->engine->index);
+		doorbell_wake(&other->transport.doorbell);
+	}
+	for (unsigned int i = 0; i < total; i++)
+		if (frames[i])
+			frames[kept++] = frames[i];
+	return kept;
+}
+
+void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int total,
+		    bool handed)
+{
+	const unsigned int qpn_shift = engine->fabric->qpn_shift, index = engine->index;
+	struct burst burst;
+	uint32_t bytes = 0;
+
+	burst.engine = engine;
+	burst.handed = handed;
+	burst.recipients = burst.count = 0;
+	for (unsigned int i = 0; i < total; i++) {
+		const struct rte_mbuf *mbuf = frames[i];
+		const unsigned int n = burst.count;
+		struct packet *packet = &burst.packets[n];
+		const bool ip_checked = (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) ==
+					RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+		const enum parse_result result =
+			unlikely(mbuf->nb_segs != 1)
+				? PARSE_MALFORMED
+				: packet_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *),
+					       mbuf->data_len, ip_checked);
+
+		if (unlikely(result != PARSE_OK)) {
+			receive_unparsed(&burst, &frames[i], result);
+			continue;
+		}
+		if (unlikely(packet_qpn(packet) >> qpn_shift != index)) {
+			receive_for_another(&burst, &frames[i], packet,
+					    packet_qpn(packet) >> qpn_shift);
+			continue;
+		}
+		burst.ip[n] = packet->ip;
+		burst.covered[n] = packet->covered;
+		burst.slots[n] = &frames[i];
+		burst.count = n + 1;
+		bytes += packet->covered;
+		if (bytes >= BATCH_BYTES) {
+			deliver(&burst);
+			bytes = 0;
+		}
+	}
+	if (burst.count)
+		deliver(&burst);
+	if (unlikely(burst.recipients))
+		total = finish_handoffs(&burst, frames, total);
+	outbox_recycle(&engine->transport.site.out, frames, total);
+}

@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Letting an idle engine sleep without missing anything. */
+#include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "engine/engine.h"
+
+/* How often to look where no descriptor can tell us: at a port, a full ring or an empty pool. */
+#define NAP (200 * MICROSECONDS)
+
+static int rx_fd(const struct fer_engine *engine)
+{
+	struct fer_link *link = engine->fabric->link;
+
+	return engine->has_queue && link->ops->rx_fd ? link->ops->rx_fd(link, engine->index) : -1;
+}
+
+static int watch(int epoll, int fd)
+{
+	struct epoll_event event = {.events = EPOLLIN};
+
+	return fd < 0 ? 0 : epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event);
+}
+
+int fer_engine_fd(struct fer_engine *engine)
+{
+	if (engine->sleep_fd >= 0)
+		return engine->sleep_fd;
+
+	const int wakeup = wakeup_fd_create();
+
+	if (wakeup < 0)
+		return wakeup;
+
+	const int epoll = epoll_create1(EPOLL_CLOEXEC);
+
+	if (epoll < 0 || watch(epoll, wakeup) || watch(epoll, rx_fd(engine))) {
+		const int cause = errno;
+
+		close(wakeup);
+		if (epoll >= 0)
+			close(epoll);
+		return refuse(cause, "cannot create the engine's descriptor: %s", strerror(cause));
+	}
+	engine->transport.doorbell.fd = wakeup;
+	engine->sleep_fd = epoll;
+	return epoll;
+}
+
+static void arm_link(struct fer_engine *engine, bool on)
+{
+	struct fer_link *link = engine->fabric->link;
+
+	if (rx_fd(engine) >= 0)
+		link->ops->rx_arm(link, engine->index, on);
+}
+
+void engine_disarm(struct fer_engine *engine)
+{
+	eventfd_t count;
+
+	engine->armed = false;
+	engine->transport.doorbell.sleeping = false;
+	eventfd_read(engine->transport.doorbell.fd, &count);
+	arm_link(engine, false);
+}
+
+static uint64_t time_to_sleep(struct fer_engine *engine)
+{
+	const struct site *site = &engine->transport.site;
+	const uint64_t deadline = engine_next_deadline(engine);
+	const bool blind = (engine->has_queue && rx_fd(engine) < 0) || site->out.count[LANE_WIRE] ||
+			   transport_has_output(&engine->transport) || mail_waiting(&engine->relay);
+
+	if (deadline <= site->now)
+		return 0;
+	if (blind)
+		return RTE_MIN(deadline - site->now, NAP);
+	return deadline == TIME_NEVER ? UINT64_MAX : deadline - site->now;
+}
+
+uint64_t fer_engine_arm(struct fer_engine *engine)
+{
+	if (engine->sleep_fd < 0)
+		return 0;
+	if (engine->armed)
+		engine_disarm(engine);
+	engine->armed = true;
+	engine->transport.doorbell.sleeping = true;
+	arm_link(engine, true);
+	/* Whatever came before `sleeping` was set woke nobody, so look once more. */
+	if (!engine_enter(engine))
+		return 0;
+
+	const uint64_t time = engine_work(engine) ? 0 : time_to_sleep(engine);
+
+	grace_leave(&engine->reader);
+	return engine->service == SERVICE_STOPPING ? 0 : time;
+}
+
+int fer_engine_wait(struct fer_engine *engine, uint64_t timeout_ns)
+{
+	struct pollfd wanted = {.fd = fer_engine_fd(engine), .events = POLLIN};
+
+	if (wanted.fd < 0)
+		return wanted.fd;
+
+	const uint64_t time = RTE_MIN(fer_engine_arm(engine), timeout_ns);
+	const struct timespec limit = {(time_t)(time / SECONDS), (long)(time % SECONDS)};
+
+	/* A signal only ends the sleep early. */
+	if (time)
+		ppoll(&wanted, 1, time == UINT64_MAX ? NULL : &limit, NULL);
+	return 0;
+}

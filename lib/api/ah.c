@@ -68,7 +68,8 @@ int fer_path_from_grh(const void *grh, struct fer_path *path)
 		view.ip += FER_GRH_SIZE - IPV4_SIZE;
 	if (view.ip != grh && !packet_is_ipv4(&view))
 		return refuse(EINVAL, "these %d bytes hold no IP header", FER_GRH_SIZE);
-	*path = (struct fer_path){.peer = packet_source(&view), .source = packet_destination(&view)};
+	*path = (struct fer_path){.peer = packet_source(&view),
+				  .source = packet_destination(&view)};
 	path_read_marks(path, view.ip);
 	path->hop_limit = 0;
 	return 0;

@@ -90,7 +90,8 @@ static int resize(struct fer_cq *cq, uint32_t depth)
 	struct cqe *old = cq->entries;
 
 	if (cq->overflowed)
-		return refuse(EOVERFLOW, "the CQ has overflowed; destroy it and create a deeper one");
+		return refuse(EOVERFLOW,
+			      "the CQ has overflowed; destroy it and create a deeper one");
 	if (cq_count(cq) > depth)
 		return refuse(EINVAL, "the CQ holds %u completions, more than the new depth of %u",
 			      cq_count(cq), depth);

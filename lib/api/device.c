@@ -8,7 +8,9 @@
 
 #include <rte_lcore.h>
 
-enum { QPN_BITS = 24 };
+enum {
+	QPN_BITS = 24
+};
 
 void fer_dev_opts_init(struct fer_dev_opts *opts, size_t size)
 {
@@ -62,7 +64,8 @@ static void destroy_engine(struct fer_engine *engine)
 static int create_mail(struct fer_engine *engine, struct mail *mail, bool needed)
 {
 	if (needed)
-		mail->rings = heap_alloc(&engine->heap, mail_bytes(engine->fabric), "hand-off rings");
+		mail->rings =
+			heap_alloc(&engine->heap, mail_bytes(engine->fabric), "hand-off rings");
 	return needed && !mail->rings ? -ENOMEM : 0;
 }
 
@@ -87,8 +90,9 @@ static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 	transport->link = fabric->link;
 	transport->site.out.pool = fabric->link->pools[index];
 	transport->site.now = fabric->link->ops->now(fabric->link);
-	transport->publisher = (struct publisher){
-		.mailbox = &fabric->events, .grace = &fabric->keys.grace, .reader = &engine->reader};
+	transport->publisher = (struct publisher){.mailbox = &fabric->events,
+						  .grace = &fabric->keys.grace,
+						  .reader = &engine->reader};
 	id_table_init(&transport->qps, &engine->heap, &fabric->keys.grace);
 	TAILQ_INIT(&transport->ready);
 	TAILQ_INIT(&transport->owing);
@@ -136,9 +140,11 @@ static void free_device(struct fer_dev *dev)
 	heap_trim();
 }
 
-static int choose_sockets(const struct fer_link *link, const struct fer_dev_opts *opts, int *sockets)
+static int choose_sockets(const struct fer_link *link, const struct fer_dev_opts *opts,
+			  int *sockets)
 {
-	const int caller = (int)rte_socket_id() >= 0 ? (int)rte_socket_id() : rte_socket_id_by_idx(0);
+	const int caller =
+		(int)rte_socket_id() >= 0 ? (int)rte_socket_id() : rte_socket_id_by_idx(0);
 
 	for (unsigned int i = 0; i < opts->engines; i++) {
 		if (!opts->lcores) {
@@ -147,8 +153,9 @@ static int choose_sockets(const struct fer_link *link, const struct fer_dev_opts
 		}
 		if (opts->lcores[i] >= RTE_MAX_LCORE ||
 		    rte_eal_lcore_role(opts->lcores[i]) == ROLE_OFF)
-			return refuse(EINVAL, "engine %u is given lcore %u, which the EAL does not have",
-				      i, opts->lcores[i]);
+			return refuse(EINVAL,
+				      "engine %u is given lcore %u, which the EAL does not have", i,
+				      opts->lcores[i]);
 		sockets[i] = (int)rte_lcore_to_socket_id(opts->lcores[i]);
 		if (link->socket >= 0 && sockets[i] != link->socket)
 			LOG(WARNING,
@@ -158,7 +165,8 @@ static int choose_sockets(const struct fer_link *link, const struct fer_dev_opts
 	}
 	if (!opts->lcores && sockets[0] != caller)
 		LOG(WARNING,
-		    "%s is on NUMA node %d but this lcore is on node %d; poll its engines from node %d",
+		    "%s is on NUMA node %d but this lcore is on node %d; poll its engines from "
+		    "node %d",
 		    link->name, sockets[0], caller, sockets[0]);
 	return 0;
 }
@@ -166,7 +174,8 @@ static int choose_sockets(const struct fer_link *link, const struct fer_dev_opts
 static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_dev_opts *opts,
 				       int socket)
 {
-	struct fer_dev *dev = heap_alloc(&(struct heap){.socket = socket}, sizeof(*dev), "a device");
+	struct fer_dev *dev =
+		heap_alloc(&(struct heap){.socket = socket}, sizeof(*dev), "a device");
 	pthread_mutexattr_t recursive;
 
 	if (!dev)
@@ -252,13 +261,15 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct
 static int check_unused(const struct fer_dev *dev)
 {
 	if (dev->pds || dev->cqs || dev->ind_tables || dev->cm_channels)
-		return refuse(EBUSY,
-			      "the device still has %u PDs, %u CQs, %u indirection tables and %u CM "
-			      "channels; destroy them first",
-			      dev->pds, dev->cqs, dev->ind_tables, dev->cm_channels);
+		return refuse(
+			EBUSY,
+			"the device still has %u PDs, %u CQs, %u indirection tables and %u CM "
+			"channels; destroy them first",
+			dev->pds, dev->cqs, dev->ind_tables, dev->cm_channels);
 	for (unsigned int i = 0; i < dev->fabric.num_engines; i++)
 		if (dev->fabric.engines[i]->service != SERVICE_NONE)
-			return refuse(EBUSY, "engine %u is running; call fer_engine_stop() first", i);
+			return refuse(EBUSY, "engine %u is running; call fer_engine_stop() first",
+				      i);
 	return 0;
 }
 

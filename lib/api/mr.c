@@ -5,7 +5,10 @@
 #include "api/device.h"
 #include "mem/key_change.h"
 
-enum { MIN_PAGE_SIZE = 512, MAX_PAGE_SIZE = 1 << 30 };
+enum {
+	MIN_PAGE_SIZE = 512,
+	MAX_PAGE_SIZE = 1 << 30
+};
 
 static size_t page_list_bytes(const struct key_entry *entry)
 {
@@ -132,7 +135,8 @@ static int create_pd(struct fer_dev *dev, uint32_t flags, struct fer_pd **create
 
 	if (!pd)
 		return -ENOMEM;
-	*pd = (struct fer_pd){.keys = keys, .key0_access = key0_access(keys, flags), .flags = flags};
+	*pd = (struct fer_pd){
+		.keys = keys, .key0_access = key0_access(keys, flags), .flags = flags};
 	if (keys->per_pd && flags & FER_PD_PRIVILEGED) {
 		int error = fer_mr_create_dma(pd, FER_ACCESS_LOCAL_WRITE, &pd->hidden_dma);
 
@@ -142,8 +146,9 @@ static int create_pd(struct fer_dev *dev, uint32_t flags, struct fer_pd **create
 		}
 	}
 	if (flags & FER_PD_UNSAFE_GLOBAL_RKEY)
-		LOG(WARNING, "a PD with unsafe-global-rkey lets the peers of its QPs read and write "
-			     "all DPDK memory");
+		LOG(WARNING,
+		    "a PD with unsafe-global-rkey lets the peers of its QPs read and write "
+		    "all DPDK memory");
 	dev->pds++;
 	*created = pd;
 	return 0;
@@ -269,20 +274,24 @@ int fer_mr_reregister(struct fer_mr *mr, struct fer_pd *pd, void *addr, uint64_t
 
 int fer_mr_create_dma(struct fer_pd *pd, uint32_t access, struct fer_mr **mr)
 {
-	if (REQUIRE(pd) || REQUIRE(mr) || check_access(access, FER_ACCESS_LOCAL_WRITE | ACCESS_REMOTE))
+	if (REQUIRE(pd) || REQUIRE(mr) ||
+	    check_access(access, FER_ACCESS_LOCAL_WRITE | ACCESS_REMOTE))
 		return -EINVAL;
 	if (!(pd->flags & FER_PD_PRIVILEGED))
 		return refuse(EPERM, "only a privileged PD can create a DMA region");
 	if (access & ACCESS_REMOTE && !(pd->flags & FER_PD_UNSAFE_GLOBAL_RKEY))
 		return refuse(EPERM, "remote rights on a DMA region need an unsafe-global-rkey PD");
-	return add_entry(
-		&(struct key_entry){.kind = KEY_DMA, .pd = pd, .access = access | ACCESS_LOCAL_READ},
-		mr);
+	return add_entry(&(struct key_entry){.kind = KEY_DMA,
+					     .pd = pd,
+					     .access = access | ACCESS_LOCAL_READ},
+			 mr);
 }
 
-int fer_mr_create_fast(struct fer_pd *pd, uint32_t max_pages, uint32_t page_size, struct fer_mr **mr)
+int fer_mr_create_fast(struct fer_pd *pd, uint32_t max_pages, uint32_t page_size,
+		       struct fer_mr **mr)
 {
-	if (REQUIRE(pd) || REQUIRE(mr) || check_range("max_pages", max_pages, 1, MAX_FAST_REG_PAGES) ||
+	if (REQUIRE(pd) || REQUIRE(mr) ||
+	    check_range("max_pages", max_pages, 1, MAX_FAST_REG_PAGES) ||
 	    check_range("page_size", page_size, MIN_PAGE_SIZE, MAX_PAGE_SIZE))
 		return -EINVAL;
 	if (!rte_is_power_of_2(page_size))
@@ -318,10 +327,10 @@ int fer_mw_create(struct fer_pd *pd, enum fer_mw_type type, struct fer_mw **mw)
 {
 	if (REQUIRE(pd) || REQUIRE(mw) || check_range("type", type, FER_MW_TYPE_1, FER_MW_TYPE_2))
 		return -EINVAL;
-	return add_entry(&(struct key_entry){.kind = type == FER_MW_TYPE_1 ? KEY_WINDOW_1
-									   : KEY_WINDOW_2,
-					     .pd = pd},
-			 mw);
+	return add_entry(
+		&(struct key_entry){.kind = type == FER_MW_TYPE_1 ? KEY_WINDOW_1 : KEY_WINDOW_2,
+				    .pd = pd},
+		mw);
 }
 
 int fer_mw_destroy(struct fer_mw *mw)

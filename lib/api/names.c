@@ -8,7 +8,8 @@
 
 #include "base/counters.h"
 
-#define NAME_IN(names, value) ((size_t)(value) < RTE_DIM(names) && (names)[value] ? (names)[value] : "unknown")
+#define NAME_IN(names, value) \
+	((size_t)(value) < RTE_DIM(names) && (names)[value] ? (names)[value] : "unknown")
 
 const char *fer_op_name(enum fer_op op)
 {
@@ -66,12 +67,8 @@ const char *fer_qp_type_name(enum fer_qp_type type)
 const char *fer_qp_state_name(enum fer_qp_state state)
 {
 	static const char *const names[] = {
-		[FER_QP_RESET] = "reset",
-		[FER_QP_INIT] = "init",
-		[FER_QP_RTR] = "rtr",
-		[FER_QP_RTS] = "rts",
-		[FER_QP_SQD] = "sqd",
-		[FER_QP_ERROR] = "error",
+		[FER_QP_RESET] = "reset", [FER_QP_INIT] = "init", [FER_QP_RTR] = "rtr",
+		[FER_QP_RTS] = "rts",	  [FER_QP_SQD] = "sqd",	  [FER_QP_ERROR] = "error",
 	};
 
 	return NAME_IN(names, state);
@@ -182,4 +179,3 @@ const char *fer_counter_name(enum fer_counter counter)
 
 	return (size_t)counter < RTE_DIM(names) ? names[counter] : NULL;
 }
-

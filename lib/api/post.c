@@ -4,7 +4,9 @@
 
 #include "api/device.h"
 
-enum { SEND_FLAGS = FER_SEND_SIGNALED | FER_SEND_FENCE | FER_SEND_SOLICITED | FER_SEND_INLINE };
+enum {
+	SEND_FLAGS = FER_SEND_SIGNALED | FER_SEND_FENCE | FER_SEND_SOLICITED | FER_SEND_INLINE
+};
 
 static uint64_t total_length(const struct fer_sge *sge, unsigned int count)
 {
@@ -18,8 +20,8 @@ static uint64_t total_length(const struct fer_sge *sge, unsigned int count)
 static int check_sge_count(const struct fer_sge *sge, unsigned int count, unsigned int max)
 {
 	if (count > max)
-		return refuse(E2BIG, "the request has %u SGEs, but the queue's max_sge is %u", count,
-			      max);
+		return refuse(E2BIG, "the request has %u SGEs, but the queue's max_sge is %u",
+			      count, max);
 	return count ? REQUIRE(sge) : 0;
 }
 
@@ -32,7 +34,8 @@ static int copy_inline(const struct fer_qp *qp, const struct fer_send_wr *wr, st
 	if (wqe->length > qp->sq.max_inline)
 		return refuse(EMSGSIZE, "%u bytes are to go inline, but the QP's max_inline is %u",
 			      wqe->length, qp->sq.max_inline);
-	for (const struct fer_sge *sge = wr->sge; sge < wr->sge + wr->num_sge; to += sge++->length) {
+	for (const struct fer_sge *sge = wr->sge; sge < wr->sge + wr->num_sge;
+	     to += sge++->length) {
 		if (sge->length == 0)
 			continue;
 		if (sge->lkey == DUMP_FILL_KEY)
@@ -57,7 +60,8 @@ static int copy_payload(const struct fer_qp *qp, const struct fer_send_wr *wr, s
 	const uint64_t length = total_length(wr->sge, wr->num_sge);
 
 	if (length > MAX_MESSAGE)
-		return refuse(EMSGSIZE, "the message has %" PRIu64 " bytes, but max_message is 2 GiB",
+		return refuse(EMSGSIZE,
+			      "the message has %" PRIu64 " bytes, but max_message is 2 GiB",
 			      length);
 	wqe->length = (uint32_t)length;
 	wqe->num_sge = wr->num_sge;
@@ -82,7 +86,8 @@ static int copy_local(const struct fer_send_wr *wr, struct send_wqe *wqe)
 	return 0;
 }
 
-static int copy_datagram(const struct fer_qp *qp, const struct fer_send_wr *wr, struct send_wqe *wqe)
+static int copy_datagram(const struct fer_qp *qp, const struct fer_send_wr *wr,
+			 struct send_wqe *wqe)
 {
 	struct fer_ah *ah = wr->ud.ah;
 
@@ -117,7 +122,8 @@ static int copy_remote(const struct fer_qp *qp, const struct fer_send_wr *wr, st
 	if (wr->op < FER_OP_READ)
 		return 0;
 	if (!qp->may_read && qp->state != FER_QP_ERROR)
-		return refuse(EINVAL, "the QP cannot %s, since its reads_out is 0", fer_op_name(wr->op));
+		return refuse(EINVAL, "the QP cannot %s, since its reads_out is 0",
+			      fer_op_name(wr->op));
 	if (wr->op == FER_OP_READ)
 		return 0;
 	if (wqe->length != sizeof(uint64_t))
@@ -232,7 +238,8 @@ int fer_wq_post(struct fer_wq *wq, const struct fer_recv_wr *wrs, unsigned int c
 
 	if (unlikely(wq->state == FER_WQ_RESET))
 		return refuse(EINVAL, "the queue is in reset, and takes no receives");
-	while (taken < room && !(error = copy_receive(ring, &wrs[taken], ring_slot(ring, head + taken))))
+	while (taken < room &&
+	       !(error = copy_receive(ring, &wrs[taken], ring_slot(ring, head + taken))))
 		taken++;
 	if (unlikely(taken == 0))
 		return error;
@@ -247,6 +254,7 @@ int fer_post_recv(struct fer_qp *qp, const struct fer_recv_wr *wrs, unsigned int
 {
 	if (unlikely(!qp->rq || qp->rq->shared))
 		return refuse(EINVAL, "the QP has no receive queue of its own%s",
-			      qp->rq || qp->ind_table ? "; post to its WQ" : ", since rq_depth is 0");
+			      qp->rq || qp->ind_table ? "; post to its WQ"
+						      : ", since rq_depth is 0");
 	return fer_wq_post(qp->rq, wrs, count);
 }

@@ -86,7 +86,8 @@ static int check_opts(const struct fer_pd *pd, const struct fer_qp_opts *opts)
 
 	const struct fer_engine *engine = opts->send_cq->engine;
 
-	if (engine_dev(engine) != pd_dev(pd) || (opts->ind_table && opts->ind_table->dev != pd_dev(pd)))
+	if (engine_dev(engine) != pd_dev(pd) ||
+	    (opts->ind_table && opts->ind_table->dev != pd_dev(pd)))
 		return refuse(EXDEV, "the QP's PD, CQs and table are not all of one device");
 	if (opts->recv_cq->engine != engine || (opts->wq && opts->wq->engine != engine))
 		return refuse(EXDEV, "a QP's CQs and WQ must all belong to one engine");
@@ -103,7 +104,8 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 	const struct fabric *fabric = &dev->fabric;
 
 	if (dev->port_lost)
-		return refuse(ENODEV, "the port was reset or removed; close the device and reopen it");
+		return refuse(ENODEV,
+			      "the port was reset or removed; close the device and reopen it");
 	if (dev->qps >= MAX_QPS)
 		return refuse(ENOSPC, "the device has its max_qps of %d QPs", MAX_QPS);
 	if (opts->send_cq->overflowed || opts->recv_cq->overflowed)
@@ -115,10 +117,11 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 			      MAX_RAW_QPS);
 	for (unsigned int i = 0; i < fabric->num_raw_qps; i++)
 		if (fabric->raw_qps[i]->ethertype == opts->ethertype)
-			return refuse(EADDRINUSE,
-				      "another raw QP receives ethertype 0x%04x; choose another, or "
-				      "set rq_depth to 0 to send only",
-				      opts->ethertype);
+			return refuse(
+				EADDRINUSE,
+				"another raw QP receives ethertype 0x%04x; choose another, or "
+				"set rq_depth to 0 to send only",
+				opts->ethertype);
 	return 0;
 }
 
@@ -139,7 +142,8 @@ static void free_qp(struct fer_engine *engine, struct fer_qp *qp)
 static int allocate_rings(struct fer_engine *engine, struct fer_qp *qp,
 			  const struct fer_qp_opts *opts)
 {
-	const size_t data = RTE_MAX(opts->max_send_sge * sizeof(struct fer_sge), (size_t)opts->max_inline);
+	const size_t data =
+		RTE_MAX(opts->max_send_sge * sizeof(struct fer_sge), (size_t)opts->max_inline);
 
 	qp->sq.mask = rte_align32pow2(RTE_MAX(opts->sq_depth, 1U)) - 1;
 	qp->sq.stride = RTE_ALIGN_CEIL(WQE_DATA_OFFSET + data, sizeof(struct send_wqe));
@@ -165,8 +169,9 @@ static uint32_t draw_qpn(struct fer_engine *engine)
 	const unsigned int shift = engine->fabric->qpn_shift;
 
 	for (;;) {
-		const uint32_t qpn = engine->index << shift |
-				     (random_draw(&engine_dev(engine)->random) & ((1U << shift) - 1));
+		const uint32_t qpn =
+			engine->index << shift |
+			(random_draw(&engine_dev(engine)->random) & ((1U << shift) - 1));
 
 		/* The last number is multicast's. */
 		if (qpn > CM_QPN && qpn != QPN_MASK && id_table_vacant(&engine->transport.qps, qpn))

@@ -3,7 +3,10 @@
 #include "api/device.h"
 #include "transport/requester.h"
 
-enum { MAX_TIME_CODE = 31, MAX_RETRIES = 7 };
+enum {
+	MAX_TIME_CODE = 31,
+	MAX_RETRIES = 7
+};
 
 void fer_connect_opts_init(struct fer_connect_opts *opts, size_t size)
 {
@@ -52,7 +55,8 @@ void qp_activate(struct fer_qp *qp, enum fer_qp_state state)
 static int check_usable(const struct fer_qp *qp)
 {
 	if (pd_dev(qp->pd)->port_lost)
-		return refuse(ENODEV, "the port was reset or removed; close the device and reopen it");
+		return refuse(ENODEV,
+			      "the port was reset or removed; close the device and reopen it");
 	if (qp->send_cq->overflowed || (qp->rq && qp_receive_cq(qp, qp->rq)->overflowed))
 		return refuse(EOVERFLOW, "the QP's CQ has overflowed; create both anew");
 	return 0;
@@ -68,7 +72,8 @@ static int choose_mtu(const struct fer_dev *dev, const struct fer_connect_opts *
 		return refuse(EINVAL, "mtu is %u, but must be 256, 512, 1024, 2048 or 4096", *mtu);
 	if (*mtu > largest)
 		return refuse(EMSGSIZE,
-			      "mtu %u needs a link MTU of %u, but %s has %u; lower one or raise the other",
+			      "mtu %u needs a link MTU of %u, but %s has %u; lower one or raise "
+			      "the other",
 			      *mtu, *mtu + (ipv4 ? LINK_OVERHEAD_IPV4 : LINK_OVERHEAD_IPV6),
 			      dev->fabric.link->name, dev->fabric.link->mtu);
 	return 0;
@@ -78,7 +83,8 @@ static int start_receiving(struct fer_qp *qp, const struct fer_connect_opts *opt
 {
 	struct fer_dev *dev = pd_dev(qp->pd);
 	const struct heap *heap = &qp_engine(qp)->heap;
-	const uint32_t slots = qp->type == FER_QP_RC ? rte_align32pow2(opts->transport.reads_in) : 0;
+	const uint32_t slots =
+		qp->type == FER_QP_RC ? rte_align32pow2(opts->transport.reads_in) : 0;
 	struct reply *replies = NULL;
 	uint32_t mtu;
 
@@ -192,7 +198,8 @@ static int set_state(struct fer_qp *qp, enum fer_qp_state state)
 	if (!may_move(qp, state))
 		return refuse(EINVAL, "a QP cannot be moved from %s to %s%s",
 			      fer_qp_state_name(qp->state), fer_qp_state_name(state),
-			      qp->state < state && state != FER_QP_SQD ? "; use fer_qp_connect()" : "");
+			      qp->state < state && state != FER_QP_SQD ? "; use fer_qp_connect()"
+								       : "");
 
 	int error = check_usable(qp);
 

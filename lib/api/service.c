@@ -9,7 +9,9 @@
 #include "api/device.h"
 
 /* A service that is told to stop gets this many polls to send its last acknowledgements. */
-enum { LAST_POLLS = 8 };
+enum {
+	LAST_POLLS = 8
+};
 
 void fer_service_opts_init(struct fer_service_opts *opts, size_t size)
 {
@@ -62,7 +64,8 @@ static int serve(void *arg)
 }
 
 /* Needs the device's lock. */
-static int claim(struct fer_engine *engine, unsigned int lcore, const struct fer_service_opts *given)
+static int claim(struct fer_engine *engine, unsigned int lcore,
+		 const struct fer_service_opts *given)
 {
 	struct fer_service_opts opts;
 	int error = OPTIONS_LOAD(fer_service_opts, &opts, given);
@@ -83,7 +86,8 @@ int fer_engine_start(struct fer_engine *engine, unsigned int lcore,
 		     const struct fer_service_opts *opts)
 {
 	if (lcore >= RTE_MAX_LCORE || !rte_lcore_is_enabled(lcore) || lcore == rte_get_main_lcore())
-		return refuse(EINVAL, "lcore %u is not a worker; name more lcores with the EAL's -l",
+		return refuse(EINVAL,
+			      "lcore %u is not a worker; name more lcores with the EAL's -l",
 			      lcore);
 	dev_lock(engine_dev(engine));
 

@@ -46,7 +46,8 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 {
 	static const char *const reasons[QP_COUNTERS] = {
 		[FER_COUNTER_KEY_UNKNOWN] = "no such key exists, or its tag differs",
-		[FER_COUNTER_KEY_STATE] = "it is in the wrong state (free, invalidated or still valid)",
+		[FER_COUNTER_KEY_STATE] =
+			"it is in the wrong state (free, invalidated or still valid)",
 		[FER_COUNTER_KEY_PD] = "it belongs to another PD",
 		[FER_COUNTER_KEY_QP] = "it is a type 2 window that another QP bound",
 		[FER_COUNTER_KEY_KIND] = "this kind of key cannot be used in that way",
@@ -60,7 +61,10 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 			      !(fault->need & ACCESS_LOCAL_READ);
 	const bool local = fault->need & ACCESS_LOCAL_READ;
 
-	say(text, "%s 0x%08x was refused", local ? "lkey" : failure->remote ? "rkey" : "key",
+	say(text, "%s 0x%08x was refused",
+	    local	      ? "lkey"
+	    : failure->remote ? "rkey"
+			      : "key",
 	    fault->key);
 	if (fault->length)
 		say(text, " for %" PRIu64 " bytes at 0x%" PRIx64, fault->length, fault->addr);
@@ -72,7 +76,8 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 	else if (failure->cause == FER_COUNTER_KEY_RIGHTS)
 		say(text, "it lacks the %s right", right_name(fault->need));
 	else if (failure->cause == FER_COUNTER_KEY_PRIVILEGE)
-		say(text, "key 0 needs a PD that is %s", local ? "privileged" : "unsafe-global-rkey");
+		say(text, "key 0 needs a PD that is %s",
+		    local ? "privileged" : "unsafe-global-rkey");
 	else
 		say(text, "%s", reasons[failure->cause]);
 }
@@ -85,7 +90,8 @@ static void say_retries(char *text, const struct fer_qp *qp)
 	    qp->opts.retries);
 	if (qp->heard)
 		say(text, "the peer was last heard %.3f ms before that",
-		    (double)(failure->time - RTE_MIN(qp->last_heard, failure->time)) / MILLISECONDS);
+		    (double)(failure->time - RTE_MIN(qp->last_heard, failure->time)) /
+			    MILLISECONDS);
 	else
 		say(text, "the peer was never heard");
 	if (failure->unresolved)
@@ -105,8 +111,9 @@ static void say_nak(char *text, const struct fer_qp *qp)
 	const struct fault *fault = &qp->failure.fault;
 
 	if (qp->failure.cause == FER_COUNTER_NAK_INVALID_RECEIVED)
-		say(text, "the peer found the request of %" PRIu64 " bytes invalid (NAK 0x61): too "
-			  "long for its receive, misaligned, beyond its READ depth, or at another MTU",
+		say(text,
+		    "the peer found the request of %" PRIu64 " bytes invalid (NAK 0x61): too "
+		    "long for its receive, misaligned, beyond its READ depth, or at another MTU",
 		    fault->length);
 	else if (qp->failure.cause == FER_COUNTER_NAK_OPERATION_RECEIVED)
 		say(text, "the peer could not use its receive buffer (NAK 0x63)");
@@ -124,32 +131,39 @@ static void say_cause(char *text, const struct fer_qp *qp)
 	static const char *const plain[QP_COUNTERS] = {
 		[FER_COUNTER_BAD_SEQUENCE] = "its opcode may not follow the one before",
 		[FER_COUNTER_BAD_ALIGNMENT] = "an atomic's address is not a multiple of 8",
-		[FER_COUNTER_BAD_RESPONSE] =
-			"the reply was of the wrong kind or size; check that both ends have one MTU",
-		[FER_COUNTER_WQ_WITHDRAWN] = "the WQ left the ready state in the middle of a message",
+		[FER_COUNTER_BAD_RESPONSE] = "the reply was of the wrong kind or size; check that "
+					     "both ends have one MTU",
+		[FER_COUNTER_WQ_WITHDRAWN] =
+			"the WQ left the ready state in the middle of a message",
 		[FER_COUNTER_CQ_OVERFLOWS] = "its CQ overflowed; use a deeper one, or reap sooner",
 		[FER_COUNTER_PORT_RESETS] = "the port was reset or removed",
-		[FER_COUNTER_FLUSH_REQUESTS] = "the application, or a disconnection, moved it there",
+		[FER_COUNTER_FLUSH_REQUESTS] =
+			"the application, or a disconnection, moved it there",
 	};
 	const enum fer_counter cause = qp->failure.cause;
 	const struct fault *fault = &qp->failure.fault;
 
 	if (cause >= FER_COUNTER_KEY_UNKNOWN && cause <= FER_COUNTER_BAD_PAGE_LIST)
 		say_key_check(text, qp);
-	else if (cause >= FER_COUNTER_NAK_INVALID_RECEIVED && cause <= FER_COUNTER_NAK_OPERATION_RECEIVED)
+	else if (cause >= FER_COUNTER_NAK_INVALID_RECEIVED &&
+		 cause <= FER_COUNTER_NAK_OPERATION_RECEIVED)
 		say_nak(text, qp);
 	else if (cause == FER_COUNTER_RETRY_EXCEEDED)
 		say_retries(text, qp);
 	else if (cause == FER_COUNTER_RNR_RETRY_EXCEEDED)
-		say(text, "the peer still had no receive posted after %u retries", qp->opts.rnr_retries);
+		say(text, "the peer still had no receive posted after %u retries",
+		    qp->opts.rnr_retries);
 	else if (cause == FER_COUNTER_QP_RIGHTS)
 		say(text, "this QP does not allow %s", right_name(fault->need));
 	else if (cause == FER_COUNTER_TOO_MANY_READS)
-		say(text, "it is beyond the %u READs and atomics that were agreed", qp->opts.reads_in);
+		say(text, "it is beyond the %u READs and atomics that were agreed",
+		    qp->opts.reads_in);
 	else if (cause == FER_COUNTER_RECV_TOO_SHORT)
-		say(text, "the message is longer than its receive of %" PRIu64 " bytes", fault->length);
+		say(text, "the message is longer than its receive of %" PRIu64 " bytes",
+		    fault->length);
 	else if (cause == FER_COUNTER_BAD_LENGTH)
-		say(text, "a length of %" PRIu64 " bytes disagrees with its header or our MTU of %u",
+		say(text,
+		    "a length of %" PRIu64 " bytes disagrees with its header or our MTU of %u",
 		    fault->length, qp_mtu(qp));
 	else
 		say(text, "%s", plain[cause] ? plain[cause] : fer_counter_name(cause));
@@ -165,7 +179,8 @@ static void explain(char *text, const struct fer_qp *qp)
 		struct fer_path path;
 
 		prefix_path(&qp->route.prefix, &path);
-		snprintf(peer, sizeof(peer), "%s (QP %u)", fer_ip_format(&path.peer, ip), qp->peer_qpn);
+		snprintf(peer, sizeof(peer), "%s (QP %u)", fer_ip_format(&path.peer, ip),
+			 qp->peer_qpn);
 	}
 	if (failure->status == FER_STATUS_FLUSHED)
 		say(text, "The QP is in error because ");

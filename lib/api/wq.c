@@ -19,7 +19,8 @@ struct fer_wq *wq_allocate(struct fer_engine *engine, struct fer_pd *pd, uint32_
 		.depth = depth,
 		.max_sge = max_sge,
 	};
-	struct fer_wq *wq = heap_alloc(&engine->heap, sizeof(*wq) + ring_bytes(&ring), "a receive ring");
+	struct fer_wq *wq =
+		heap_alloc(&engine->heap, sizeof(*wq) + ring_bytes(&ring), "a receive ring");
 
 	if (!wq)
 		return NULL;
@@ -109,7 +110,8 @@ int fer_wq_destroy(struct fer_wq *wq)
 
 	control_enter(engine);
 	if (wq->users) {
-		error = refuse(EBUSY, "%u QPs or table entries are attached to the WQ; destroy them first",
+		error = refuse(EBUSY,
+			       "%u QPs or table entries are attached to the WQ; destroy them first",
 			       wq->users);
 	} else {
 		discard(wq);
@@ -135,7 +137,8 @@ static int set_state(struct fer_wq *wq, enum fer_wq_state state)
 		return refuse(EINVAL, "a WQ with no CQ of its own stays ready");
 	if ((state == FER_WQ_READY && from != FER_WQ_RESET) ||
 	    (state == FER_WQ_ERROR && from != FER_WQ_READY))
-		return refuse(EINVAL, "a WQ cannot go from %s to %s; the order is reset, ready, error",
+		return refuse(EINVAL,
+			      "a WQ cannot go from %s to %s; the order is reset, ready, error",
 			      fer_wq_state_name(from), fer_wq_state_name(state));
 	if (state == FER_WQ_READY) {
 		if (wq->cq && wq->cq->overflowed)
@@ -224,7 +227,8 @@ int fer_ind_table_create(struct fer_dev *dev, struct fer_wq *const *wqs, unsigne
 		return error;
 	control_enter_all(dev);
 
-	struct fer_ind_table *created = heap_alloc(&dev->heap, table_size(count), "an indirection table");
+	struct fer_ind_table *created =
+		heap_alloc(&dev->heap, table_size(count), "an indirection table");
 
 	if (created) {
 		created->dev = dev;

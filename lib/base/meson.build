@@ -2,5 +2,7 @@
 
 lib_sources += files(
 	'error.c',
+	'mailbox.c',
 	'options.c',
+	'timer.c',
 )

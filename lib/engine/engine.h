@@ -9,7 +9,9 @@
 #include "engine/mail.h"
 #include "transport/transport.h"
 
-enum { MAX_RAW_QPS = 16 };
+enum {
+	MAX_RAW_QPS = 16
+};
 
 /* Apart from the keys and the events, it changes only while every engine is paused. */
 struct fabric {
@@ -26,7 +28,11 @@ struct fabric {
 	alignas(RTE_CACHE_LINE_SIZE) struct mailbox events;
 };
 
-enum service_state { SERVICE_NONE, SERVICE_RUNNING, SERVICE_STOPPING };
+enum service_state {
+	SERVICE_NONE,
+	SERVICE_RUNNING,
+	SERVICE_STOPPING
+};
 
 struct fer_engine {
 	struct grace_reader reader;

@@ -8,8 +8,8 @@ bool mail_put(struct mail *mail, unsigned int sender, struct rte_mbuf *frame)
 
 	if (ring->written == ring->limit) {
 		/* Released in take(). */
-		ring->limit =
-			atomic_load_explicit(&ring->tail, memory_order_acquire) + LINK_HANDOFF_DEPTH;
+		ring->limit = atomic_load_explicit(&ring->tail, memory_order_acquire) +
+			      LINK_HANDOFF_DEPTH;
 		if (ring->written == ring->limit)
 			return false;
 	}

@@ -1,4 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 lib_sources += files(
+	'mail.c',
+	'poll.c',
+	'receive.c',
+	'sleep.c',
 )

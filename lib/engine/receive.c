@@ -7,7 +7,9 @@
 #include "wire/crc.h"
 
 /* Packets are checked and then placed this many bytes at a time, while they are in the L1 cache. */
-enum { BATCH_BYTES = 12 << 10 };
+enum {
+	BATCH_BYTES = 12 << 10
+};
 
 struct burst {
 	struct fer_engine *engine;
@@ -36,7 +38,8 @@ static void hand_over(struct burst *burst, struct rte_mbuf **slot, unsigned int 
 	*slot = NULL;
 }
 
-static struct fer_qp *find_raw_qp(const struct fabric *fabric, const uint8_t *frame, uint32_t length)
+static struct fer_qp *find_raw_qp(const struct fabric *fabric, const uint8_t *frame,
+				  uint32_t length)
 {
 	struct fer_qp *fallback = NULL;
 	uint32_t offset;

@@ -10,7 +10,8 @@
 bool outbox_open(struct outbox *out, unsigned int level)
 {
 	unsigned int waiting = RTE_MAX(out->count[LANE_WIRE], out->count[LANE_LOCAL]);
-	unsigned int wanted = waiting < level ? RTE_MIN(level - waiting, (unsigned int)LINK_BURST) : 0;
+	unsigned int wanted =
+		waiting < level ? RTE_MIN(level - waiting, (unsigned int)LINK_BURST) : 0;
 
 	/* A pool that is nearly empty refuses a whole burst, but may have a few. */
 	for (unsigned int ask = LINK_BURST; out->spares < wanted && ask; ask /= 4)

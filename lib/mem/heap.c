@@ -67,8 +67,9 @@ static void *take_pages(int socket, size_t size, unsigned int align)
 	if (!pages && rte_socket_count() > 1) {
 		pages = rte_malloc_socket("ferrule", size, align, SOCKET_ID_ANY);
 		if (pages && !atomic_flag_test_and_set(&warned_of_spill))
-			LOG(WARNING, "NUMA node %d has no free DPDK memory, so queues go on another "
-				     "node, which is slower; reserve hugepages on node %d",
+			LOG(WARNING,
+			    "NUMA node %d has no free DPDK memory, so queues go on another "
+			    "node, which is slower; reserve hugepages on node %d",
 			    socket, socket);
 	}
 	if (pages)

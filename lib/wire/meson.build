@@ -4,4 +4,6 @@ lib_sources += files(
 	'crc.c',
 	'crc_avx512.c',
 	'crc_pclmul.c',
+	'opcode.c',
+	'prefix.c',
 )

@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Frames into live QPs of every type. Memory outside the keys stays as it is, and all work ends. */
+#include "harness.h"
+
+enum {
+	MTU = 256,
+	GRANTED_FROM = 1024,
+	GRANTED = 4096,
+	BTH_OFFSET = 14 + 20 + 8,
+	PAIRS = 5,
+	QKEY = 0x01234567
+};
+
+static const enum fer_qp_type types[PAIRS] = {FER_QP_RC, FER_QP_RC, FER_QP_UC, FER_QP_UD,
+					      FER_QP_RAW};
+
+/* A host as the script sees it: only the middle of its memory has keys. */
+struct target {
+	struct host *host;
+	struct fer_mr *fast;
+	struct fer_mw *window;
+	struct fer_ah *ah;
+	void *pages[2];
+	long unfinished;
+};
+
+struct state {
+	struct script *script;
+	struct target targets[2];
+	struct end ends[PAIRS][2];
+};
+
+static void open_target(struct target *target, struct host *host)
+{
+	const struct fer_path path = {.peer = sim_ip(!host->node)};
+	uint8_t *granted = host->memory + GRANTED_FROM;
+
+	*target = (struct target){.host = host};
+	target->pages[0] = RTE_PTR_ALIGN_CEIL(granted + 2048, 512);
+	target->pages[1] = RTE_PTR_ALIGN_CEIL(granted, 512);
+	must(fer_mr_reregister(host->mr, host->pd, granted, GRANTED, 0,
+			       ALL_ACCESS | FER_ACCESS_BIND));
+	must(fer_mr_create_fast(host->pd, 2, 512, &target->fast));
+	must(fer_mw_create(host->pd, FER_MW_TYPE_2, &target->window));
+	must(fer_ah_create(host->pd, &path, &target->ah));
+}
+
+static void open_pairs(struct state *state)
+{
+	for (unsigned int i = 0; i < PAIRS; i++) {
+		struct fer_connect_opts connect = connect_opts(MTU);
+
+		for (unsigned int side = 0; side < 2; side++) {
+			struct host *host = state->targets[side].host;
+			struct fer_qp_opts opts = host_qp_opts(host, types[i]);
+
+			opts.sq_depth = opts.rq_depth = 16;
+			state->ends[i][side] = (struct end){host, host_qp(host, &opts),
+							    state->targets[!side].host};
+		}
+		connect.sq_psn = PSN_SPACE - 3;
+		connect.transport.reads_in = connect.transport.reads_out = 2;
+		if (i == 1) {
+			connect.path.peer = sim_ip6(0);
+			connect.transport.adaptive = 0;
+			connect.transport.retries = connect.transport.rnr_retries = 1;
+		}
+		if (types[i] <= FER_QP_UC)
+			rig_connect(state->ends[i], connect);
+	}
+	sim_settle(state->script->rig.sim);
+}
+
+static uint32_t pick_key(struct script *script, const struct target *target)
+{
+	const uint32_t keys[] = {target->host->key, fer_mr_rkey(target->fast),
+				 fer_mw_rkey(target->window), 0};
+
+	return keys[script_take(script, 1) % RTE_DIM(keys)];
+}
+
+static void post_send(struct state *state, unsigned int pair, unsigned int side, struct fer_sge sge)
+{
+	struct target *target = &state->targets[side];
+	struct fer_send_wr wr = {.sge = &sge,
+				 .num_sge = 1,
+				 .op = script_take(state->script, 1) % (FER_OP_LOCAL_INV + 1)};
+
+	wr.remote.rkey = wr.imm =
+		pick_key(state->script, &state->targets[wr.op == FER_OP_LOCAL_INV ? side : !side]);
+	wr.remote.addr = sge.addr;
+	if (wr.op == FER_OP_COMPARE_SWAP || wr.op == FER_OP_FETCH_ADD)
+		sge.length = 8;
+	wr.num_sge = wr.op < FER_OP_FAST_REG;
+	if (types[pair] == FER_QP_UD)
+		wr.ud = (struct fer_datagram){target->ah,
+					      fer_qp_number(state->ends[pair][!side].qp), QKEY};
+	else if (wr.op == FER_OP_FAST_REG)
+		wr.fast_reg = (struct fer_fast_reg){
+			target->pages, 0, 900, fer_mr_rkey(target->fast), ALL_ACCESS, 2, 104};
+	else if (wr.op == FER_OP_BIND)
+		wr.bind = (struct fer_bind){0, 900, fer_mw_rkey(target->window), target->host->key,
+					    ALL_ACCESS & ~FER_ACCESS_LOCAL_WRITE};
+	target->unfinished += fer_post_send(state->ends[pair][side].qp, &wr, 1) == 1;
+}
+
+static void post(struct state *state)
+{
+	const unsigned int choice = script_take(state->script, 1), side = choice % 2,
+			   pair = choice / 8 % PAIRS;
+	struct fer_sge sge = {.lkey = state->targets[side].host->key};
+
+	sge.addr = script_take(state->script, 1) * 16;
+	sge.length = script_take(state->script, 1) * 5;
+	if (choice & 6)
+		post_send(state, pair, side, sge);
+	else
+		state->targets[side].unfinished +=
+			fer_post_recv(state->ends[pair][side].qp,
+				      &(struct fer_recv_wr){.sge = &sge, .num_sge = 1}, 1) == 1;
+}
+
+static void close_target(struct target *target)
+{
+	struct host *host = target->host;
+	uint8_t original[HOST_MEMORY];
+	struct fer_wc wc;
+
+	while (fer_cq_poll(host->cq, &wc, 1) == 1)
+		target->unfinished--;
+	assert_int_equal(target->unfinished, 0);
+	dice_fill(&(struct dice){host->node}, original, sizeof(original));
+	memcpy(original + GRANTED_FROM, host->memory + GRANTED_FROM, GRANTED);
+	require(!memcmp(original, host->memory, sizeof(original)),
+		"memory outside the keys changed");
+	while (host->qp_count)
+		host_destroy_qp(host, host->qps[0]);
+	must(fer_ah_destroy(target->ah));
+	must(fer_mw_destroy(target->window));
+	must(fer_mr_deregister(target->fast));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct state state = {.script = script_open(data, size)};
+	struct rig *rig = &state.script->rig;
+
+	for (unsigned int i = 0; i < 2; i++)
+		open_target(&state.targets[i], &rig->hosts[i]);
+	open_pairs(&state);
+	while (script_next(state.script, BTH_OFFSET))
+		post(&state);
+	for (unsigned int i = 0; i < 2 * PAIRS; i++) {
+		struct fer_qp *qp = state.ends[i / 2][i % 2].qp;
+
+		must(fer_qp_set_state(qp, FER_QP_ERROR));
+		require(qp_why(qp).text[0], "a QP failed without a reason");
+	}
+	sim_settle(rig->sim);
+	EACH(target, state.targets)
+	close_target(target);
+	rig_close(rig);
+	return 0;
+}

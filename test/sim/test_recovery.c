@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How RC recovers, how it gives up, and how it answers congestion. */
+#include "rig.h"
+
+enum {
+	MTU = 1024,
+	MEMORY = 1 << 20
+};
+
+static const enum fer_op transfers[] = {FER_OP_SEND, FER_OP_WRITE, FER_OP_READ};
+
+static struct rig rig;
+static struct end ends[2];
+static struct host *const near = &rig.hosts[0], *const far = &rig.hosts[1];
+
+static void start(enum fer_op op, uint32_t length)
+{
+	dice_fill(&(struct dice){sim_now(rig.sim)}, near->memory, length);
+	if (op == FER_OP_SEND)
+		end_post_recv(&ends[1], 0, length);
+	end_post(&ends[0], op, 0, 0, length);
+}
+
+/* Returns how long it took. */
+static uint64_t transfer(enum fer_op op, uint32_t length)
+{
+	const uint64_t started = sim_now(rig.sim);
+
+	start(op, length);
+	host_expect(near, FER_STATUS_SUCCESS);
+	assert_memory_equal(near->memory, far->memory, length);
+	return sim_now(rig.sim) - started;
+}
+
+/* Each bit of the argument stands for one of the next full packets. */
+static bool lose_data(void *arg, unsigned int from __rte_unused, uint8_t *frame __rte_unused,
+		      uint32_t length)
+{
+	uint32_t *lost = arg;
+	const bool passes = length < MTU || !(*lost & 1);
+
+	*lost >>= length >= MTU;
+	return passes;
+}
+
+static void a_lost_last_packet_or_resend_costs_round_trips_and_no_retry(void **state __rte_unused)
+{
+	/* Of four packets: the last; that and its repeat; the second and its repeat. */
+	static const uint32_t patterns[] = {0x08, 0x18, 0x12};
+	struct fer_connect_opts opts = connect_opts(MTU);
+
+	opts.transport.retries = 0;
+	EACH(op, transfers)
+	{
+		EACH(pattern, patterns)
+		{
+			uint32_t lost = *pattern;
+
+			rig_open_pair(&rig, MEMORY, opts, ends);
+			for (unsigned int i = 0; i < 8; i++)
+				transfer(*op, 4 * MTU);
+			sim_set_hook(rig.sim, lose_data, &lost);
+			assert_in_range(transfer(*op, 4 * MTU), 20 * SIM_US, 200 * SIM_US);
+			assert_int_equal(lost, 0);
+			assert_int_equal(host_counter(near, FER_COUNTER_TIMEOUTS), 0);
+			rig_close(&rig);
+		}
+	}
+}
+
+static void without_adaptive_recovery_the_timeout_is_exact(void **state __rte_unused)
+{
+	struct fer_connect_opts opts = connect_opts(MTU);
+
+	opts.transport = (struct fer_transport_opts){.timeout = 10, .retries = 3};
+	rig_open_pair(&rig, MEMORY, opts, ends);
+	transfer(FER_OP_WRITE, 1);
+	sim_set_side(rig.sim, 0, 1);
+
+	const uint64_t expected = sim_now(rig.sim) + 4 * (4096 << 10);
+
+	start(FER_OP_WRITE, 1);
+	host_expect(near, FER_STATUS_RETRY_EXCEEDED);
+	assert_in_range(sim_now(rig.sim), expected, expected + SIM_MS);
+	assert_int_equal(host_counter(near, FER_COUNTER_RETRANSMITS), 3);
+	rig_close(&rig);
+}
+
+static void total_loss_does_not_pin_the_cpu(void **state __rte_unused)
+{
+	EACH(op, transfers)
+	{
+		rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
+		transfer(*op, MEMORY);
+		start(*op, MEMORY);
+		sim_set_side(rig.sim, 0, 1);
+		sim_run(rig.sim, 40 * SIM_US);
+
+		const uint64_t started = sim_now(rig.sim), frames = sim_stats(rig.sim)->sent;
+		const uint64_t polls = host_counter(near, FER_COUNTER_BUSY_POLLS);
+
+		host_expect(near, FER_STATUS_RETRY_EXCEEDED);
+		assert_in_range(sim_now(rig.sim) - started, 4 * SIM_S, 5 * SIM_S);
+		assert_in_range(sim_stats(rig.sim)->sent - frames, 8, 100);
+		assert_in_range(host_counter(near, FER_COUNTER_BUSY_POLLS) - polls, 8, 200);
+		rig_close(&rig);
+	}
+}
+
+static void heavy_loss_does_not_multiply_the_work(void **state __rte_unused)
+{
+	EACH(op, transfers)
+	{
+		rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
+		sim_set_faults(rig.sim, &(struct sim_faults){.loss = 0.2});
+		transfer(*op, MEMORY);
+		assert_in_range(sim_stats(rig.sim)->sent, MEMORY / MTU, 10 * MEMORY / MTU);
+		rig_close(&rig);
+	}
+}
+
+static void retry_exceeded_says_when_only_large_frames_vanish(void **state __rte_unused)
+{
+	for (unsigned int i = 0; i < 2 * RTE_DIM(transfers); i++) {
+		const bool peer_is_dead = i % 2;
+
+		rig_open_pair(&rig, MEMORY, connect_opts(4096), ends);
+		sim_set_faults(rig.sim, &(struct sim_faults){.max_frame = 1514});
+		transfer(transfers[i / 2], 100);
+		sim_set_side(rig.sim, 0, peer_is_dead);
+		start(transfers[i / 2], 3 * 4096);
+		host_expect(near, FER_STATUS_RETRY_EXCEEDED);
+		assert_int_equal(qp_why(ends[0].qp).mtu_likely, !peer_is_dead);
+		assert_true(peer_is_dead || strstr(qp_why(ends[0].qp).text, "MTU"));
+		rig_close(&rig);
+	}
+}
+
+/* The wrap falls on each packet of each kind of message, with and without a need to go back. */
+static void psns_wrap(void **state __rte_unused)
+{
+	struct fer_connect_opts opts = connect_opts(MTU);
+
+	for (unsigned int i = 0; i < 16 * 8; i++) {
+		opts.sq_psn = PSN_SPACE - 1 - i % 16;
+		rig_open_pair(&rig, 4 * MTU, opts, ends);
+		sim_set_faults(rig.sim, &(struct sim_faults){.loss = i / 16 * 0.04,
+							     .duplicate = i / 16 * 0.04});
+		EACH(op, transfers)
+		transfer(*op, 4 * MTU);
+		memset(far->memory, 0, 8);
+		for (uint64_t count = 0; count < 4; count++) {
+			end_post(&ends[0], FER_OP_FETCH_ADD, 0, 0, 8);
+			host_expect(near, FER_STATUS_SUCCESS);
+			assert_memory_equal(near->memory, &count, sizeof(count));
+		}
+		assert_int_equal(qp_info(ends[1].qp).rq_psn, 15 - i % 16);
+		rig_close(&rig);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_lost_last_packet_or_resend_costs_round_trips_and_no_retry),
+		cmocka_unit_test(without_adaptive_recovery_the_timeout_is_exact),
+		cmocka_unit_test(total_loss_does_not_pin_the_cpu),
+		cmocka_unit_test(heavy_loss_does_not_multiply_the_work),
+		cmocka_unit_test(retry_exceeded_says_when_only_large_frames_vanish),
+		cmocka_unit_test(psns_wrap),
+	};
+
+	sim_eal_init(64);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,3 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 subdir('nvmeof-target')
+subdir('rping')
+
+embedded_example = executable('embedded', 'embedded.c', 'rping/rping.c', dependencies: ferrule_dep)

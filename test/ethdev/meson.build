@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+with_veths = find_program('with_veths.sh')
+link_test_deps = [ferrule_internal_dep, cmocka_dep, cc.find_library('rte_net_ring')]
+
+test('ethdev_virtual_ports', with_veths,
+	args: executable('test_virtual_ports', 'test_virtual_ports.c', 'links.c',
+		dependencies: link_test_deps),
+	suite: 'ethdev',
+)
+
+played = []
+foreach call : ['dev_info_get', 'dev_configure', 'dev_set_mtu', 'dev_set_mc_addr_list',
+		'allmulticast_enable', 'promiscuous_enable', 'promiscuous_disable',
+		'promiscuous_get', 'dev_callback_register']
+	played += '-Wl,--wrap=rte_eth_' + call
+endforeach
+test('ethdev_nic_set_up',
+	executable('test_nic_set_up', 'test_nic_set_up.c', 'links.c',
+		link_args: played,
+		dependencies: link_test_deps),
+	suite: 'ethdev',
+)
+
+test('port_examples', with_veths,
+	args: [python.full_path(), pytest_args, files('test_examples.py')],
+	depends: [rping_example, embedded_example],
+	suite: 'ethdev',
+	is_parallel: false,
+)

@@ -15,11 +15,12 @@ struct burst {
 	struct fer_engine *engine;
 	bool handed;
 	uint64_t recipients; /* Engines that were handed frames. */
-	unsigned int count;  /* Packets that await their ICRC check. */
-	struct packet packets[LINK_BURST];
+	unsigned int trains; /* That await their ICRC check, with `packets` in all. */
+	unsigned int packets;
+	struct train train[LINK_BURST];
+	struct rte_mbuf **first_slot[LINK_BURST];
 	const uint8_t *ip[LINK_BURST];
 	uint16_t covered[LINK_BURST];
-	struct rte_mbuf **slots[LINK_BURST]; /* A slot is cleared when its frame is handed over. */
 };
 
 static inline void count(const struct burst *burst, enum fer_counter counter)
@@ -27,6 +28,7 @@ static inline void count(const struct burst *burst, enum fer_counter counter)
 	burst->engine->transport.site.counters[counter]++;
 }
 
+/* Clears the frame's slot if it is taken. */
 static void hand_over(struct burst *burst, struct rte_mbuf **slot, unsigned int index)
 {
 	if (!mail_put(&burst->engine->fabric->engines[index]->inbox, burst->engine->index, *slot)) {
@@ -98,46 +100,68 @@ static bool addressed_to_us(const struct burst *burst, const struct packet *pack
 
 /* A packet for anything but a connected QP, which checks both addresses itself. */
 static __rte_noinline void deliver_unconnected(struct burst *burst, struct fer_qp *qp,
-					       unsigned int i)
+					       const struct packet *packet, struct rte_mbuf **slot)
 {
-	const struct packet *packet = &burst->packets[i];
-
 	if (!addressed_to_us(burst, packet))
-		receive_other(burst, burst->slots[i]);
+		receive_other(burst, slot);
 	else if (qp && qp->type == FER_QP_UD)
-		transport_receive(qp, packet);
+		transport_receive(qp, &(struct train){*packet, &packet->ip, 1});
 	else if (packet_qpn(packet) != CM_QPN)
 		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
 	else if (packet_opcode(packet) != (OP_UD | OP_SEND_ONLY))
 		count(burst, FER_COUNTER_DROP_OPCODE);
 	else
 		cm_receive(burst->engine->fabric->cm, packet,
-			   rte_pktmbuf_mtod(*burst->slots[i], const uint8_t *));
+			   rte_pktmbuf_mtod(*slot, const uint8_t *));
+}
+
+static inline void deliver_train(struct burst *burst, const struct train *train,
+				 struct rte_mbuf **slots)
+{
+	struct fer_qp *qp = transport_find(&burst->engine->transport, packet_qpn(&train->first));
+
+	if (likely(qp && qp->type <= FER_QP_UC)) {
+		transport_receive(qp, train);
+		return;
+	}
+	for (unsigned int i = 0; i < train->count; i++) {
+		const struct packet packet = train_packet(train, i);
+
+		deliver_unconnected(burst, qp, &packet, &slots[i]);
+	}
+}
+
+static __rte_noinline void deliver_damaged(struct burst *burst, const struct train *train,
+					   struct rte_mbuf **slots, const uint32_t *crc)
+{
+	for (unsigned int i = 0; i < train->count; i++) {
+		const struct train single = {train_packet(train, i), &train->ips[i], 1};
+
+		if (crc[i] == packet_icrc(&single.first))
+			deliver_train(burst, &single, &slots[i]);
+		else
+			count(burst, FER_COUNTER_DROP_ICRC);
+	}
 }
 
 static void deliver(struct burst *burst)
 {
-	const struct transport *transport = &burst->engine->transport;
-	const unsigned int total = burst->count;
-	uint32_t crc[LINK_BURST];
+	uint32_t crcs[LINK_BURST];
+	const uint32_t *crc = crcs;
 
-	icrc_compute_burst(burst->ip, burst->covered, crc, total);
-	for (unsigned int i = 0; i < total; i++) {
-		const struct packet *packet = &burst->packets[i];
+	icrc_compute_burst(burst->ip, burst->covered, crcs, burst->packets);
+	for (unsigned int t = 0; t < burst->trains; crc += burst->train[t++].count) {
+		const struct train *train = &burst->train[t];
+		uint32_t damage = 0;
 
-		if (unlikely(crc[i] != packet_icrc(packet))) {
-			count(burst, FER_COUNTER_DROP_ICRC);
-			continue;
-		}
-
-		struct fer_qp *qp = transport_find(transport, packet_qpn(packet));
-
-		if (likely(qp && qp->type <= FER_QP_UC))
-			transport_receive(qp, packet);
+		for (unsigned int i = 0; i < train->count; i++)
+			damage |= crc[i] ^ get_le32(train->ips[i] + train->first.covered);
+		if (likely(!damage))
+			deliver_train(burst, train, burst->first_slot[t]);
 		else
-			deliver_unconnected(burst, qp, i);
+			deliver_damaged(burst, train, burst->first_slot[t], crc);
 	}
-	burst->count = 0;
+	burst->trains = burst->packets = 0;
 }
 
 static __rte_noinline void receive_unparsed(struct burst *burst, struct rte_mbuf **slot,
@@ -184,48 +208,87 @@ static unsigned int finish_handoffs(const struct burst *burst, struct rte_mbuf *
 	return kept;
 }
 
+/* Returns whether the frame is a packet for this engine. If not, it has been dealt with. */
+static __rte_always_inline bool admit(struct burst *burst, struct rte_mbuf **slot,
+				      struct packet *packet)
+{
+	const struct rte_mbuf *mbuf = *slot;
+	const bool ip_checked =
+		(mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+	const enum parse_result result =
+		unlikely(mbuf->nb_segs != 1)
+			? PARSE_MALFORMED
+			: packet_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *),
+				       mbuf->data_len, ip_checked);
+
+	if (unlikely(result != PARSE_OK)) {
+		receive_unparsed(burst, slot, result);
+		return false;
+	}
+
+	const unsigned int owner = packet_qpn(packet) >> burst->engine->fabric->qpn_shift;
+
+	if (unlikely(owner != burst->engine->index))
+		receive_for_another(burst, slot, packet, owner);
+	return owner == burst->engine->index;
+}
+
+/* Makes a train of the packet just admitted and of up to `max - 1` like it that follow. */
+static __rte_always_inline unsigned int form_train(struct burst *burst, struct rte_mbuf **slots,
+						   unsigned int max)
+{
+	struct train *train = &burst->train[burst->trains];
+	const uint8_t **ips = &burst->ip[burst->packets];
+	uint16_t *covered = &burst->covered[burst->packets];
+	const uint8_t *model = rte_pktmbuf_mtod(slots[0], const uint8_t *);
+	const size_t ip_offset = train->first.ip - model, psn_offset = train->first.bth + 8 - model;
+	const uint16_t length = slots[0]->data_len;
+	unsigned int n = 1;
+
+	ips[0] = train->first.ip;
+	covered[0] = train->first.covered;
+	for (; n < max; n++) {
+		const uint8_t *frame = rte_pktmbuf_mtod(slots[n], const uint8_t *);
+
+		if (slots[n]->data_len != length || slots[n]->nb_segs != 1 ||
+		    !frames_alike(model, frame, psn_offset))
+			break;
+		ips[n] = frame + ip_offset;
+		covered[n] = covered[0];
+	}
+	train->ips = ips;
+	train->count = n;
+	burst->first_slot[burst->trains++] = slots;
+	burst->packets += n;
+	return n;
+}
+
 void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int total,
 		    bool handed)
 {
-	const unsigned int qpn_shift = engine->fabric->qpn_shift, index = engine->index;
 	struct burst burst;
 	uint32_t bytes = 0;
 
 	burst.engine = engine;
 	burst.handed = handed;
-	burst.recipients = burst.count = 0;
-	for (unsigned int i = 0; i < total; i++) {
-		const struct rte_mbuf *mbuf = frames[i];
-		const unsigned int n = burst.count;
-		struct packet *packet = &burst.packets[n];
-		const bool ip_checked = (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) ==
-					RTE_MBUF_F_RX_IP_CKSUM_GOOD;
-		const enum parse_result result =
-			unlikely(mbuf->nb_segs != 1)
-				? PARSE_MALFORMED
-				: packet_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *),
-					       mbuf->data_len, ip_checked);
+	burst.recipients = burst.trains = burst.packets = 0;
+	for (unsigned int i = 0, taken; i < total; i += taken) {
+		struct packet *packet = &burst.train[burst.trains].first;
+		unsigned int max = total - i;
 
-		if (unlikely(result != PARSE_OK)) {
-			receive_unparsed(&burst, &frames[i], result);
+		taken = 1;
+		if (!admit(&burst, &frames[i], packet))
 			continue;
-		}
-		if (unlikely(packet_qpn(packet) >> qpn_shift != index)) {
-			receive_for_another(&burst, &frames[i], packet,
-					    packet_qpn(packet) >> qpn_shift);
-			continue;
-		}
-		burst.ip[n] = packet->ip;
-		burst.covered[n] = packet->covered;
-		burst.slots[n] = &frames[i];
-		burst.count = n + 1;
-		bytes += packet->covered;
+		if (bytes + max * packet->covered > BATCH_BYTES)
+			max = RTE_MIN(max, (BATCH_BYTES - bytes) / packet->covered + 1);
+		taken = form_train(&burst, &frames[i], max);
+		bytes += taken * packet->covered;
 		if (bytes >= BATCH_BYTES) {
 			deliver(&burst);
 			bytes = 0;
 		}
 	}
-	if (burst.count)
+	if (burst.trains)
 		deliver(&burst);
 	if (unlikely(burst.recipients))
 		total = finish_handoffs(&burst, frames, total);

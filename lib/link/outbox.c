@@ -7,16 +7,40 @@
 #include "wire/crc.h"
 #include "wire/headers.h"
 
+enum {
+	LEAST_RESTOCK = 16
+};
+
+/* Sets only what a PMD reads when no offload is asked for; a free mbuf is unchained and unshared.
+ */
+static inline void prepare(struct rte_mbuf *mbuf)
+{
+	rte_pktmbuf_reset_headroom(mbuf);
+	mbuf->ol_flags = 0;
+}
+
+static void restock(struct outbox *out, unsigned int count)
+{
+	struct rte_mbuf **fresh = &out->spare[out->spares];
+
+	if (rte_mempool_get_bulk(out->pool, (void **)fresh, count))
+		return;
+	for (unsigned int i = 0; i < count; i++)
+		prepare(fresh[i]);
+	out->spares += count;
+}
+
 bool outbox_open(struct outbox *out, unsigned int level)
 {
 	unsigned int waiting = RTE_MAX(out->count[LANE_WIRE], out->count[LANE_LOCAL]);
 	unsigned int wanted =
 		waiting < level ? RTE_MIN(level - waiting, (unsigned int)LINK_BURST) : 0;
 
+	if (out->spares < wanted)
+		restock(out, RTE_MAX(wanted - out->spares, (unsigned int)LEAST_RESTOCK));
 	/* A pool that is nearly empty refuses a whole burst, but may have a few. */
-	for (unsigned int ask = LINK_BURST; out->spares < wanted && ask; ask /= 4)
-		if (rte_pktmbuf_alloc_bulk(out->pool, &out->spare[out->spares], ask) == 0)
-			out->spares += ask;
+	for (unsigned int ask = LEAST_RESTOCK; unlikely(out->spares < wanted) && ask; ask /= 2)
+		restock(out, ask);
 	out->room = RTE_MIN(wanted, out->spares);
 	return out->room == wanted;
 }
@@ -42,29 +66,37 @@ void outbox_shift(struct outbox *out, enum lane lane, unsigned int count)
 			out->count[lane] * sizeof(struct rte_mbuf *));
 }
 
+/* Whether the mbufs can go straight back to this pool, as nearly every burst can. */
+static inline bool all_plain(struct rte_mbuf *const *mbufs, unsigned int count,
+			     const struct rte_mempool *pool)
+{
+	for (unsigned int i = 0; i < count; i++)
+		if (unlikely(mbufs[i]->pool != pool || mbufs[i]->nb_segs != 1 ||
+			     !RTE_MBUF_DIRECT(mbufs[i]) || rte_mbuf_refcnt_read(mbufs[i]) != 1))
+			return false;
+	return true;
+}
+
 void outbox_recycle(struct outbox *out, struct rte_mbuf **mbufs, unsigned int count)
 {
-	const struct rte_mempool *pool = out->pool;
-	unsigned int spares = out->spares, freed = 0;
-	unsigned int kept = RTE_MIN(count, OUTBOX_SPARES - spares);
+	if (count == 0)
+		return;
 
-	for (unsigned int i = 0; i < kept; i++) {
-		struct rte_mbuf *mbuf = mbufs[i];
+	struct rte_mempool *pool = mbufs[0]->pool;
+	const unsigned int kept =
+		pool == out->pool ? RTE_MIN(count, OUTBOX_SPARES - out->spares) : 0;
 
-		if (likely(mbuf->pool == pool && mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf) &&
-			   rte_mbuf_refcnt_read(mbuf) == 1 &&
-			   mbuf->data_off == RTE_PKTMBUF_HEADROOM)) {
-			mbuf->ol_flags = 0;
-			out->spare[spares++] = mbuf;
-		} else {
-			mbufs[freed++] = mbuf;
-		}
+	if (!all_plain(mbufs, count, pool)) {
+		rte_pktmbuf_free_bulk(mbufs, count);
+		return;
 	}
-	out->spares = spares;
-	if (freed)
-		rte_pktmbuf_free_bulk(mbufs, freed);
+	for (unsigned int i = 0; i < kept; i++) {
+		prepare(mbufs[i]);
+		out->spare[out->spares + i] = mbufs[i];
+	}
+	out->spares += kept;
 	if (kept < count)
-		rte_pktmbuf_free_bulk(mbufs + kept, count - kept);
+		rte_mempool_put_bulk(pool, (void **)mbufs + kept, count - kept);
 }
 
 void outbox_fini(struct outbox *out)

@@ -15,7 +15,7 @@ enum lane {
 };
 
 enum {
-	OUTBOX_SPARES = 3 * LINK_BURST
+	OUTBOX_SPARES = 2 * LINK_BURST
 };
 
 struct outbox {

@@ -85,6 +85,14 @@ static __rte_always_inline uint8_t execute(struct fer_qp *qp, const struct packe
 	return ACCEPTED;
 }
 
+static inline void note_accepted(struct fer_qp *qp, bool ack_wanted)
+{
+	qp->responder.nak_sent = false;
+	/* A NAK that has not left yet is out of date. */
+	if (ack_wanted || qp->responder.syndrome)
+		owe_syndrome(qp, SYNDROME_ACK);
+}
+
 void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 {
 	struct responder *resp = &qp->responder;
@@ -103,18 +111,52 @@ void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 	const uint8_t syndrome = execute(qp, packet, &refusal);
 
 	if (likely(syndrome == ACCEPTED)) {
-		resp->nak_sent = false;
-		/* A response acknowledges all before it; a NAK that has not left is out of date. */
+		/* A response acknowledges all before it. */
 		if (packet->flags & (IS_READ | IS_ATOMIC))
 			resp->syndrome = 0;
-		else if (packet_wants_ack(packet) || resp->syndrome)
-			owe_syndrome(qp, SYNDROME_ACK);
+		note_accepted(qp, packet->flags & HAS_PAYLOAD && packet_wants_ack(packet));
 	} else if (syndrome == SYNDROME_RNR) {
 		resp->nak_sent = true;
 		owe_syndrome(qp, SYNDROME_RNR | qp->opts.rnr_delay);
 	} else {
 		responder_refuse(qp, syndrome, &refusal);
 	}
+}
+
+unsigned int responder_take_writes(struct fer_qp *qp, const struct train *train)
+{
+	struct responder *resp = &qp->responder;
+	const struct fer_pd *pd = qp->pd;
+	const uint32_t length = train->first.length;
+	const size_t bth_offset = train->first.bth - train->first.ip;
+	const uint8_t *const *ip = train->ips, *const *end = ip + train->count;
+	uint32_t psn = resp->psn, words = 0;
+
+	if (unlikely(resp->refusing || resp->message || !(qp->access & FER_ACCESS_REMOTE_WRITE) ||
+		     length - 1 >= qp_mtu(qp)))
+		return 0;
+	for (; ip != end; ip++, psn++) {
+		const uint8_t *bth = *ip + bth_offset, *reth = bth + BTH_SIZE;
+		const uint32_t word = get_be32(bth + 8);
+		struct span span;
+
+		if (unlikely(psn_distance(word, psn) || get_be32(reth + 12) != length ||
+			     key_check(pd, qp->serial, get_be32(reth + 8), get_be64(reth), length,
+				       FER_ACCESS_REMOTE_WRITE, &span) ||
+			     !span.at))
+			break;
+		span_write_last(&span, reth + RETH_SIZE, length);
+		words |= word;
+	}
+
+	const unsigned int taken = psn - resp->psn;
+
+	if (likely(taken)) {
+		resp->psn = psn;
+		resp->msn += taken;
+		note_accepted(qp, words & BTH_ACK_REQUEST);
+	}
+	return taken;
 }
 
 /* A gap costs the message that it falls in. A receive that it had taken serves the next one. */

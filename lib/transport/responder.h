@@ -10,6 +10,12 @@
 void responder_receive_rc(struct fer_qp *qp, const struct packet *packet);
 void responder_receive_uc(struct fer_qp *qp, const struct packet *packet);
 
+/*
+ * The fast path, for a train of RC WRITE Only packets. Returns how many it executed: it stops at
+ * the first that is not simply right, which responder_receive_rc() then answers.
+ */
+unsigned int responder_take_writes(struct fer_qp *qp, const struct train *train);
+
 /* Answers the expected PSN with a fatal NAK, and fails the QP. */
 void responder_refuse(struct fer_qp *qp, uint8_t syndrome, const struct refusal *refusal);
 

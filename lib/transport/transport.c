@@ -45,9 +45,9 @@ static __rte_cold void first_packet(struct fer_qp *qp)
 		qp_event(qp, FER_EVENT_QP_ESTABLISHED);
 }
 
-static __rte_noinline void on_congestion_mark(struct fer_qp *qp)
+static __rte_noinline void on_congestion_marks(struct fer_qp *qp, unsigned int count)
 {
-	qp_count(qp, FER_COUNTER_ECN_MARKS);
+	qp_add(qp, FER_COUNTER_ECN_MARKS, count);
 	if (qp->type == FER_QP_RC && congestion_marked(&qp->cc, qp_site(qp)->now)) {
 		qp->responder.owes_cnp = true;
 		qp_owe(qp);
@@ -67,35 +67,50 @@ static inline enum fer_counter screen(const struct fer_qp *qp, const struct pack
 	return 0;
 }
 
-void transport_receive(struct fer_qp *qp, const struct packet *packet)
+static inline void dispatch(struct fer_qp *qp, const struct packet *packet)
 {
-	const enum fer_counter cause = screen(qp, packet);
+	if (unlikely(!qp_can_receive(qp))) {
+		qp_count(qp,
+			 FER_COUNTER_DROP_QP_STATE); /* An earlier one of the train failed it. */
+	} else if (packet->flags & IS_RESPONSE) {
+		requester_receive(qp, packet);
+	} else if (unlikely(packet->flags & IS_CNP)) {
+		qp_count(qp, FER_COUNTER_CNP_RECEIVED);
+		congestion_notified(&qp->cc, qp_site(qp)->now);
+	} else if (likely(qp->type == FER_QP_RC)) {
+		responder_receive_rc(qp, packet);
+	} else if (qp->type == FER_QP_UC) {
+		responder_receive_uc(qp, packet);
+	} else {
+		ud_receive(qp, packet);
+	}
+}
+
+void transport_receive(struct fer_qp *qp, const struct train *train)
+{
+	const struct packet *first = &train->first;
+	const enum fer_counter cause = screen(qp, first);
+	unsigned int i = 0;
 
 	if (unlikely(cause)) {
-		qp_count(qp, cause);
+		qp_add(qp, cause, train->count);
 		return;
 	}
 	if (unlikely(!qp->heard))
 		first_packet(qp);
 	qp->last_heard = qp_site(qp)->now;
-	qp_count(qp, FER_COUNTER_RX_PACKETS);
-	qp_add(qp, FER_COUNTER_RX_BYTES, packet->length);
-	if (unlikely(packet->flags & IS_CNP)) {
-		qp_count(qp, FER_COUNTER_CNP_RECEIVED);
-		congestion_notified(&qp->cc, qp_site(qp)->now);
-		return;
-	}
+	qp_add(qp, FER_COUNTER_RX_PACKETS, train->count);
+	qp_add(qp, FER_COUNTER_RX_BYTES, (uint64_t)train->count * first->length);
 	/* Marks on bare ACKs would slow the peer's data for congestion that it does not cause. */
-	if (unlikely(packet_is_congested(packet)) && packet->flags & HAS_PAYLOAD)
-		on_congestion_mark(qp);
-	if (packet->flags & IS_RESPONSE)
-		requester_receive(qp, packet);
-	else if (likely(qp->type == FER_QP_RC))
-		responder_receive_rc(qp, packet);
-	else if (qp->type == FER_QP_UC)
-		responder_receive_uc(qp, packet);
-	else
-		ud_receive(qp, packet);
+	if (unlikely(packet_is_congested(first)) && first->flags & HAS_PAYLOAD)
+		on_congestion_marks(qp, train->count);
+	if (packet_opcode(first) == OP_WRITE_ONLY)
+		i = responder_take_writes(qp, train);
+	for (; i < train->count; i++) {
+		const struct packet packet = train_packet(train, i);
+
+		dispatch(qp, &packet);
+	}
 }
 
 /* Returns whether the QP should send anyway. */

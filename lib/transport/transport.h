@@ -8,8 +8,8 @@
 /* Looks at the queues that have been posted to. Returns how many there were. */
 unsigned int transport_answer_doorbell(struct transport *transport);
 
-/* A packet with a good ICRC, for this QP. For UD, its destination is known to be ours. */
-void transport_receive(struct fer_qp *qp, const struct packet *packet);
+/* Packets with good ICRCs, for this QP. For UD, their destination is known to be ours. */
+void transport_receive(struct fer_qp *qp, const struct train *train);
 
 /* Fills the outbox: acknowledgements first, then a turn for each QP that is ready. */
 void transport_transmit(struct transport *transport);

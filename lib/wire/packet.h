@@ -87,6 +87,40 @@ static inline uint32_t packet_icrc(const struct packet *packet)
 	return get_le32(packet->ip + packet->covered);
 }
 
+/*
+ * Whether a frame has the same headers as one that was parsed, from the EtherType up to the PSN.
+ * Then every check of those headers holds for it too. Both frames have the same length, and `psn`
+ * is where the PSN's word lies in them.
+ */
+static __rte_always_inline bool frames_alike(const uint8_t *a, const uint8_t *b, size_t psn)
+{
+	typedef uint64_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
+#define DIFFERENCE(at) (*(const chunk *)(a + (at)) ^ *(const chunk *)(b + (at)))
+	/* `psn` is from 50 to 74, so these overlap and leave no gap. */
+	const chunk sum =
+		DIFFERENCE(12) | DIFFERENCE(28) | DIFFERENCE(psn - 32) | DIFFERENCE(psn - 16);
+#undef DIFFERENCE
+
+	return (sum[0] | sum[1]) == 0;
+}
+
+/* Consecutive packets whose frames are alike. Most of a busy stream is such trains. */
+struct train {
+	struct packet first;
+	const uint8_t *const *ips; /* Each packet's IP header. */
+	unsigned int count;
+};
+
+static __rte_always_inline struct packet train_packet(const struct train *train, unsigned int i)
+{
+	struct packet packet = train->first;
+
+	packet.ip = train->ips[i];
+	packet.bth = packet.ip + (train->first.bth - train->first.ip);
+	packet.payload = packet.ip + (train->first.payload - train->first.ip);
+	return packet;
+}
+
 /* The address at `bytes` in an IP header. */
 static inline struct fer_ip ip_from_wire(const uint8_t *bytes, bool ipv4)
 {

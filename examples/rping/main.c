@@ -30,6 +30,7 @@ static const char usage[] =
 	"  -P                   serve many clients, until interrupted\n"
 	"  -C COUNT             stop after this many pings\n"
 	"  -S SIZE              bytes in a ping, from 23 to 65535 (64)\n"
+	"  -m MTU               the largest path MTU to use (what the port allows)\n"
 	"  -v                   print each ping\n"
 	"  -V                   compare what comes back\n" APP_NET_USAGE;
 
@@ -76,7 +77,7 @@ static void parse_options(const struct app_args *args, struct rping_opts *opts, 
 	bool client = false, has_address = false;
 	int option;
 
-	while ((option = getopt_long(args->argc, args->argv, "sca:I:p:PC:S:vVh", names, NULL)) >=
+	while ((option = getopt_long(args->argc, args->argv, "sca:I:p:PC:S:m:vVh", names, NULL)) >=
 	       0) {
 		switch (option) {
 		case 's':
@@ -102,6 +103,9 @@ static void parse_options(const struct app_args *args, struct rping_opts *opts, 
 			break;
 		case 'S':
 			opts->size = number(option, RPING_MIN_SIZE, RPING_MAX_SIZE);
+			break;
+		case 'm':
+			opts->mtu = number(option, 256, 4096);
 			break;
 		case 'v':
 			opts->on_ping = print_ping;

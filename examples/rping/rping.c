@@ -296,6 +296,17 @@ static void stop(struct rping *rping, const char *error)
 	snprintf(rping->error, sizeof(rping->error), "%s", error ? error : "");
 }
 
+static struct fer_cm_opts cm_opts(struct connection *conn)
+{
+	struct fer_cm_opts opts;
+
+	fer_cm_opts_init(&opts, sizeof(opts));
+	opts.context = conn;
+	if (conn->rping->opts.mtu)
+		opts.mtu = conn->rping->opts.mtu;
+	return opts;
+}
+
 static void accept_client(struct rping *rping, struct fer_cm_id *id)
 {
 	bool room = rping->open < (rping->opts.persistent ? MAX_CLIENTS : 1);
@@ -310,8 +321,7 @@ static void accept_client(struct rping *rping, struct fer_cm_id *id)
 	conn->id = id;
 	if (fer_cm_query(id, &info, sizeof(info)) == 0)
 		conn->peer = info.peer;
-	fer_cm_opts_init(&opts, sizeof(opts));
-	opts.context = conn;
+	opts = cm_opts(conn);
 	if (!conn->ended && fer_cm_accept(id, conn->qp, &opts) != 0)
 		fail(conn, "%s", fer_last_error());
 }
@@ -405,11 +415,10 @@ static void start_client(struct rping *rping)
 		stop(rping, "no memory for a connection");
 		return;
 	}
-	fer_cm_opts_init(&opts, sizeof(opts));
+	opts = cm_opts(conn);
 	opts.path.peer = conn->peer = rping->opts.ip;
 	opts.path.source = rping->opts.source;
 	opts.port = rping->opts.port;
-	opts.context = conn;
 	if (!conn->ended && fer_cm_connect(rping->channel, conn->qp, &opts, &conn->id) != 0)
 		fail(conn, "%s", fer_last_error());
 }

@@ -30,6 +30,7 @@ struct rping_opts {
 		ip; /* The server's address. A server may leave it zero, for all of its own. */
 	struct fer_ip source; /* A client's own address, or zero. */
 	uint16_t port;
+	uint32_t mtu;	/* The largest path MTU to agree on; 0 is what the port allows. */
 	uint32_t size;	/* A client's bytes per ping. */
 	uint64_t count; /* A client's pings; 0 is without end. */
 

@@ -29,7 +29,7 @@ def pytest_runtest_makereport():
     if report.failed:
         for process in Machine.processes:
             report.sections.append((f"{process.name} (status {process.status})",
-                                    process.output[-3000:]))
+                                    process.output[-1500:]))
         for console in SHARE.glob("*.console"):
             report.sections.append((console.name, console.read_text(errors="replace")[-2000:]))
 

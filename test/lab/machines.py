@@ -41,7 +41,9 @@ class Machine:
     def __init__(self, name: str, shell: subprocess.Popen[bytes]) -> None:
         self.name = name
         self.kernel = self.rdma = Address()
-        self.eal = ""
+        # EAL options: those for its port alone, and all that a program needs, with two lcores.
+        self._port_options = self.eal = ""
+        self._cpus = "0,1"
         self._shell = shell
 
     def _send(self, line: str) -> None:
@@ -62,11 +64,16 @@ class Machine:
         self.processes.remove(process)
         return output
 
-    def ferrule(self, program: str, arguments: str = "", cidr: str = "", eal: str = "") -> Process:
+    def ferrule(self, program: str, arguments: str = "", cidr: str = "", eal: str = "",
+                lcores: int = 0) -> Process:
         """Starts a program of the build, such as app/cli/ferrule-cli, on this machine's port."""
         assert self.eal, f"{self.name} has no DPDK port"
-        return self.start(f"exec {built(program)} {self.eal} {eal} -- "
+        options = self._with_lcores(lcores) if lcores else self.eal
+        return self.start(f"exec {built(program)} {options} {eal} -- "
                           f"--ip {cidr or self.rdma.cidr} {arguments}")
+
+    def _with_lcores(self, count: int) -> str:
+        return f"--lcores '(0-{count - 1})@({self._cpus})' {self._port_options}"
 
     def stop(self) -> None:
         self._shell.kill()
@@ -94,11 +101,13 @@ class Host(Machine):
     """Ferrule without emulation, through af_packet on a veth: by far the cheapest peer."""
 
     def __init__(self) -> None:
-        super().__init__("host", subprocess.Popen(["sh"], stdin=subprocess.PIPE))
+        super().__init__("host", subprocess.Popen(["sh"], stdin=subprocess.PIPE,
+                                                  start_new_session=True))
         self.rdma = Address()
-        cpus = ",".join(map(str, os.sched_getaffinity(0)))
-        self.eal = (f"--lcores '(0,1)@({cpus})' --no-huge -m 512 --no-pci --no-shconf "
-                    "--vdev net_af_packet0,iface=host,blocksz=8192,framesz=8192,framecnt=2048")
+        self._cpus = ",".join(map(str, os.sched_getaffinity(0)))
+        self._port_options = ("--no-huge -m 512 --no-pci --no-shconf --vdev "
+                              "net_af_packet0,iface=host,blocksz=8192,framesz=8192,framecnt=2048")
+        self.eal = self._with_lcores(2)
         self.run(f"""
             ip address add {self.kernel.cidr} dev {SWITCH}
             ip link add host address {self.rdma.mac} mtu {MTU} type veth peer name host-port
@@ -122,7 +131,7 @@ class Guest(Machine):
              "-serial", f"file:{self.console}", "-serial", "stdio",
              "-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check "
              f"cryptomgr.notests init_on_alloc=0 {kernel_options}"],
-            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
         super().__init__(name, qemu)
         wait_until(self._has_booted, f"{name} to boot")
         plug_in(name)
@@ -211,7 +220,7 @@ class VfioGuest(Guest):
             "-device", f"{device},netdev=nic,addr=0x10,romfile=,mac={rdma.mac}",
         ], "intel_iommu=on hugepages=256", cpu, cpus=2)
         self.rdma = rdma
-        self.eal = f"--in-memory -a {self.PCI_ADDRESS}"
+        self._port_options = self.eal = f"--in-memory -a {self.PCI_ADDRESS}"
         plug_in(self.tap)
         drivers = next(Path("/usr/lib/x86_64-linux-gnu/dpdk").glob("pmds-*"))
         wanted = " ".join(f"{drivers}/librte_{driver}.so*" for driver in self.DRIVERS)

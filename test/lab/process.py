@@ -21,7 +21,7 @@ def wait_until(condition: Callable[[], T | None], what: str, timeout: float = TI
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(0.03)
+        time.sleep(0.01)
     return value
 
 
@@ -77,7 +77,7 @@ class Process:
     def finish(self, timeout: float = TIMEOUT) -> str:
         """Waits for success and returns the output."""
         status = self.wait(timeout)
-        assert status == 0, f"{self.name}\nended with {status}:\n{self.output[-2000:]}"
+        assert status == 0, f"{self.name}\nended with {status}:\n{self.output[-800:]}"
         return self.output
 
     def kill(self, signal: str = "KILL", timeout: float = TIMEOUT) -> int:

@@ -4,3 +4,4 @@ subdir('nvmeof-target')
 subdir('rping')
 
 embedded_example = executable('embedded', 'embedded.c', 'rping/rping.c', dependencies: ferrule_dep)
+hello_example = executable('hello', 'hello.c', dependencies: ferrule_dep)

@@ -1,1 +1,30 @@
 # SPDX-License-Identifier: BSD-3-Clause
+
+net_ring_dep = cc.find_library('rte_net_ring')
+
+ferrule_perf = executable('ferrule-perf',
+	files(
+		'atomic.c',
+		'conn_rate.c',
+		'floor.c',
+		'histogram.c',
+		'main.c',
+		'memif.c',
+		'options.c',
+		'pattern.c',
+		'peer.c',
+		'ping_pong.c',
+		'qp_memory.c',
+		'receives.c',
+		'reg_mr.c',
+		'result.c',
+		'rig.c',
+		'run.c',
+		'side.c',
+		'simulation.c',
+		'stream.c',
+	),
+	dependencies: [app_common_dep, sim_dep, isal_dep, jansson_dep, m_dep, net_ring_dep],
+	install: true,
+)
+install_man('ferrule-perf.1')

@@ -8,7 +8,7 @@
 
 /* Packets are checked and then placed this many bytes at a time, while they are in the L1 cache. */
 enum {
-	BATCH_BYTES = 12 << 10
+	BATCH_BYTES = 28 << 10
 };
 
 struct burst {

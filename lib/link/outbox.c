@@ -45,6 +45,21 @@ bool outbox_open(struct outbox *out, unsigned int level)
 	return out->room == wanted;
 }
 
+static void fill(struct outbox *out, uint32_t *crc)
+{
+	for (unsigned int n = 0; n < out->unfilled_count; n++) {
+		const struct unfilled *job = &out->unfilled[n];
+		const unsigned int i = job->index, pad = -job->length & 3U;
+		uint8_t *to = (uint8_t *)(uintptr_t)out->unsealed_ip[i] + out->unsealed_len[i];
+
+		crc[i] = crc_copy(crc[i], to, job->from, job->length);
+		if (unlikely(pad))
+			crc[i] = crc_extend(crc[i], to + job->length, pad);
+		out->unsealed_len[i] += job->length + pad;
+	}
+	out->unfilled_count = 0;
+}
+
 void outbox_seal(struct outbox *out)
 {
 	uint32_t crc[RTE_DIM(out->unsealed_ip)];
@@ -53,6 +68,7 @@ void outbox_seal(struct outbox *out)
 	if (count == 0)
 		return;
 	icrc_compute_burst(out->unsealed_ip, out->unsealed_len, crc, count);
+	fill(out, crc);
 	for (unsigned int i = 0; i < count; i++)
 		put_le32((uint8_t *)(uintptr_t)out->unsealed_ip[i] + out->unsealed_len[i], crc[i]);
 	out->unsealed = 0;

@@ -18,6 +18,13 @@ enum {
 	OUTBOX_SPARES = 2 * LINK_BURST
 };
 
+/* A frame whose payload has yet to be copied in. */
+struct unfilled {
+	const uint8_t *from;
+	uint16_t length;
+	uint16_t index; /* Among the unsealed. */
+};
+
 struct outbox {
 	/* How many more frames may be built now. An mbuf and a place in either lane await each. */
 	unsigned int room;
@@ -29,12 +36,23 @@ struct outbox {
 	struct rte_mbuf *spare[OUTBOX_SPARES];
 	const uint8_t *unsealed_ip[2 * LINK_BURST];
 	uint16_t unsealed_len[2 * LINK_BURST];
+	unsigned int unfilled_count;
+	struct unfilled unfilled[2 * LINK_BURST];
 };
 
 /* Where to build the next frame. Needs room. Nothing happens until outbox_commit(). */
 static inline uint8_t *outbox_frame(const struct outbox *out)
 {
 	return rte_pktmbuf_mtod(out->spare[out->spares - 1], uint8_t *);
+}
+
+/* Moves the next frame back into the headroom, so that its byte at `offset` starts a cache line. */
+static inline void outbox_align(struct outbox *out, uint32_t offset)
+{
+	struct rte_mbuf *mbuf = out->spare[out->spares - 1];
+
+	if (RTE_PKTMBUF_HEADROOM >= RTE_CACHE_LINE_SIZE)
+		mbuf->data_off = RTE_PKTMBUF_HEADROOM - offset % RTE_CACHE_LINE_SIZE;
 }
 
 static inline void outbox_commit(struct outbox *out, enum lane lane, uint32_t length)
@@ -55,6 +73,17 @@ static inline void outbox_seal_later(struct outbox *out, const uint8_t *ip, uint
 {
 	out->unsealed_ip[out->unsealed] = ip;
 	out->unsealed_len[out->unsealed++] = (uint16_t)length;
+}
+
+/*
+ * The same, where only `headers` bytes are there yet: `length` more are copied from `from`, in the
+ * pass that checksums them, before the poll ends. The pad is there already.
+ */
+static inline void outbox_fill_later(struct outbox *out, const uint8_t *ip, uint32_t headers,
+				     const uint8_t *from, uint32_t length)
+{
+	out->unfilled[out->unfilled_count++] = (struct unfilled){from, length, out->unsealed};
+	outbox_seal_later(out, ip, headers);
 }
 
 /* Makes room until a lane holds `level` frames. Returns false if the pool could not supply it. */

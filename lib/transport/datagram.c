@@ -28,7 +28,7 @@ static enum fer_counter send_ud(struct fer_qp *qp, const struct send_wqe *wqe,
 		put_be32(draft.extension + DETH_SIZE, wqe->imm);
 	if (!(wqe->flags & FER_SEND_INLINE))
 		return draft_send_sgl(out, route, &draft, &list, 0, wqe->length, fault);
-	draft_send_bytes(out, route, &draft, wqe_data(wqe), wqe->length);
+	draft_send_copy(out, route, &draft, wqe_data(wqe), wqe->length);
 	return KEY_OK;
 }
 

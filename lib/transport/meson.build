@@ -3,6 +3,8 @@
 lib_sources += files(
 	'congestion.c',
 	'datagram.c',
+	'express_receive.c',
+	'express_send.c',
 	'message.c',
 	'qp.c',
 	'reply.c',

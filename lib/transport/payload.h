@@ -12,6 +12,27 @@ enum {
 	FUSED_COPY_MIN = 256
 };
 
+static __rte_always_inline void draft_send_copy(struct outbox *out, const struct route *route,
+						const struct draft *draft, const uint8_t *from,
+						uint32_t length)
+{
+	copy_bytes(draft->payload, from, length);
+	draft_send(out, route, draft);
+}
+
+/* For checked memory, which may be read until the poll ends. */
+static __rte_always_inline void draft_send_bytes(struct outbox *out, const struct route *route,
+						 const struct draft *draft, const uint8_t *from,
+						 uint32_t length)
+{
+	if (length < FUSED_COPY_MIN) {
+		draft_send_copy(out, route, draft, from, length);
+		return;
+	}
+	outbox_fill_later(out, draft->ip, (uint32_t)(draft->payload - draft->ip), from, length);
+	outbox_commit(out, route->lane, draft->frame_length);
+}
+
 /* Queues a draft whose headers and payload are in `crc`. */
 static inline void draft_send_sealed(struct outbox *out, const struct route *route,
 				     const struct draft *draft, uint32_t length, uint32_t crc)
@@ -25,19 +46,6 @@ static inline void draft_send_sealed(struct outbox *out, const struct route *rou
 static inline uint32_t draft_header_crc(const struct draft *draft)
 {
 	return icrc_compute(draft->ip, (uint32_t)(draft->payload - draft->ip));
-}
-
-static __rte_always_inline void draft_send_bytes(struct outbox *out, const struct route *route,
-						 const struct draft *draft, const uint8_t *from,
-						 uint32_t length)
-{
-	if (length < FUSED_COPY_MIN) {
-		copy_bytes(draft->payload, from, length);
-		draft_send(out, route, draft);
-	} else {
-		draft_send_sealed(out, route, draft, length,
-				  crc_copy(draft_header_crc(draft), draft->payload, from, length));
-	}
 }
 
 static inline void draft_send_span(struct outbox *out, const struct route *route,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The responder's READs and atomics: accepting, answering, and answering again. */
+#include "transport/express.h"
 #include "transport/payload.h"
 #include "transport/responder.h"
 
@@ -202,6 +203,7 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 			resp->serving++;
 			continue;
 		}
+		budget -= express_reply(qp, reply, budget);
 		if (budget-- == 0)
 			return true;
 		if (reply->atomic) {

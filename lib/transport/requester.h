@@ -5,6 +5,18 @@
 
 #include "transport/qp.h"
 
+/* A long message asks for an ACK this often, to keep the window moving. */
+enum {
+	ACK_INTERVAL = 8
+};
+
+static inline void write_reth(uint8_t *at, uint64_t addr, uint32_t rkey, uint32_t length)
+{
+	put_be64(at, addr);
+	put_be32(at + 8, rkey);
+	put_be32(at + 12, length);
+}
+
 static inline bool wqe_awaits_data(const struct send_wqe *wqe)
 {
 	return (uint8_t)(wqe->op - FER_OP_READ) <= FER_OP_FETCH_ADD - FER_OP_READ;
@@ -40,6 +52,9 @@ void requester_receive(struct fer_qp *qp, const struct packet *packet);
 
 /* Ends the requests that need no more from the peer, taking all before `psn` as delivered. */
 void requester_retire(struct fer_qp *qp, uint32_t psn);
+
+/* Follows the placing of READ data up to `psn`, in packets of `length` bytes. */
+void requester_data_arrived(struct fer_qp *qp, uint32_t psn, uint32_t length);
 
 /* Marks a request as failed. The QP fails when those before it have ended. */
 void requester_reject(struct fer_qp *qp, struct send_wqe *wqe, enum fer_status status,

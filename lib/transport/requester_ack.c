@@ -169,6 +169,12 @@ void requester_retire(struct fer_qp *qp, uint32_t psn)
 	retire(qp, qp->requester.acked_psn, psn);
 }
 
+void requester_data_arrived(struct fer_qp *qp, uint32_t psn, uint32_t length)
+{
+	qp->requester.largest_acked = RTE_MAX(qp->requester.largest_acked, length);
+	retire(qp, psn, psn);
+}
+
 static struct send_wqe *oldest_request(const struct fer_qp *qp)
 {
 	return ring_slot(&qp->sq, ring_tail(&qp->sq));
@@ -381,9 +387,7 @@ static void on_data(struct fer_qp *qp, const struct packet *packet, uint32_t psn
 			    (struct failure){.fault = fault, .cause = cause});
 		return;
 	}
-	qp->requester.largest_acked =
-		RTE_MAX(qp->requester.largest_acked, (uint32_t)packet->length);
-	retire(qp, psn + 1, psn + 1);
+	requester_data_arrived(qp, psn + 1, packet->length);
 }
 
 void requester_receive(struct fer_qp *qp, const struct packet *packet)

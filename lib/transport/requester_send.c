@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Turning send requests into packets. */
 #include "mem/key_change.h"
+#include "transport/express.h"
 #include "transport/payload.h"
 #include "transport/requester.h"
-
-/* A long message asks for an ACK this often, to keep the window moving. */
-enum {
-	ACK_INTERVAL = 8
-};
 
 enum step {
 	STEP_DONE,
@@ -25,72 +21,11 @@ static const uint8_t data_opcodes[][4] = {
 			      OP_WRITE_ONLY_IMM},
 };
 
-static inline void write_reth(uint8_t *at, uint64_t addr, uint32_t rkey, uint32_t length)
-{
-	put_be64(at, addr);
-	put_be32(at + 8, rkey);
-	put_be32(at + 12, length);
-}
-
 static uint32_t window_of(const struct fer_qp *qp)
 {
 	if (qp->type != FER_QP_RC)
 		return UINT32_MAX;
 	return unlikely(qp->requester.probing) ? 1 : qp->cc.window;
-}
-
-/*
- * The fast path: a run of new SENDs or WRITEs of one packet each, from one SGE or inline, with no
- * immediate and no fence. It stops at anything else, and so at anything that would fail.
- */
-static unsigned int send_simple_run(struct fer_qp *qp, unsigned int limit)
-{
-	struct requester *req = &qp->requester;
-	struct outbox *out = &qp_site(qp)->out;
-	const uint32_t mtu = qp_mtu(qp), ack = qp->type == FER_QP_RC ? BTH_ACK_REQUEST : 0;
-	const uint32_t base = (uint32_t)qp->opcode_base << BTH_OPCODE_SHIFT;
-	uint32_t psn = req->send_psn, position = req->next;
-	const uint32_t end = position + limit;
-	uint64_t bytes = 0;
-
-	for (; position != end; position++) {
-		struct send_wqe *wqe = ring_slot(&qp->sq, position);
-		const uint32_t length = wqe->length;
-		const uint8_t *from = wqe_data(wqe);
-		struct draft draft;
-
-		if (unlikely(length > mtu || wqe->flags & (FER_SEND_FENCE | FER_SEND_SOLICITED) ||
-			     (wqe->op != FER_OP_WRITE && wqe->op != FER_OP_SEND)))
-			break;
-		if (!(wqe->flags & FER_SEND_INLINE)) {
-			const struct sgl list = wqe_sgl(qp, wqe);
-
-			from = sgl_direct(&list, 0, length, ACCESS_LOCAL_READ);
-			if (unlikely(!from))
-				break;
-		}
-		if (wqe->op == FER_OP_WRITE) {
-			draft = draft_begin(out, &qp->route,
-					    base | OP_WRITE_ONLY << BTH_OPCODE_SHIFT, qp->peer_qpn,
-					    ack | (psn & PSN_MASK), RETH_SIZE, length);
-			write_reth(draft.extension, wqe->remote_addr, wqe->rkey, length);
-		} else {
-			draft = draft_begin(out, &qp->route,
-					    base | OP_SEND_ONLY << BTH_OPCODE_SHIFT, qp->peer_qpn,
-					    ack | (psn & PSN_MASK), 0, length);
-		}
-		draft_send_bytes(out, &qp->route, &draft, from, length);
-		wqe->end_psn = ++psn;
-		bytes += length;
-	}
-
-	const unsigned int sent = position - req->next;
-
-	req->next = req->fresh = position;
-	req->send_psn = req->high_psn = psn;
-	qp_add(qp, FER_COUNTER_TX_PACKETS, sent);
-	qp_add(qp, FER_COUNTER_TX_BYTES, bytes);
-	return sent;
 }
 
 static enum fer_counter run_local(struct fer_qp *qp, const struct send_wqe *wqe,
@@ -201,8 +136,8 @@ static bool send_data(struct fer_qp *qp, struct send_wqe *wqe, uint32_t offset, 
 	if (flags & (HAS_IMM | HAS_INV))
 		put_be32(draft.payload - IMM_SIZE, wqe->imm);
 	if (wqe->flags & FER_SEND_INLINE) {
-		draft_send_bytes(out, &qp->route, &draft, RTE_PTR_ADD(wqe_data(wqe), offset),
-				 length);
+		draft_send_copy(out, &qp->route, &draft, RTE_PTR_ADD(wqe_data(wqe), offset),
+				length);
 	} else {
 		const struct sgl list = wqe_sgl(qp, wqe);
 		struct fault fault;
@@ -277,14 +212,12 @@ static bool send_requests(struct fer_qp *qp, unsigned int budget)
 			return false;
 		if (budget == 0)
 			return true;
-		if (req->next == req->fresh && likely(qp->state == FER_QP_RTS)) {
-			const uint32_t waiting = RTE_MIN(head - req->next, window - in_flight);
-			const unsigned int sent = send_simple_run(qp, RTE_MIN(waiting, budget));
 
-			budget -= sent;
-			if (sent)
-				continue;
-		}
+		const unsigned int sent = express_send(qp, head, budget, window - in_flight);
+
+		budget -= sent;
+		if (sent)
+			continue;
 
 		const enum step step = send_next(qp, window);
 

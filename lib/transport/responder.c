@@ -2,12 +2,6 @@
 /* Sequencing incoming requests, and acknowledging them. */
 #include "transport/responder.h"
 
-static void owe_syndrome(struct fer_qp *qp, uint8_t syndrome)
-{
-	qp->responder.syndrome = syndrome;
-	qp_owe(qp);
-}
-
 static enum fer_status status_of(uint8_t syndrome, enum fer_counter cause)
 {
 	if (syndrome == NAK_ACCESS)
@@ -39,7 +33,7 @@ void responder_refuse(struct fer_qp *qp, uint8_t syndrome, const struct refusal 
 					     .cause = refusal->cause,
 					     .status = status_of(syndrome, refusal->cause),
 					     .remote = true});
-	owe_syndrome(qp, syndrome);
+	responder_owe(qp, syndrome);
 	if (!responder_has_replies(qp))
 		fail_for_refusal(qp);
 }
@@ -52,7 +46,7 @@ static __rte_noinline void out_of_sequence(struct fer_qp *qp, const struct packe
 	if (ahead < PSN_HALF) {
 		qp_count(qp, FER_COUNTER_OUT_OF_SEQUENCE);
 		if (!resp->nak_sent)
-			owe_syndrome(qp, NAK_SEQUENCE);
+			responder_owe(qp, NAK_SEQUENCE);
 		resp->nak_sent = true;
 		return;
 	}
@@ -60,7 +54,7 @@ static __rte_noinline void out_of_sequence(struct fer_qp *qp, const struct packe
 	if (packet->flags & (IS_READ | IS_ATOMIC))
 		reply_repeat(qp, packet, resp->psn + ahead - (PSN_MASK + 1));
 	else if (!resp->syndrome)
-		owe_syndrome(qp, SYNDROME_ACK);
+		responder_owe(qp, SYNDROME_ACK);
 }
 
 static __rte_always_inline uint8_t execute(struct fer_qp *qp, const struct packet *packet,
@@ -85,14 +79,6 @@ static __rte_always_inline uint8_t execute(struct fer_qp *qp, const struct packe
 	return ACCEPTED;
 }
 
-static inline void note_accepted(struct fer_qp *qp, bool ack_wanted)
-{
-	qp->responder.nak_sent = false;
-	/* A NAK that has not left yet is out of date. */
-	if (ack_wanted || qp->responder.syndrome)
-		owe_syndrome(qp, SYNDROME_ACK);
-}
-
 void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 {
 	struct responder *resp = &qp->responder;
@@ -114,49 +100,13 @@ void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 		/* A response acknowledges all before it. */
 		if (packet->flags & (IS_READ | IS_ATOMIC))
 			resp->syndrome = 0;
-		note_accepted(qp, packet->flags & HAS_PAYLOAD && packet_wants_ack(packet));
+		responder_accepted(qp, packet->flags & HAS_PAYLOAD && packet_wants_ack(packet));
 	} else if (syndrome == SYNDROME_RNR) {
 		resp->nak_sent = true;
-		owe_syndrome(qp, SYNDROME_RNR | qp->opts.rnr_delay);
+		responder_owe(qp, SYNDROME_RNR | qp->opts.rnr_delay);
 	} else {
 		responder_refuse(qp, syndrome, &refusal);
 	}
-}
-
-unsigned int responder_take_writes(struct fer_qp *qp, const struct train *train)
-{
-	struct responder *resp = &qp->responder;
-	const struct fer_pd *pd = qp->pd;
-	const uint32_t length = train->first.length;
-	const size_t bth_offset = train->first.bth - train->first.ip;
-	const uint8_t *const *ip = train->ips, *const *end = ip + train->count;
-	uint32_t psn = resp->psn, words = 0;
-
-	if (unlikely(resp->refusing || resp->message || !(qp->access & FER_ACCESS_REMOTE_WRITE) ||
-		     length - 1 >= qp_mtu(qp)))
-		return 0;
-	for (; ip != end; ip++, psn++) {
-		const uint8_t *bth = *ip + bth_offset, *reth = bth + BTH_SIZE;
-		const uint32_t word = get_be32(bth + 8);
-		struct span span;
-
-		if (unlikely(psn_distance(word, psn) || get_be32(reth + 12) != length ||
-			     key_check(pd, qp->serial, get_be32(reth + 8), get_be64(reth), length,
-				       FER_ACCESS_REMOTE_WRITE, &span) ||
-			     !span.at))
-			break;
-		span_write_last(&span, reth + RETH_SIZE, length);
-		words |= word;
-	}
-
-	const unsigned int taken = psn - resp->psn;
-
-	if (likely(taken)) {
-		resp->psn = psn;
-		resp->msn += taken;
-		note_accepted(qp, words & BTH_ACK_REQUEST);
-	}
-	return taken;
 }
 
 /* A gap costs the message that it falls in. A receive that it had taken serves the next one. */

@@ -10,11 +10,20 @@
 void responder_receive_rc(struct fer_qp *qp, const struct packet *packet);
 void responder_receive_uc(struct fer_qp *qp, const struct packet *packet);
 
-/*
- * The fast path, for a train of RC WRITE Only packets. Returns how many it executed: it stops at
- * the first that is not simply right, which responder_receive_rc() then answers.
- */
-unsigned int responder_take_writes(struct fer_qp *qp, const struct train *train);
+static inline void responder_owe(struct fer_qp *qp, uint8_t syndrome)
+{
+	qp->responder.syndrome = syndrome;
+	qp_owe(qp);
+}
+
+/* Follows the execution of one or more packets. */
+static inline void responder_accepted(struct fer_qp *qp, bool ack_wanted)
+{
+	qp->responder.nak_sent = false;
+	/* A NAK that has not left yet is out of date. */
+	if (ack_wanted || qp->responder.syndrome)
+		responder_owe(qp, SYNDROME_ACK);
+}
 
 /* Answers the expected PSN with a fatal NAK, and fails the QP. */
 void responder_refuse(struct fer_qp *qp, uint8_t syndrome, const struct refusal *refusal);

@@ -3,6 +3,7 @@
 #include "transport/transport.h"
 
 #include "transport/datagram.h"
+#include "transport/express.h"
 #include "transport/requester.h"
 #include "transport/responder.h"
 
@@ -90,7 +91,6 @@ void transport_receive(struct fer_qp *qp, const struct train *train)
 {
 	const struct packet *first = &train->first;
 	const enum fer_counter cause = screen(qp, first);
-	unsigned int i = 0;
 
 	if (unlikely(cause)) {
 		qp_add(qp, cause, train->count);
@@ -104,9 +104,7 @@ void transport_receive(struct fer_qp *qp, const struct train *train)
 	/* Marks on bare ACKs would slow the peer's data for congestion that it does not cause. */
 	if (unlikely(packet_is_congested(first)) && first->flags & HAS_PAYLOAD)
 		on_congestion_marks(qp, train->count);
-	if (packet_opcode(first) == OP_WRITE_ONLY)
-		i = responder_take_writes(qp, train);
-	for (; i < train->count; i++) {
+	for (unsigned int i = express_receive(qp, train); i < train->count; i++) {
 		const struct packet packet = train_packet(train, i);
 
 		dispatch(qp, &packet);

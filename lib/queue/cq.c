@@ -2,6 +2,7 @@
 /* Publishing, reaping and discarding completions. */
 #include "queue/cq.h"
 
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "base/error.h"
@@ -54,21 +55,35 @@ static __rte_noinline int report_overflow(const struct fer_cq *cq, uint32_t reap
 	return refuse(EOVERFLOW, "the CQ overflowed its %u entries; use a deeper one", cq->depth);
 }
 
+/* Contended only while a control call takes a queue's completions out of the ring. */
+static inline void begin_reaping(struct fer_cq *cq)
+{
+	while (unlikely(atomic_exchange_explicit(&cq->reaping, true, memory_order_acquire)))
+		sched_yield();
+}
+
+static inline void end_reaping(struct fer_cq *cq, uint32_t reaped)
+{
+	/* Acquired in cq_find_room() and begin_reaping(). */
+	atomic_store_explicit(&cq->reaped, reaped, memory_order_release);
+	atomic_store_explicit(&cq->reaping, false, memory_order_release);
+}
+
 int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max)
 {
-	const uint32_t published = atomic_load_explicit(&cq->published, memory_order_acquire);
 	uint32_t reaped = atomic_load_explicit(&cq->reaped, memory_order_relaxed);
-	unsigned int count = 0;
 
-	if (reaped == published)
+	if (reaped == atomic_load_explicit(&cq->published, memory_order_relaxed))
 		return unlikely(cq->broken) ? report_overflow(cq, reaped) : 0;
-	for (; reaped != published && count < max; reaped++) {
-		const struct cqe *entry = &cq->entries[reaped & cq->mask];
+	begin_reaping(cq);
+	reaped = atomic_load_explicit(&cq->reaped, memory_order_relaxed);
 
-		if (likely(atomic_load_explicit(&entry->queue, memory_order_relaxed)))
-			wcs[count++] = entry->wc;
-	}
-	atomic_store_explicit(&cq->reaped, reaped, memory_order_release);
+	const uint32_t count =
+		RTE_MIN(atomic_load_explicit(&cq->published, memory_order_acquire) - reaped, max);
+
+	for (uint32_t i = 0; i < count; i++)
+		wcs[i] = cq->entries[(reaped + i) & cq->mask].wc;
+	end_reaping(cq, reaped + count);
 	return (int)count;
 }
 
@@ -84,37 +99,38 @@ int fer_cq_arm(struct fer_cq *cq, bool solicited_only)
 	return 0;
 }
 
-void cq_discard(struct fer_cq *cq, const void *queue, uint32_t qpn)
+static bool belongs_to(const struct cqe *entry, const void *queue, uint32_t qpn)
 {
-	for (uint32_t i = cq->reaped; i != cq->written; i++) {
-		struct cqe *entry = &cq->entries[i & cq->mask];
-
-		if (queue ? entry->queue == queue : entry->wc.qpn == qpn)
-			entry->queue = NULL;
-	}
+	return queue ? entry->queue == queue : entry->wc.qpn == qpn;
 }
 
-uint32_t cq_count(const struct fer_cq *cq)
+void cq_discard(struct fer_cq *cq, const void *queue, uint32_t qpn)
 {
-	uint32_t count = 0;
+	uint32_t from = cq->reaped, to = cq->written;
 
-	for (uint32_t i = cq->reaped; i != cq->written; i++)
-		count += cq->entries[i & cq->mask].queue != NULL;
-	return count;
+	/* Usually there is nothing, and the reaper is left alone. */
+	while (from != to && !belongs_to(&cq->entries[from & cq->mask], queue, qpn))
+		from++;
+	if (from == to)
+		return;
+	publisher_finish(cq->publisher);
+	begin_reaping(cq);
+	/* The rest close up, since gaps would count towards an overflow. */
+	for (from = to; from != cq->reaped; from--) {
+		const struct cqe *entry = &cq->entries[(from - 1) & cq->mask];
+
+		if (!belongs_to(entry, queue, qpn))
+			cq->entries[--to & cq->mask] = *entry;
+	}
+	end_reaping(cq, to);
 }
 
 void cq_move(struct fer_cq *cq, struct cqe *entries, uint32_t depth)
 {
-	uint32_t count = 0;
+	const uint32_t count = cq_count(cq);
 
-	for (uint32_t i = cq->reaped; i != cq->written; i++) {
-		const struct cqe *entry = &cq->entries[i & cq->mask];
-
-		if (!entry->queue)
-			continue;
-		entries[count].wc = entry->wc;
-		entries[count++].queue = entry->queue;
-	}
+	for (uint32_t i = 0; i < count; i++)
+		entries[i] = cq->entries[(cq->reaped + i) & cq->mask];
 	cq->entries = entries;
 	cq->depth = cq->limit = depth;
 	cq->mask = rte_align32pow2(depth) - 1;

@@ -14,7 +14,7 @@
 
 struct cqe {
 	struct fer_wc wc;
-	const void *_Atomic queue; /* Whose request it was. NULL once discarded. */
+	const void *queue; /* Whose request it was. */
 };
 
 enum cq_arming {
@@ -48,6 +48,7 @@ struct fer_cq {
 	_Atomic uint8_t arming;
 
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t reaped;
+	atomic_bool reaping;
 };
 
 /* Looks for room again, and declares an overflow if there is none. */
@@ -71,7 +72,7 @@ static __rte_always_inline void cq_push(struct fer_cq *cq, const void *queue, st
 	struct cqe *entry = &cq->entries[cq->written++ & cq->mask];
 
 	entry->wc = wc;
-	atomic_store_explicit(&entry->queue, queue, memory_order_relaxed);
+	entry->queue = queue;
 	if (unlikely(wc.status || wc.flags & FER_WC_SOLICITED))
 		cq->urgent = true;
 	cq_stage(cq);
@@ -83,8 +84,12 @@ void cq_publish(struct fer_cq *cq, uint32_t upto);
 /* Discards unreaped completions of a queue, or of a QP number. The engine is paused. */
 void cq_discard(struct fer_cq *cq, const void *queue, uint32_t qpn);
 
-/* How many completions wait to be reaped, and their copy into a new ring. The engine is paused. */
-uint32_t cq_count(const struct fer_cq *cq);
+static inline uint32_t cq_count(const struct fer_cq *cq)
+{
+	return cq->written - cq->reaped;
+}
+
+/* Copies the unreaped completions into a new ring. The engine is paused. */
 void cq_move(struct fer_cq *cq, struct cqe *entries, uint32_t depth);
 
 #endif

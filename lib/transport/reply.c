@@ -171,6 +171,14 @@ static void send_read_response(struct fer_qp *qp, struct reply *reply)
 	struct refusal refusal;
 	struct span span;
 
+	/* A duplicate brings its own address, so it needs all that a new READ does. */
+	if (unlikely(!(qp->access & FER_ACCESS_REMOTE_READ))) {
+		refusal = (struct refusal){
+			{reply->addr, reply->length, reply->rkey, FER_ACCESS_REMOTE_READ},
+			FER_COUNTER_QP_RIGHTS};
+		refuse_read(qp, reply, &refusal);
+		return;
+	}
 	if (unlikely(check_remote(qp, reply->rkey, reply->addr,
 				  reply->started ? length : reply->length, FER_ACCESS_REMOTE_READ,
 				  &span, &refusal))) {

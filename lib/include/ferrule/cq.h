@@ -74,7 +74,8 @@ int fer_cq_create(struct fer_engine *engine, const struct fer_cq_opts *opts, str
 int fer_cq_destroy(struct fer_cq *cq);
 
 /**
- * Reaps up to `max` completions into the caller's array. It does not poll the engine. Data.
+ * Reaps up to `max` completions into the caller's array. It does not poll the engine. Data, except
+ * that it waits while another thread's destroy or reset takes completions out of this CQ.
  * @return how many; or -EOVERFLOW once a CQ that overflowed has given up all that it held.
  */
 int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max);

@@ -9,3 +9,47 @@ test('perf-tools', executable('test_perf_tools', 'test_perf_tools.c',
 	'../../app/perf/pattern.c',
 	dependencies: [app_common_dep, cmocka_dep],
 ), suite: 'unit')
+
+test('timer', executable('test_timer', 'test_timer.c',
+	dependencies: [ferrule_internal_dep, cmocka_dep],
+), suite: 'unit')
+
+roce_codec = files('roce.c')
+test('captures', executable('test_captures', 'test_captures.c', roce_codec,
+	dependencies: [ferrule_internal_dep, cmocka_dep, pcap_dep],
+), suite: 'unit')
+
+# Each group is a file of tests on the two simulated devices of rig.h.
+rig_groups = [
+	'arguments',
+	'completion_queues',
+	'dma_keys',
+	'dpdk_memory',
+	'drops',
+	'dump_fill',
+	'fast_regions',
+	'headers',
+	'model',
+	'operations',
+	'raw',
+	'regions',
+	'requester',
+	'responder',
+	'states',
+	'unreliable',
+	'windows',
+	'work_queues',
+]
+rig_sources = files('expect.c', 'main.c', 'rig.c', 'use.c', 'wire.c') + roce_codec
+foreach group : rig_groups
+	rig_sources += files('test_' + group + '.c')
+endforeach
+unit = executable('unit', rig_sources,
+	dependencies: [sim_dep, app_common_dep, cmocka_dep, pcap_dep],
+	override_options: ['optimization=1'],
+)
+foreach group : rig_groups
+	test(group, unit, args: group, suite: 'unit')
+endforeach
+
+test('tshark', python, args: [pytest_args, files('test_tshark.py')], depends: unit, suite: 'unit')

@@ -1,1 +1,20 @@
 # SPDX-License-Identifier: BSD-3-Clause
+
+foreach name : ['verbs', 'rdmacm']
+	test(name + '_calls', ferrule_run,
+		args: [
+			'--ip=192.0.2.1/24', '--ip=2001:db8::1/64', '--sleep-after=0',
+			executable('test_' + name + '_calls', 'test_' + name + '_calls.c', 'verbs_rig.c',
+				dependencies: [compat_dep, cmocka_dep]),
+		],
+		suite: ['e2e', 'threads'],
+	)
+endforeach
+test('ferrule_run', find_program('unshare'),
+	args: ['--map-root-user', '--net', python.full_path(), pytest_args, files('test_ferrule_run.py')],
+	env: {'PYTHONPATH': meson.project_source_root() / 'test/lab'},
+	depends: ferrule_run,
+	is_parallel: false,
+	suite: 'e2e',
+	timeout: 60,
+)

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What libibverbs lends to librdmacm. Only names that start with compat_ cross between the two. */
+#ifndef FERRULE_COMPAT_COMPAT_H
+#define FERRULE_COMPAT_COMPAT_H
+
+#include <errno.h>
+
+#include <infiniband/verbs.h>
+#include <rte_common.h>
+
+#include <ferrule/ferrule.h>
+
+#include "run/settings.h"
+
+#define COMPAT_PORT 1
+#define COMPAT_PKEY 0xffff
+
+/*
+ * In a mask for ibv_modify_qp(): the attributes came from rdma_init_qp_attr(). The connection
+ * manager connects such a QP itself, so the move to RTR or RTS is only noted.
+ */
+#define COMPAT_QP_BY_CM (1 << 30)
+
+/* The process's one device. Nothing here changes once it is open. */
+struct compat_device {
+	struct fer_dev *dev;
+	struct fer_engine *engine;
+	struct fer_dev_info limits;
+	/* The GID table. */
+	struct fer_address addresses[APP_MAX_ADDRESSES];
+	int address_count;
+	struct settings settings;
+};
+
+/* Opens the device at the first call. NULL, with errno set, if this process cannot have it. */
+const struct compat_device *compat_device(void);
+
+/* Whether this process is a fork of the one that opened the device. */
+bool compat_is_fork(void);
+
+/* The index of one of the device's addresses, or -1. */
+int compat_gid_index(const struct fer_ip *ip);
+
+/* Makes a result of Ferrule's 0 or a positive errno value, which also goes to errno. */
+int compat_result(int result);
+
+struct fer_qp *compat_native_qp(struct ibv_qp *qp);
+
+/* The context's QP with that number, or NULL. */
+struct ibv_qp *compat_find_qp(struct ibv_context *context, uint32_t qpn);
+
+/* The way to `path->peer`, as verbs describes it. */
+void compat_describe_path(const struct fer_path *path, struct ibv_ah_attr *attr);
+
+static inline enum ibv_mtu mtu_code(uint32_t bytes)
+{
+	return bytes < 256 ? 0 : (enum ibv_mtu)(rte_fls_u32(bytes) - 8);
+}
+
+#endif

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Events behind a descriptor that behaves as the kernel's do: readable exactly while one waits. */
+
+#include "event_queue.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+int event_queue_open(struct event_queue *queue)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return errno;
+	queue->fd = ends[0];
+	queue->writer = ends[1];
+	TAILQ_INIT(&queue->events);
+	return 0;
+}
+
+void event_queue_close(struct event_queue *queue)
+{
+	struct queued_event *next;
+
+	for (struct queued_event *event = TAILQ_FIRST(&queue->events); event; event = next) {
+		next = TAILQ_NEXT(event, link);
+		free(event);
+	}
+	TAILQ_INIT(&queue->events);
+	close(atomic_exchange(&queue->fd, -1));
+	close(queue->writer);
+}
+
+/* The caller holds a lock, so this must not be where its thread is cancelled. */
+static void set_readable(struct event_queue *queue, bool readable)
+{
+	char byte = 0;
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	if (readable)
+		send(queue->writer, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+	else
+		recv(queue->fd, &byte, 1, MSG_DONTWAIT);
+	pthread_setcancelstate(state, NULL);
+}
+
+void event_queue_add(struct event_queue *queue, struct queued_event *event)
+{
+	if (TAILQ_EMPTY(&queue->events))
+		set_readable(queue, true);
+	TAILQ_INSERT_TAIL(&queue->events, event, link);
+}
+
+void event_queue_remove(struct event_queue *queue, struct queued_event *event)
+{
+	TAILQ_REMOVE(&queue->events, event, link);
+	if (TAILQ_EMPTY(&queue->events))
+		set_readable(queue, false);
+}
+
+struct queued_event *event_queue_take(struct event_queue *queue, pthread_mutex_t *lock)
+{
+	for (;;) {
+		char byte;
+		ssize_t got = recv(queue->fd, &byte, 1, MSG_PEEK);
+
+		/*
+		 * Programs such as rping destroy a channel under a thread that waits on it, and the
+		 * kernel lets that thread sleep on.
+		 */
+		while (got == 0 || (got < 0 && queue->fd < 0))
+			pause();
+		if (got < 0)
+			return NULL;
+		pthread_mutex_lock(lock);
+
+		struct queued_event *event = TAILQ_FIRST(&queue->events);
+
+		if (event != NULL) {
+			event_queue_remove(queue, event);
+			return event;
+		}
+		pthread_mutex_unlock(lock);
+	}
+}
+
+int start_quiet_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *arg)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int err = pthread_create(thread, NULL, run, arg);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (err == 0)
+		pthread_setname_np(*thread, name);
+	return err;
+}
+
+static void *watch(void *arg)
+{
+	const struct watcher *watcher = arg;
+	struct pollfd wait = {.fd = watcher->fd, .events = POLLIN};
+
+	while (!(wait.revents & POLLNVAL)) {
+		watcher->drain();
+		poll(&wait, 1, -1);
+	}
+	return NULL;
+}
+
+int watcher_start(struct watcher *watcher, const char *name)
+{
+	pthread_t thread;
+
+	return start_quiet_thread(&thread, name, watch, watcher);
+}

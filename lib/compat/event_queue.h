@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Events behind a descriptor that behaves as the kernel's do: readable exactly while one waits. */
+#ifndef FERRULE_COMPAT_EVENT_QUEUE_H
+#define FERRULE_COMPAT_EVENT_QUEUE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+
+struct queued_event {
+	TAILQ_ENTRY(queued_event) link;
+};
+
+/* Its user's lock guards it. The socket holds one byte while the list is not empty. */
+struct event_queue {
+	TAILQ_HEAD(, queued_event) events;
+	/* -1 once closed. */
+	atomic_int fd;
+	int writer;
+};
+
+/* Returns 0 or an errno value. */
+int event_queue_open(struct event_queue *queue);
+
+/* Frees the events that are left, each of which must open a block from malloc(). */
+void event_queue_close(struct event_queue *queue);
+
+void event_queue_add(struct event_queue *queue, struct queued_event *event);
+void event_queue_remove(struct event_queue *queue, struct queued_event *event);
+
+/*
+ * Waits as read() would, so O_NONBLOCK, signals and cancellation work as the program expects. Call
+ * it without the lock. Returns the oldest event with the lock held, or NULL and errno without.
+ */
+struct queued_event *event_queue_take(struct event_queue *queue, pthread_mutex_t *lock);
+
+/* Starts a thread that takes none of the program's signals. Returns 0 or an errno value. */
+int start_quiet_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
+
+/* A thread that calls `drain` whenever `fd` is readable. */
+struct watcher {
+	int fd;
+	void (*drain)(void);
+};
+
+/* The watcher lasts as long as the process. Returns 0 or an errno value. */
+int watcher_start(struct watcher *watcher, const char *name);
+
+#endif

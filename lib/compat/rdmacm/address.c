@@ -1,0 +1,311 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Binding, listening and resolving. The addresses are the device's, and the ports its own too. */
+
+#include <err.h>
+
+#include <bsd/stdlib.h>
+
+#include "id.h"
+
+/* Linux's range of ephemeral ports. */
+#define FIRST_FREE_PORT 32768
+#define FREE_PORTS 28232
+#define V4_OFFSET 12
+#define PATH_EXACTLY 2
+#define HOP_LIMIT 64
+#define ECN_BITS 2
+
+socklen_t address_size(const struct sockaddr *address)
+{
+	if (address->sa_family == AF_INET)
+		return sizeof(struct sockaddr_in);
+	return address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : 0;
+}
+
+/* All zeros for either family's wildcard. */
+static struct fer_ip ip_of(const struct sockaddr *address)
+{
+	const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+	struct fer_ip ip = {0};
+
+	if (address->sa_family == AF_INET6) {
+		memcpy(&ip, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(ip));
+	} else if (address->sa_family == AF_INET && v4->sin_addr.s_addr != INADDR_ANY) {
+		memset(ip.bytes + V4_OFFSET - 2, 0xff, 2);
+		memcpy(ip.bytes + V4_OFFSET, &v4->sin_addr, sizeof(v4->sin_addr));
+	}
+	return ip;
+}
+
+static bool is_wildcard(const struct sockaddr *address)
+{
+	struct fer_ip ip = ip_of(address);
+
+	return memcmp(&ip, &(struct fer_ip){0}, sizeof(ip)) == 0;
+}
+
+static void set_address(struct sockaddr_storage *address, const struct fer_ip *ip, __be16 port)
+{
+	struct sockaddr_in *v4 = (struct sockaddr_in *)address;
+	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)address;
+
+	memset(address, 0, sizeof(*address));
+	if (fer_ip_is_v4(ip)) {
+		*v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = port};
+		memcpy(&v4->sin_addr, ip->bytes + V4_OFFSET, sizeof(v4->sin_addr));
+	} else {
+		*v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = port};
+		memcpy(&v6->sin6_addr, ip, sizeof(*ip));
+	}
+}
+
+/* Both families keep the port in the same place. */
+__be16 rdma_get_src_port(struct rdma_cm_id *id)
+{
+	return id->route.addr.src_sin.sin_port;
+}
+
+__be16 rdma_get_dst_port(struct rdma_cm_id *id)
+{
+	return id->route.addr.dst_sin.sin_port;
+}
+
+static void attach_to_device(struct id *id)
+{
+	struct rdma_addr *addr = &id->rdma.route.addr;
+	struct fer_path path = id_path(id);
+
+	id->rdma.verbs = cm.verbs;
+	id->rdma.port_num = COMPAT_PORT;
+	if (id->rdma.pd == NULL)
+		id->rdma.pd = cm.pd;
+	memcpy(&addr->addr.ibaddr.sgid, &path.source, sizeof(path.source));
+	memcpy(&addr->addr.ibaddr.dgid, &path.peer, sizeof(path.peer));
+	addr->addr.ibaddr.pkey = htobe16(COMPAT_PKEY);
+}
+
+struct fer_path id_path(const struct id *id)
+{
+	return (struct fer_path){
+		.source = ip_of(&id->rdma.route.addr.src_addr),
+		.peer = ip_of(&id->rdma.route.addr.dst_addr),
+		.dscp = id->tos >> ECN_BITS,
+		.hop_limit = HOP_LIMIT,
+	};
+}
+
+void describe_route(struct id *id)
+{
+	struct rdma_route *route = &id->rdma.route;
+
+	id->path = (struct ibv_sa_path_rec){
+		.dgid = route->addr.addr.ibaddr.dgid,
+		.sgid = route->addr.addr.ibaddr.sgid,
+		.hop_limit = HOP_LIMIT,
+		.traffic_class = id->tos,
+		.reversible = 1,
+		.numb_path = 1,
+		.pkey = htobe16(COMPAT_PKEY),
+		.mtu_selector = PATH_EXACTLY,
+		.mtu = mtu_code(cm.device->limits.max_mtu),
+	};
+	route->path_rec = &id->path;
+	route->num_paths = 1;
+}
+
+void read_addresses(struct id *id)
+{
+	struct rdma_addr *addr = &id->rdma.route.addr;
+	struct fer_cm_info info;
+
+	if (fer_cm_query(id->native, &info, sizeof(info)) != 0)
+		return;
+	set_address(&addr->src_storage, &info.local, htobe16(info.local_port));
+	set_address(&addr->dst_storage, &info.peer, htobe16(info.peer_port));
+	attach_to_device(id);
+	describe_route(id);
+	if (info.mtu != 0)
+		id->path.mtu = mtu_code(info.mtu);
+}
+
+/* Whether a binding takes in the device's address of that index. */
+static bool covers(const struct sockaddr *address, bool family_only, int index)
+{
+	const struct fer_ip *own = &cm.device->addresses[index].ip;
+	struct fer_ip ip = ip_of(address);
+
+	if (!is_wildcard(address))
+		return memcmp(&ip, own, sizeof(ip)) == 0;
+	return fer_ip_is_v4(own) ? address->sa_family == AF_INET || !family_only
+				 : address->sa_family == AF_INET6;
+}
+
+static bool id_covers(const struct id *id, int index)
+{
+	return covers(&id->rdma.route.addr.src_addr, id->family_only, index);
+}
+
+static bool port_is_taken(const struct id *id, const struct sockaddr *address, __be16 port)
+{
+	struct id *other;
+
+	LIST_FOREACH(other, &cm.bound, bound) {
+		if (other->rdma.ps != id->rdma.ps || rdma_get_src_port(&other->rdma) != port ||
+		    (id->reuse_address && other->reuse_address && other->state != ID_LISTENING))
+			continue;
+		for (int i = 0; i < cm.device->address_count; i++)
+			if (covers(address, id->family_only, i) && id_covers(other, i))
+				return true;
+	}
+	return false;
+}
+
+/* 0 if there is none. */
+static __be16 find_free_port(const struct id *id, const struct sockaddr *address)
+{
+	uint32_t start = arc4random_uniform(FREE_PORTS);
+
+	for (uint32_t i = 0; i < FREE_PORTS; i++) {
+		__be16 port = htobe16(FIRST_FREE_PORT + (start + i) % FREE_PORTS);
+
+		if (!port_is_taken(id, address, port))
+			return port;
+	}
+	return 0;
+}
+
+static int bind_address(struct id *id, const struct sockaddr *address)
+{
+	struct rdma_addr *addr = &id->rdma.route.addr;
+	struct fer_ip ip = ip_of(address);
+
+	if (id->state != ID_IDLE)
+		return EINVAL;
+	if (address_size(address) == 0)
+		return EAFNOSUPPORT;
+	if (!is_wildcard(address) && compat_gid_index(&ip) < 0)
+		return EADDRNOTAVAIL;
+
+	__be16 port = ((const struct sockaddr_in *)address)->sin_port;
+
+	if (port != 0 && port_is_taken(id, address, port))
+		return EADDRINUSE;
+	if (port == 0)
+		port = find_free_port(id, address);
+	if (port == 0)
+		return EADDRNOTAVAIL;
+	memmove(&addr->src_storage, address, address_size(address));
+	addr->src_sin.sin_port = port;
+	LIST_INSERT_HEAD(&cm.bound, id, bound);
+	id->holds_port = true;
+	id->state = ID_BOUND;
+	if (!is_wildcard(address))
+		attach_to_device(id);
+	return 0;
+}
+
+int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
+{
+	return unlock_with(bind_address(lock_id(id), addr));
+}
+
+static int start_listening(struct id *id, int backlog)
+{
+	const struct sockaddr_in any = {.sin_family = AF_INET};
+	int err = id->state == ID_IDLE ? bind_address(id, (const struct sockaddr *)&any) : 0;
+	struct fer_cm_listen_opts opts;
+
+	if (err || id->state == ID_LISTENING)
+		return err;
+	if (id->state != ID_BOUND)
+		return EINVAL;
+	fer_cm_listen_opts_init(&opts, sizeof(opts));
+	/* As in Linux, which also takes this many for a backlog of 0. */
+	opts.backlog = backlog > 0 && backlog < 1024 ? backlog : 1024;
+	opts.port = be16toh(rdma_get_src_port(&id->rdma));
+	opts.type = id->rdma.ps == RDMA_PS_UDP ? FER_QP_UD : FER_QP_RC;
+	opts.context = id;
+	for (int i = 0; i < cm.device->address_count && err == 0; i++) {
+		opts.ip = cm.device->addresses[i].ip;
+		if (id_covers(id, i))
+			err = compat_result(fer_cm_listen(cm.channel, &opts, &id->listeners[i]));
+	}
+	if (err) {
+		id_stop_listening(id);
+		return err;
+	}
+	id->state = ID_LISTENING;
+	/* No tool of the kernel's can show this port. */
+	if (cm.device->settings.verbose)
+		warnx("rdma_cm listens on port %u", opts.port);
+	return 0;
+}
+
+int rdma_listen(struct rdma_cm_id *id, int backlog)
+{
+	return unlock_with(start_listening(lock_id(id), backlog));
+}
+
+/* Finds both ends. Returns 0, or the negative status of the event that says why not. */
+static int find_ends(struct id *id, const struct sockaddr *destination)
+{
+	struct rdma_addr *addr = &id->rdma.route.addr;
+	struct fer_ip peer = ip_of(destination);
+	struct fer_address source;
+
+	/* A wildcard means this host. */
+	for (int i = cm.device->address_count - 1; i >= 0 && is_wildcard(destination); i--)
+		if (covers(destination, true, i))
+			peer = cm.device->addresses[i].ip;
+
+	int err = compat_result(fer_dev_route(cm.device->dev, &peer, &source));
+
+	if (err)
+		return -err;
+	if (is_wildcard(&addr->src_addr))
+		set_address(&addr->src_storage, &source.ip, addr->src_sin.sin_port);
+	set_address(&addr->dst_storage, &peer, ((const struct sockaddr_in *)destination)->sin_port);
+	attach_to_device(id);
+	id->state = ID_ADDR_RESOLVED;
+	return 0;
+}
+
+/* It finds the route alone. A peer that does not answer ARP shows when connecting. */
+static int resolve(struct id *id, const struct sockaddr *source, const struct sockaddr *destination)
+{
+	if (destination == NULL || (id->state != ID_IDLE && id->state != ID_BOUND))
+		return EINVAL;
+	if (address_size(destination) == 0)
+		return EAFNOSUPPORT;
+	if (id->state == ID_IDLE && source != NULL && source->sa_family != AF_UNSPEC) {
+		int err = source->sa_family == destination->sa_family ? bind_address(id, source)
+								      : EINVAL;
+
+		if (err)
+			return err;
+	}
+
+	int status = find_ends(id, destination);
+
+	return raise_event(id, status ? RDMA_CM_EVENT_ADDR_ERROR : RDMA_CM_EVENT_ADDR_RESOLVED,
+			   status);
+}
+
+int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct sockaddr *dst_addr,
+		      int timeout_ms __rte_unused)
+{
+	struct id *locked = lock_id(id);
+
+	return complete(locked, resolve(locked, src_addr, dst_addr));
+}
+
+int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms __rte_unused)
+{
+	struct id *locked = lock_id(id);
+
+	if (locked->state != ID_ADDR_RESOLVED)
+		return unlock_with(EINVAL);
+	describe_route(locked);
+	locked->state = ID_ROUTE_RESOLVED;
+	return complete(locked, raise_event(locked, RDMA_CM_EVENT_ROUTE_RESOLVED, 0));
+}

@@ -1,0 +1,357 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Event channels, and the thread that turns Ferrule's connection events into rdma_cm's. */
+
+#include <err.h>
+
+#include "id.h"
+
+struct channel {
+	struct rdma_event_channel rdma;
+	struct event_queue queue;
+	STAILQ_ENTRY(channel) link;
+};
+
+/* Reused, never freed: a program's thread may be on its way into one that another destroys. */
+static STAILQ_HEAD(, channel) closed_channels = STAILQ_HEAD_INITIALIZER(closed_channels);
+
+struct event {
+	struct queued_event queued;
+	struct rdma_cm_event rdma;
+	uint8_t private_data[FER_CM_ACCEPT_DATA_MAX];
+};
+
+static struct event_queue *queue_of(const struct id *id)
+{
+	struct channel *channel = (struct channel *)(id->parent ? id->parent : id)->rdma.channel;
+
+	return channel != NULL ? &channel->queue : NULL;
+}
+
+static struct id *id_of(const struct queued_event *queued)
+{
+	return (struct id *)((const struct event *)queued)->rdma.id;
+}
+
+static struct rdma_event_channel *open_channel(void)
+{
+	struct channel *channel = STAILQ_FIRST(&closed_channels);
+
+	if (channel != NULL)
+		STAILQ_REMOVE_HEAD(&closed_channels, link);
+	else if ((channel = malloc(sizeof(*channel))) == NULL)
+		return NULL;
+
+	int err = event_queue_open(&channel->queue);
+
+	if (err) {
+		STAILQ_INSERT_TAIL(&closed_channels, channel, link);
+		errno = err;
+		return NULL;
+	}
+	channel->rdma.fd = channel->queue.fd;
+	return &channel->rdma;
+}
+
+struct rdma_event_channel *rdma_create_event_channel(void)
+{
+	if (result(cm_start()) != 0)
+		return NULL;
+	pthread_mutex_lock(&cm.lock);
+
+	struct rdma_event_channel *channel = open_channel();
+
+	pthread_mutex_unlock(&cm.lock);
+	return channel;
+}
+
+static void close_channel(struct rdma_event_channel *channel)
+{
+	event_queue_close(&((struct channel *)channel)->queue);
+	STAILQ_INSERT_TAIL(&closed_channels, (struct channel *)channel, link);
+}
+
+/* Programs leave IDs behind, which the kernel destroys with the channel. These lose their events.
+ */
+void rdma_destroy_event_channel(struct rdma_event_channel *channel)
+{
+	struct id *id;
+
+	pthread_mutex_lock(&cm.lock);
+	LIST_FOREACH(id, &cm.ids, link) {
+		if ((id->parent ? id->parent : id)->rdma.channel == channel)
+			id_hang_up(id);
+	}
+	LIST_FOREACH(id, &cm.ids, link) {
+		if (id->rdma.channel == channel)
+			id->rdma.channel = NULL;
+	}
+	close_channel(channel);
+	pthread_mutex_unlock(&cm.lock);
+}
+
+/* Queued at once: the caller fills in the rest before it drops the lock. */
+static struct event *add_event(struct id *id, enum rdma_cm_event_type type, int status)
+{
+	struct event *event = queue_of(id) != NULL ? malloc(sizeof(*event)) : NULL;
+
+	if (event == NULL)
+		return NULL;
+	event->rdma = (struct rdma_cm_event){.id = &id->rdma, .event = type, .status = status};
+	event_queue_add(queue_of(id), &event->queued);
+	return event;
+}
+
+int raise_event(struct id *id, enum rdma_cm_event_type type, int status)
+{
+	return add_event(id, type, status) != NULL ? 0 : ENOMEM;
+}
+
+/* Moves the events of an ID, and of its unannounced requests, to the end of another queue. */
+static void move_events(struct id *id, struct event_queue *to)
+{
+	struct event_queue *from = queue_of(id);
+	struct queued_event *next;
+
+	if (from == NULL || from == to)
+		return;
+	for (struct queued_event *queued = TAILQ_FIRST(&from->events); queued; queued = next) {
+		next = TAILQ_NEXT(queued, link);
+		if (id_of(queued) != id && id_of(queued)->parent != id)
+			continue;
+		event_queue_remove(from, queued);
+		if (to != NULL)
+			event_queue_add(to, queued);
+		else
+			free(queued);
+	}
+}
+
+void leave_channel(struct id *id)
+{
+	move_events(id, NULL);
+	if (id->synchronous)
+		close_channel(id->rdma.channel);
+	id->rdma.channel = NULL;
+}
+
+int set_channel(struct id *id, struct rdma_event_channel *channel)
+{
+	struct rdma_event_channel *next = channel != NULL ? channel : open_channel();
+
+	if (next == NULL)
+		return errno;
+	move_events(id, &((struct channel *)next)->queue);
+	if (id->synchronous)
+		close_channel(id->rdma.channel);
+	id->rdma.channel = next;
+	id->synchronous = channel == NULL;
+	id->parent = NULL;
+	return 0;
+}
+
+static struct id *take_request(const struct fer_cm_event *native)
+{
+	struct id *listener = native->context;
+	struct id *id = id_create(listener->rdma.ps, listener->rdma.context);
+
+	if (id == NULL) {
+		fer_cm_destroy(native->id);
+		return NULL;
+	}
+	id->tos = listener->tos;
+	id->ack_timeout = listener->ack_timeout;
+	if (id_adopt(id, native->id) != 0) {
+		id_destroy(id);
+		return NULL;
+	}
+	id->parent = listener;
+	listener->had_requests = true;
+	id->state = ID_REQUESTED;
+	return id;
+}
+
+static struct event *translate(struct id *id, const struct fer_cm_event *native)
+{
+	bool datagram = id->rdma.qp_type == IBV_QPT_UD;
+
+	switch ((enum fer_cm_event_type)native->type) {
+	case FER_CM_REQUEST:
+		return add_event(id, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+	case FER_CM_ESTABLISHED:
+		if (id->state == ID_CONNECTING && id->own_qp && !datagram)
+			return add_event(id, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+		return add_event(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+	case FER_CM_REJECTED:
+		return add_event(id, datagram ? RDMA_CM_EVENT_UNREACHABLE : RDMA_CM_EVENT_REJECTED,
+				 native->reason);
+	case FER_CM_UNREACHABLE:
+		return add_event(id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+	case FER_CM_DISCONNECTED:
+		return add_event(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+	default:
+		return add_event(id, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+	}
+}
+
+static void describe_peer(struct id *id, const struct fer_cm_event *native, struct event *event)
+{
+	const void *data = native->private_len > 0 ? event->private_data : NULL;
+	struct rdma_conn_param *conn = &event->rdma.param.conn;
+	struct rdma_ud_param *ud = &event->rdma.param.ud;
+
+	memcpy(event->private_data, native->private_data, sizeof(event->private_data));
+	if (id->rdma.qp_type == IBV_QPT_UD) {
+		struct fer_path path = id_path(id);
+
+		*ud = (struct rdma_ud_param){data, native->private_len, .qp_num = native->peer_qpn,
+					     .qkey = native->peer_qkey};
+		compat_describe_path(&path, &ud->ah_attr);
+		return;
+	}
+	/* The depths are from our side, so that a program can accept with them as they are. */
+	*conn = (struct rdma_conn_param){
+		.private_data = data,
+		.private_data_len = native->private_len,
+		.responder_resources = native->peer_reads_out,
+		.initiator_depth = native->peer_reads_in,
+		.retry_count = MAX_RETRIES,
+		.rnr_retry_count = FER_RNR_UNLIMITED,
+		.qp_num = native->peer_qpn,
+	};
+	if (native->type == FER_CM_REQUEST ||
+	    (native->type == FER_CM_ESTABLISHED && id->state == ID_CONNECTING)) {
+		id->offer = *conn;
+		id->offer.private_data = NULL;
+		id->offer.private_data_len = 0;
+		read_addresses(id);
+	}
+}
+
+static void sort(const struct fer_cm_event *native)
+{
+	struct id *id = native->type == FER_CM_REQUEST ? take_request(native) : id_find(native->id);
+	struct event *event = id != NULL ? translate(id, native) : NULL;
+
+	if (event != NULL)
+		describe_peer(id, native, event);
+	else if (id == NULL || queue_of(id) != NULL)
+		warnx("no memory for the event '%s'", fer_cm_event_name(native->type));
+}
+
+static void drain(void)
+{
+	struct fer_cm_event native;
+
+	pthread_mutex_lock(&cm.lock);
+	while (fer_cm_poll(cm.channel, &native, 1) == 1)
+		sort(&native);
+	pthread_mutex_unlock(&cm.lock);
+}
+
+int events_start(void)
+{
+	static struct watcher watcher = {.drain = drain};
+	int err = compat_result(fer_cm_channel_create(cm.device->dev, &cm.channel));
+
+	if (err)
+		return err;
+	watcher.fd = fer_cm_channel_fd(cm.channel);
+	return watcher.fd < 0 ? compat_result(watcher.fd) : watcher_start(&watcher, "ferrule-cm");
+}
+
+/* The request's ID is the program's from here on. Its event need not be acknowledged first. */
+static int hand_over_request(struct event *event)
+{
+	struct id *id = (struct id *)event->rdma.id, *listener = id->parent;
+	int err = set_channel(id, listener->synchronous ? NULL : listener->rdma.channel);
+
+	event->rdma.listen_id = &listener->rdma;
+	id->rdma.context = listener->rdma.context;
+	if (err)
+		id_destroy(id);
+	return err;
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	if (event == NULL)
+		return result(EINVAL);
+
+	struct event *taken =
+		(struct event *)event_queue_take(&((struct channel *)channel)->queue, &cm.lock);
+
+	if (taken == NULL)
+		return -1;
+
+	struct id *id = (struct id *)taken->rdma.id;
+	int err = 0;
+
+	if (taken->rdma.event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		err = hand_over_request(taken);
+	else
+		id->unacknowledged++;
+	if (taken->rdma.event == RDMA_CM_EVENT_ESTABLISHED && id->state == ID_CONNECTING &&
+	    id->rdma.qp != NULL)
+		id->rdma.qp->state = IBV_QPS_RTS;
+	if (err)
+		free(taken);
+	else
+		*event = &taken->rdma;
+	return unlock_with(err);
+}
+
+int rdma_ack_cm_event(struct rdma_cm_event *event)
+{
+	if (event == NULL)
+		return result(EINVAL);
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST) {
+		lock_id(event->id)->unacknowledged--;
+		pthread_cond_broadcast(&cm.acknowledged);
+		pthread_mutex_unlock(&cm.lock);
+	}
+	free(container_of(event, struct event, rdma));
+	return 0;
+}
+
+void await_acknowledgements(struct id *id)
+{
+	while (id->unacknowledged > 0)
+		pthread_cond_wait(&cm.acknowledged, &cm.lock);
+}
+
+void release_event(struct rdma_cm_id *id)
+{
+	if (id->event != NULL)
+		rdma_ack_cm_event(id->event);
+	id->event = NULL;
+}
+
+int complete(struct id *id, int err)
+{
+	struct rdma_cm_id *rdma = &id->rdma;
+
+	if (unlock_with(err) != 0)
+		return -1;
+	if (!id->synchronous)
+		return 0;
+	release_event(rdma);
+	if (rdma_get_cm_event(rdma->channel, &rdma->event) != 0)
+		return -1;
+	return result(rdma->event->status > 0 ? ECONNREFUSED : -rdma->event->status);
+}
+
+const char *rdma_event_str(enum rdma_cm_event_type event)
+{
+#define NAME(type) [RDMA_CM_EVENT_##type] = "RDMA_CM_EVENT_" #type
+	static const char *const names[] = {
+		NAME(ADDR_RESOLVED),  NAME(ADDR_ERROR),	     NAME(ROUTE_RESOLVED),
+		NAME(ROUTE_ERROR),    NAME(CONNECT_REQUEST), NAME(CONNECT_RESPONSE),
+		NAME(CONNECT_ERROR),  NAME(UNREACHABLE),     NAME(REJECTED),
+		NAME(ESTABLISHED),    NAME(DISCONNECTED),    NAME(DEVICE_REMOVAL),
+		NAME(MULTICAST_JOIN), NAME(MULTICAST_ERROR), NAME(ADDR_CHANGE),
+		NAME(TIMEWAIT_EXIT),
+	};
+#undef NAME
+
+	return (size_t)event < RTE_DIM(names) ? names[event] : "UNKNOWN EVENT";
+}

@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The life of an ID, its options, and the library's own start and end. */
+
+#include "id.h"
+
+#include <search.h>
+
+#define MAX_ACK_TIMEOUT 31
+
+struct cm cm = {.lock = PTHREAD_MUTEX_INITIALIZER, .acknowledged = PTHREAD_COND_INITIALIZER};
+
+static int start_error;
+
+static int open_verbs(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	if (devices == NULL)
+		return errno;
+	cm.verbs = ibv_open_device(devices[0]);
+	cm.pd = cm.verbs != NULL ? ibv_alloc_pd(cm.verbs) : NULL;
+
+	int err = cm.pd != NULL ? 0 : errno;
+
+	ibv_free_device_list(devices);
+	return err;
+}
+
+static void start(void)
+{
+	cm.device = compat_device();
+	start_error = open_verbs();
+	if (start_error == 0)
+		start_error = events_start();
+}
+
+int cm_start(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (compat_device() == NULL)
+		return errno;
+	pthread_once(&once, start);
+	return start_error;
+}
+
+/* The kernel disconnects for a process that exits, and peers wait for that. */
+__attribute__((destructor)) static void hang_up(void)
+{
+	struct timespec deadline;
+	struct id *id;
+
+	/* exit() may come from a signal handler that interrupted the lock's holder. */
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec++;
+	if (compat_is_fork() || pthread_mutex_timedlock(&cm.lock, &deadline) != 0)
+		return;
+	LIST_FOREACH(id, &cm.ids, link)
+		id_hang_up(id);
+	pthread_mutex_unlock(&cm.lock);
+}
+
+struct ibv_context **rdma_get_devices(int *num_devices)
+{
+	struct ibv_context **list = result(cm_start()) == 0 ? calloc(2, sizeof(void *)) : NULL;
+
+	if (list != NULL)
+		list[0] = cm.verbs;
+	if (num_devices != NULL)
+		*num_devices = list != NULL;
+	return list;
+}
+
+void rdma_free_devices(struct ibv_context **list)
+{
+	free(list);
+}
+
+static int compare_natives(const void *left, const void *right)
+{
+	uintptr_t a = (uintptr_t)((const struct id *)left)->native;
+	uintptr_t b = (uintptr_t)((const struct id *)right)->native;
+
+	return (a > b) - (a < b);
+}
+
+int id_adopt(struct id *id, struct fer_cm_id *native)
+{
+	id->native = native;
+	if (tsearch(id, &cm.by_native, compare_natives) != NULL) {
+		read_addresses(id);
+		return 0;
+	}
+	id->native = NULL;
+	fer_cm_destroy(native);
+	return ENOMEM;
+}
+
+struct id *id_find(struct fer_cm_id *native)
+{
+	struct id **found = tfind(&(struct id){.native = native}, &cm.by_native, compare_natives);
+
+	return found != NULL ? *found : NULL;
+}
+
+struct id *id_create(enum rdma_port_space ps, void *context)
+{
+	struct id *id = calloc(1, sizeof(*id));
+
+	if (id == NULL)
+		return NULL;
+	id->rdma.context = context;
+	id->rdma.ps = ps;
+	id->rdma.qp_type = ps == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC;
+	id->ack_timeout = -1;
+	LIST_INSERT_HEAD(&cm.ids, id, link);
+	return id;
+}
+
+void id_stop_listening(struct id *id)
+{
+	for (size_t i = 0; i < RTE_DIM(id->listeners); i++) {
+		if (id->listeners[i] != NULL)
+			fer_cm_destroy(id->listeners[i]);
+		id->listeners[i] = NULL;
+	}
+}
+
+void id_hang_up(struct id *id)
+{
+	id_stop_listening(id);
+	if (id->native != NULL) {
+		tdelete(id, &cm.by_native, compare_natives);
+		fer_cm_destroy(id->native);
+	}
+	if (id->holds_port)
+		LIST_REMOVE(id, bound);
+	id->native = NULL;
+	id->holds_port = false;
+	id->state = ID_ENDED;
+}
+
+static void destroy_unannounced_requests(struct id *listener)
+{
+	struct id *next;
+
+	for (struct id *id = LIST_FIRST(&cm.ids); id != NULL; id = next) {
+		next = LIST_NEXT(id, link);
+		if (id->parent != listener)
+			continue;
+		id_hang_up(id);
+		LIST_REMOVE(id, link);
+		free(id);
+	}
+}
+
+void id_destroy(struct id *id)
+{
+	id_hang_up(id);
+	leave_channel(id);
+	if (id->had_requests)
+		destroy_unannounced_requests(id);
+	LIST_REMOVE(id, link);
+	await_acknowledgements(id);
+	free(id);
+}
+
+int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,
+		   enum rdma_port_space ps)
+{
+	int err = ps == RDMA_PS_TCP || ps == RDMA_PS_UDP ? cm_start() : EOPNOTSUPP;
+
+	if (err)
+		return result(err);
+	pthread_mutex_lock(&cm.lock);
+
+	struct id *created = id_create(ps, context);
+
+	if (created == NULL)
+		return unlock_with(ENOMEM);
+	err = set_channel(created, channel);
+	if (err)
+		id_destroy(created);
+	else
+		*id = &created->rdma;
+	return unlock_with(err);
+}
+
+int rdma_destroy_id(struct rdma_cm_id *id)
+{
+	release_event(id);
+	id_destroy(lock_id(id));
+	return unlock_with(0);
+}
+
+int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
+{
+	release_event(id);
+
+	struct id *moving = lock_id(id);
+
+	if (moving->synchronous && channel == NULL)
+		return unlock_with(EINVAL);
+
+	int err = set_channel(moving, channel);
+
+	await_acknowledgements(moving);
+	return unlock_with(err);
+}
+
+static int set_option(struct id *id, int name, const void *value, size_t size)
+{
+	bool is_flag = name == RDMA_OPTION_ID_REUSEADDR || name == RDMA_OPTION_ID_AFONLY;
+
+	if (name < RDMA_OPTION_ID_TOS || name > RDMA_OPTION_ID_ACK_TIMEOUT)
+		return EOPNOTSUPP;
+	if (size != (is_flag ? sizeof(int) : sizeof(uint8_t)))
+		return EINVAL;
+
+	int number = is_flag ? *(const int *)value : *(const uint8_t *)value;
+
+	switch (name) {
+	case RDMA_OPTION_ID_TOS:
+		id->tos = number;
+		return 0;
+	case RDMA_OPTION_ID_REUSEADDR:
+		id->reuse_address = number != 0;
+		return 0;
+	case RDMA_OPTION_ID_AFONLY:
+		id->family_only = number != 0;
+		return 0;
+	default:
+		if (number > MAX_ACK_TIMEOUT || id->rdma.qp_type != IBV_QPT_RC)
+			return EINVAL;
+		id->ack_timeout = number;
+		return 0;
+	}
+}
+
+int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
+{
+	if (level != RDMA_OPTION_ID)
+		return result(EOPNOTSUPP);
+	return unlock_with(set_option(lock_id(id), optname, optval, optlen));
+}

@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* ferrule-run's options, and their way through the environment to the program's libibverbs. */
+
+#include "settings.h"
+
+#include <err.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/parse.h"
+
+/* A variable for each option, holding "CODE=VALUE", so that no value needs quoting. */
+#define NAME_SIZE 32
+
+static const char *variable(unsigned int index, char name[NAME_SIZE])
+{
+	snprintf(name, NAME_SIZE, "FERRULE_RUN_%u", index);
+	return name;
+}
+
+void settings_init(struct settings *settings)
+{
+	*settings = (struct settings){.sleep_after_us = FER_NEVER_SLEEP};
+}
+
+int settings_take(struct settings *settings, int option, const char *value)
+{
+	uint64_t number;
+
+	switch (option) {
+	case SETTINGS_EAL_WORD:
+		if (settings->eal_count == SETTINGS_MAX_EAL_WORDS) {
+			warnx("there can be at most %d words of EAL options",
+			      SETTINGS_MAX_EAL_WORDS);
+			return -E2BIG;
+		}
+		settings->eal_words[settings->eal_count++] = (char *)value;
+		return 0;
+	case SETTINGS_SLEEP_AFTER:
+		if (app_parse_number(value, &number) != 0 || number >= FER_NEVER_SLEEP) {
+			warnx("--sleep-after: '%s' is not a number of microseconds", value);
+			return -EINVAL;
+		}
+		settings->sleep_after_us = number;
+		return 0;
+	case SETTINGS_ADAPTIVE:
+		settings->adaptive = true;
+		return 0;
+	case SETTINGS_VERBOSE:
+		settings->verbose = true;
+		return 0;
+	default:
+		return app_net_option(&settings->net, option, value);
+	}
+}
+
+int settings_export(unsigned int index, int option, const char *value)
+{
+	char name[NAME_SIZE];
+	char *text;
+
+	if (asprintf(&text, "%d=%s", option, value) < 0)
+		return -ENOMEM;
+
+	int err = setenv(variable(index, name), text, 1) == 0 ? 0 : -errno;
+
+	free(text);
+	return err;
+}
+
+int settings_end(unsigned int index)
+{
+	char name[NAME_SIZE];
+
+	return unsetenv(variable(index, name)) == 0 ? 0 : -errno;
+}
+
+int settings_import(struct settings *settings)
+{
+	char name[NAME_SIZE];
+	const char *text;
+
+	settings_init(settings);
+	for (unsigned int i = 0; (text = secure_getenv(variable(i, name))) != NULL; i++) {
+		char *rest;
+		long option = strtol(text, &rest, 10);
+		int err = *rest == '=' ? settings_take(settings, option, rest + 1) : -ENOENT;
+
+		if (err == -ENOENT)
+			warnx("%s was not set by this version of ferrule-run", name);
+		if (err)
+			return err;
+	}
+	return 0;
+}

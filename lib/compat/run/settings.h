@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* ferrule-run's options, and their way through the environment to the program's libibverbs. */
+#ifndef FERRULE_COMPAT_SETTINGS_H
+#define FERRULE_COMPAT_SETTINGS_H
+
+#include "common/device.h"
+
+#define SETTINGS_MAX_EAL_WORDS 256
+
+enum settings_option {
+	SETTINGS_EAL_WORD = 256,
+	SETTINGS_SLEEP_AFTER,
+	SETTINGS_ADAPTIVE,
+	SETTINGS_VERBOSE,
+};
+
+struct settings {
+	char *eal_words[SETTINGS_MAX_EAL_WORDS];
+	int eal_count;
+	struct app_net net;
+	uint32_t sleep_after_us;
+	bool adaptive;
+	bool verbose;
+};
+
+void settings_init(struct settings *settings);
+
+/*
+ * Takes a settings_option or an app_net_option, whose value has to outlive the settings. Returns 0,
+ * or a negative errno value after printing what is wrong.
+ */
+int settings_take(struct settings *settings, int option, const char *value);
+
+/* Leaves an option in the environment, as number `index` of a list. */
+int settings_export(unsigned int index, int option, const char *value);
+
+/* Ends the list before `index`, which hides what an outer ferrule-run has left. */
+int settings_end(unsigned int index);
+
+/* Takes every exported option. Returns as settings_take() does. */
+int settings_import(struct settings *settings);
+
+#endif

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Asynchronous events: a thread sorts the device's into the contexts that they concern. */
+
+#include <err.h>
+
+#include "objects.h"
+
+struct async_event {
+	struct queued_event queued;
+	struct ibv_async_event verbs;
+	/* The object's count of events delivered; NULL for the port's and the device's. */
+	uint32_t *delivered;
+};
+
+/* Held from taking a native event until it is queued, so that its object cannot be freed. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, context) contexts;
+
+static void queue(struct ibv_context *context, struct ibv_async_event verbs, uint32_t *delivered)
+{
+	struct async_event *event = malloc(sizeof(*event));
+
+	if (event == NULL) {
+		warn("lost the event '%s'", ibv_event_type_str(verbs.event_type));
+		return;
+	}
+	*event = (struct async_event){.verbs = verbs, .delivered = delivered};
+	event_queue_add(&to_context(context)->events, &event->queued);
+}
+
+static void queue_for_all(enum ibv_event_type type)
+{
+	struct ibv_async_event event = {.element.port_num = COMPAT_PORT, .event_type = type};
+	struct context *context;
+
+	LIST_FOREACH(context, &contexts, link)
+		queue(&context->verbs.context, event, NULL);
+}
+
+static void queue_for_qp(struct qp *qp, enum ibv_event_type type)
+{
+	queue(qp->verbs.context, (struct ibv_async_event){{.qp = &qp->verbs}, type}, &qp->events);
+}
+
+static void queue_for_wq(struct wq *wq, enum ibv_event_type type)
+{
+	/* An SRQ and a WQ both open with their context. */
+	queue(wq->verbs.context, (struct ibv_async_event){{.wq = &wq->verbs}, type}, &wq->events);
+}
+
+static void sort(const struct fer_event *event)
+{
+	struct qp *qp = event->context;
+	struct cq *cq = event->context;
+
+	switch ((enum fer_event_type)event->type) {
+	case FER_EVENT_QP_ESTABLISHED:
+		queue_for_qp(qp, IBV_EVENT_COMM_EST);
+		break;
+	case FER_EVENT_QP_DRAINED:
+		if (qp->wants_drained_event)
+			queue_for_qp(qp, IBV_EVENT_SQ_DRAINED);
+		break;
+	case FER_EVENT_QP_ACCESS_ERROR:
+		queue_for_qp(qp, IBV_EVENT_QP_ACCESS_ERR);
+		break;
+	case FER_EVENT_QP_INVALID_REQUEST:
+		queue_for_qp(qp, IBV_EVENT_QP_REQ_ERR);
+		break;
+	case FER_EVENT_QP_FATAL:
+		queue_for_qp(qp, IBV_EVENT_QP_FATAL);
+		break;
+	case FER_EVENT_QP_LAST_WQE:
+		queue_for_qp(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+		break;
+	case FER_EVENT_WQ_LOW_WATER:
+		queue_for_wq(event->context, IBV_EVENT_SRQ_LIMIT_REACHED);
+		break;
+	case FER_EVENT_WQ_FATAL:
+		queue_for_wq(event->context, IBV_EVENT_WQ_FATAL);
+		break;
+	case FER_EVENT_CQ_OVERFLOW:
+		queue(cq->verbs.context,
+		      (struct ibv_async_event){{.cq = &cq->verbs}, IBV_EVENT_CQ_ERR}, &cq->events);
+		break;
+	case FER_EVENT_LINK_DOWN:
+		queue_for_all(IBV_EVENT_PORT_ERR);
+		break;
+	case FER_EVENT_LINK_UP:
+		queue_for_all(IBV_EVENT_PORT_ACTIVE);
+		break;
+	case FER_EVENT_PORT_RESET:
+		queue_for_all(IBV_EVENT_DEVICE_FATAL);
+		break;
+	}
+}
+
+static void drain(void)
+{
+	struct fer_event event;
+
+	pthread_mutex_lock(&lock);
+	while (fer_dev_poll_events(the_device.dev, &event, 1) == 1)
+		sort(&event);
+	pthread_mutex_unlock(&lock);
+}
+
+int async_start(void)
+{
+	static struct watcher watcher = {.drain = drain};
+
+	watcher.fd = fer_dev_event_fd(the_device.dev);
+	return watcher.fd < 0 ? compat_result(watcher.fd)
+			      : watcher_start(&watcher, "ferrule-events");
+}
+
+int async_open(struct context *context)
+{
+	int err = event_queue_open(&context->events);
+
+	if (err)
+		return err;
+	context->verbs.context.async_fd = context->events.fd;
+	pthread_mutex_lock(&lock);
+	LIST_INSERT_HEAD(&contexts, context, link);
+	pthread_mutex_unlock(&lock);
+	return 0;
+}
+
+void async_close(struct context *context)
+{
+	pthread_mutex_lock(&lock);
+	LIST_REMOVE(context, link);
+	pthread_mutex_unlock(&lock);
+	event_queue_close(&context->events);
+}
+
+void async_forget(struct ibv_context *context, const void *object)
+{
+	struct event_queue *events = &to_context(context)->events;
+	struct queued_event *next;
+
+	pthread_mutex_lock(&lock);
+	for (struct queued_event *queued = TAILQ_FIRST(&events->events); queued; queued = next) {
+		struct async_event *event = (struct async_event *)queued;
+
+		next = TAILQ_NEXT(queued, link);
+		if (event->delivered != NULL && event->verbs.element.qp == object) {
+			event_queue_remove(events, queued);
+			free(event);
+		}
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	struct async_event *taken =
+		(struct async_event *)event_queue_take(&to_context(context)->events, &lock);
+
+	if (taken == NULL)
+		return -1;
+	if (taken->delivered != NULL)
+		++*taken->delivered;
+	pthread_mutex_unlock(&lock);
+	*event = taken->verbs;
+	free(taken);
+	return 0;
+}
+
+void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledged,
+		 uint32_t count)
+{
+	pthread_mutex_lock(mutex);
+	*acknowledged += count;
+	pthread_cond_signal(cond);
+	pthread_mutex_unlock(mutex);
+}
+
+void await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		const uint32_t *acknowledged, uint32_t delivered)
+{
+	pthread_mutex_lock(mutex);
+	while (!to_context(context)->closing && (int32_t)(delivered - *acknowledged) > 0)
+		pthread_cond_wait(cond, mutex);
+	pthread_mutex_unlock(mutex);
+}
+
+void ibv_ack_async_event(struct ibv_async_event *event)
+{
+	struct ibv_cq *cq = event->element.cq;
+	struct ibv_qp *qp = event->element.qp;
+	struct ibv_srq *srq = event->element.srq;
+	struct ibv_wq *wq = event->element.wq;
+
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		acknowledge(&cq->mutex, &cq->cond, &cq->async_events_completed, 1);
+		break;
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		acknowledge(&qp->mutex, &qp->cond, &qp->events_completed, 1);
+		break;
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		acknowledge(&srq->mutex, &srq->cond, &srq->events_completed, 1);
+		break;
+	case IBV_EVENT_WQ_FATAL:
+		acknowledge(&wq->mutex, &wq->cond, &wq->events_completed, 1);
+		break;
+	default:
+		break;
+	}
+}

@@ -1,0 +1,205 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Completion queues, and the translation of what they hold. */
+
+#include <endian.h>
+#include <err.h>
+
+#include "objects.h"
+
+#define REAP_BURST 32
+
+static const uint8_t statuses[] = {
+	[FER_STATUS_SUCCESS] = IBV_WC_SUCCESS,
+	[FER_STATUS_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
+	[FER_STATUS_LOCAL_LENGTH_ERROR] = IBV_WC_LOC_LEN_ERR,
+	[FER_STATUS_LOCAL_PROTECTION_ERROR] = IBV_WC_LOC_PROT_ERR,
+	[FER_STATUS_LOCAL_OPERATION_ERROR] = IBV_WC_LOC_QP_OP_ERR,
+	[FER_STATUS_BIND_ERROR] = IBV_WC_MW_BIND_ERR,
+	[FER_STATUS_BAD_RESPONSE] = IBV_WC_BAD_RESP_ERR,
+	[FER_STATUS_REMOTE_INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
+	[FER_STATUS_REMOTE_ACCESS_ERROR] = IBV_WC_REM_ACCESS_ERR,
+	[FER_STATUS_REMOTE_OPERATION_ERROR] = IBV_WC_REM_OP_ERR,
+	[FER_STATUS_RETRY_EXCEEDED] = IBV_WC_RETRY_EXC_ERR,
+	[FER_STATUS_RNR_RETRY_EXCEEDED] = IBV_WC_RNR_RETRY_EXC_ERR,
+};
+
+static const uint8_t opcodes[UINT8_MAX + 1] = {
+	[FER_OP_SEND] = IBV_WC_SEND,
+	[FER_OP_SEND_IMM] = IBV_WC_SEND,
+	[FER_OP_SEND_INV] = IBV_WC_SEND,
+	[FER_OP_WRITE] = IBV_WC_RDMA_WRITE,
+	[FER_OP_WRITE_IMM] = IBV_WC_RDMA_WRITE,
+	[FER_OP_READ] = IBV_WC_RDMA_READ,
+	[FER_OP_COMPARE_SWAP] = IBV_WC_COMP_SWAP,
+	[FER_OP_FETCH_ADD] = IBV_WC_FETCH_ADD,
+	[FER_OP_BIND] = IBV_WC_BIND_MW,
+	[FER_OP_LOCAL_INV] = IBV_WC_LOCAL_INV,
+	[FER_OP_RECV] = IBV_WC_RECV,
+	[FER_OP_RECV_WRITE_IMM] = IBV_WC_RECV_RDMA_WITH_IMM,
+};
+
+static __rte_cold void explain(const struct fer_wc *wc)
+{
+	struct fer_qp_failure failure;
+	const struct qp *qp = wc->context;
+
+	if (the_device.settings.verbose && wc->status != FER_STATUS_FLUSHED &&
+	    fer_qp_why(qp->native, &failure, sizeof(failure)) == 0 && failure.failed)
+		warnx("%s", failure.text);
+}
+
+/* Frees the places that a completion covers, and returns the program's ID for it. */
+static uint64_t retire(const struct fer_wc *wc)
+{
+	struct qp *qp = wc->context;
+
+	/* The releases pair with the acquire in free_places(). */
+	if (wc->op < FER_OP_RECV) {
+		uint64_t wr_id = qp->send_ids[wc->id & qp->send_id_mask];
+
+		atomic_store_explicit(&qp->sends.reaped, wc->id + 1, memory_order_release);
+		return wr_id;
+	}
+	if (wc->qpn != 0 && qp->receives.depth != 0) {
+		uint32_t reaped = atomic_load_explicit(&qp->receives.reaped, memory_order_relaxed);
+
+		atomic_store_explicit(&qp->receives.reaped, reaped + 1, memory_order_release);
+	}
+	return wc->id;
+}
+
+static void translate(const struct fer_wc *from, struct ibv_wc *to)
+{
+	*to = (struct ibv_wc){
+		.wr_id = retire(from),
+		.status = statuses[from->status],
+		.opcode = opcodes[from->op],
+		.byte_len = from->length,
+		.imm_data = from->flags & FER_WC_IMM ? htobe32(from->imm) : from->invalidated_key,
+		.qp_num = from->qpn,
+		.src_qp = from->source_qpn,
+		.wc_flags = (from->flags & FER_WC_IMM ? IBV_WC_WITH_IMM : 0) |
+			    (from->flags & FER_WC_INVALIDATED ? IBV_WC_WITH_INV : 0) |
+			    (from->flags & FER_WC_GRH ? IBV_WC_GRH : 0),
+	};
+	if (from->status != FER_STATUS_SUCCESS)
+		explain(from);
+}
+
+int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs)
+{
+	struct fer_wc burst[REAP_BURST];
+	int total = 0;
+
+	while (total < max) {
+		int count = fer_cq_poll(cq->native, burst, RTE_MIN(max - total, REAP_BURST));
+
+		if (count < 0)
+			return total > 0 ? total : -fail(-count);
+		for (int i = 0; i < count; i++)
+			translate(&burst[i], &wcs[total++]);
+		if (count < REAP_BURST)
+			break;
+	}
+	return total;
+}
+
+static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
+{
+	struct cq *cq = (struct cq *)verbs;
+
+	pthread_spin_lock(&cq->lock);
+
+	int count = cq_reap(cq, max, wcs);
+
+	pthread_spin_unlock(&cq->lock);
+	return count;
+}
+
+/* A program may arm in the middle of an extended poll, which holds the lock; arming needs none. */
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+	return cq->channel ? compat_result(fer_cq_arm(native_cq(cq), solicited_only)) : 0;
+}
+
+static int destroy_owned_cq(struct owned *owned)
+{
+	return ibv_destroy_cq(&container_of(owned, struct cq, owned)->verbs);
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+			     struct ibv_comp_channel *channel, int comp_vector)
+{
+	struct fer_cq_opts opts;
+
+	if (cqe < 1 || comp_vector != 0)
+		return fail_to_create(NULL, EINVAL);
+
+	struct cq *cq = calloc(1, sizeof(*cq));
+
+	if (cq == NULL)
+		return NULL;
+	cq->verbs = (struct ibv_cq){
+		.context = context,
+		.channel = channel,
+		.cq_context = cq_context,
+		.cqe = cqe,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.cond = PTHREAD_COND_INITIALIZER,
+	};
+	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
+	fer_cq_opts_init(&opts, sizeof(opts));
+	opts.depth = cqe;
+	opts.context = cq;
+
+	int err = compat_result(fer_cq_create(the_device.engine, &opts, &cq->native));
+
+	if (err)
+		return fail_to_create(cq, err);
+	err = channel != NULL ? channel_attach(cq) : 0;
+	if (err) {
+		fer_cq_destroy(cq->native);
+		return fail_to_create(cq, err);
+	}
+	own(context, &cq->owned, destroy_owned_cq);
+	return &cq->verbs;
+}
+
+int ibv_resize_cq(struct ibv_cq *cq, int cqe)
+{
+	struct cq *ours = (struct cq *)cq;
+
+	pthread_spin_lock(&ours->lock);
+
+	int err = cqe < 1 ? fail(EINVAL) : compat_result(fer_cq_resize(ours->native, cqe));
+
+	if (err == 0)
+		cq->cqe = cqe;
+	pthread_spin_unlock(&ours->lock);
+	return err;
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+	struct cq *ours = (struct cq *)cq;
+	int err = compat_result(fer_cq_destroy(ours->native));
+
+	if (err)
+		return err;
+	if (cq->channel != NULL)
+		channel_detach(ours);
+	async_forget(cq->context, ours);
+	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->comp_events_completed,
+		   ours->notifications);
+	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->async_events_completed, ours->events);
+	disown(cq->context, &ours->owned);
+	free(ours);
+	return 0;
+}
+
+void cq_ops(struct verbs_context *ops)
+{
+	ops->create_cq_ex = create_cq_ex;
+	ops->context.ops.poll_cq = poll_cq;
+	ops->context.ops.req_notify_cq = req_notify_cq;
+}

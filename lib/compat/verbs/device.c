@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The device list, and contexts. Any number of contexts share the process's one Ferrule device. */
+
+#include <endian.h>
+
+#include "objects.h"
+
+static struct {
+	struct ibv_device verbs;
+	/* libmlx5 and libefa look behind a device for their own operations, and must find none. */
+	void *provider_private[32];
+} listed = {
+	.verbs.node_type = IBV_NODE_CA,
+	.verbs.transport_type = IBV_TRANSPORT_IB,
+	.verbs.name = "ferrule0",
+	.verbs.dev_name = "ferrule0",
+};
+
+struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+	struct ibv_device **list = compat_device() != NULL ? calloc(2, sizeof(void *)) : NULL;
+
+	if (list != NULL)
+		list[0] = &listed.verbs;
+	if (num_devices != NULL)
+		*num_devices = list != NULL;
+	return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+	free(list);
+}
+
+const char *ibv_get_device_name(struct ibv_device *device)
+{
+	return device->name;
+}
+
+__be64 ibv_get_device_guid(struct ibv_device *device __rte_unused)
+{
+	return htobe64(the_device.limits.guid);
+}
+
+/* The index is the kernel's, and -1 says that it has none. */
+int ibv_get_device_index(struct ibv_device *device __rte_unused)
+{
+	return -1;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct context *context = compat_device() != NULL ? calloc(1, sizeof(*context)) : NULL;
+
+	if (context == NULL)
+		return NULL;
+
+	/* The header's inline functions turn each operation that stays NULL into EOPNOTSUPP. */
+	struct verbs_context *verbs = &context->verbs;
+
+	query_ops(verbs);
+	memory_ops(verbs);
+	cq_ops(verbs);
+	qp_ops(verbs);
+	post_ops(verbs);
+	wq_ops(verbs);
+	verbs->sz = sizeof(*verbs);
+	verbs->context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+	verbs->context.device = device;
+	verbs->context.cmd_fd = -1;
+	verbs->context.num_comp_vectors = 1;
+	pthread_mutex_init(&verbs->context.mutex, NULL);
+
+	int err = async_open(context);
+
+	return err ? fail_to_create(context, err) : &verbs->context;
+}
+
+void own(struct ibv_context *context, struct owned *owned, int (*destroy)(struct owned *))
+{
+	owned->destroy = destroy;
+	pthread_mutex_lock(&context->mutex);
+	LIST_INSERT_HEAD(&to_context(context)->objects, owned, link);
+	pthread_mutex_unlock(&context->mutex);
+}
+
+void disown(struct ibv_context *context, struct owned *owned)
+{
+	pthread_mutex_lock(&context->mutex);
+	LIST_REMOVE(owned, link);
+	pthread_mutex_unlock(&context->mutex);
+}
+
+/* Newest first suits most; a window bound to a newer region, say, takes a second pass. */
+static void destroy_leftovers(struct context *context)
+{
+	for (bool progress = true; progress;) {
+		struct owned *next;
+
+		progress = false;
+		for (struct owned *owned = LIST_FIRST(&context->objects); owned; owned = next) {
+			next = LIST_NEXT(owned, link);
+			progress |= owned->destroy(owned) == 0;
+		}
+	}
+}
+
+int ibv_close_device(struct ibv_context *context)
+{
+	struct context *ours = to_context(context);
+
+	/* A fork shares the device's memory, so its clean-up would destroy the parent's objects. */
+	if (compat_is_fork())
+		return 0;
+	ours->closing = true;
+	destroy_leftovers(ours);
+	if (!LIST_EMPTY(&ours->objects)) {
+		/* Another context's objects use them. */
+		ours->closing = false;
+		errno = EBUSY;
+		return -1;
+	}
+	async_close(ours);
+	free(ours);
+	return 0;
+}
+
+/* Regions are not pinned, so copy-on-write cannot part them from the process. */
+int ibv_fork_init(void)
+{
+	return 0;
+}
+
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+	return IBV_FORK_UNNEEDED;
+}

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The objects behind verbs' handles. Each opens with the structure that the program sees. */
+#ifndef FERRULE_COMPAT_OBJECTS_H
+#define FERRULE_COMPAT_OBJECTS_H
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "compat.h"
+#include "event_queue.h"
+
+/* Valid once compat_device() has succeeded, and so wherever there is a context. */
+extern struct compat_device the_device;
+
+/* Closing a context destroys what the program left in it, as the kernel would. */
+struct owned {
+	LIST_ENTRY(owned) link;
+	int (*destroy)(struct owned *owned);
+};
+
+struct context {
+	/* Asynchronous events, under the lock in async.c. */
+	struct event_queue events;
+	LIST_ENTRY(context) link;
+	/* Newest first, under the context's mutex. */
+	LIST_HEAD(, owned) objects;
+	bool closing;
+	struct verbs_context verbs;
+};
+
+struct pd {
+	struct ibv_pd verbs;
+	struct fer_pd *native;
+	/* Destroyed by the program while a send still named them. Under the context's mutex. */
+	SLIST_HEAD(, ah) retired_ahs;
+	struct owned owned;
+};
+
+struct ah {
+	struct ibv_ah verbs;
+	struct fer_ah *native;
+	SLIST_ENTRY(ah) retired;
+	struct owned owned;
+};
+
+struct cq {
+	union {
+		struct ibv_cq verbs;
+		struct ibv_cq_ex extended;
+	};
+	pthread_spinlock_t lock;
+	struct fer_cq *native;
+	/* What an extended poll stands on. */
+	struct ibv_wc current;
+	int fd;
+	/* Events handed to the program, which acknowledges each before it destroys the CQ. */
+	uint32_t notifications;
+	uint32_t events;
+	struct owned owned;
+};
+
+/* An SRQ or a WQ. */
+struct wq {
+	union {
+		struct ibv_srq srq;
+		struct ibv_wq verbs;
+	};
+	pthread_spinlock_t lock;
+	struct fer_wq *native;
+	uint32_t max_sge;
+	uint32_t events;
+	/* Indirection tables that name it. */
+	atomic_uint tables;
+	struct owned owned;
+};
+
+struct ind_table {
+	struct ibv_rwq_ind_table verbs;
+	atomic_uint qps;
+	struct owned owned;
+	unsigned int count;
+	struct wq *wqs[];
+};
+
+/* Verbs keeps a request's place in its queue until a completion that covers it is reaped. */
+struct places {
+	pthread_spinlock_t lock;
+	uint32_t depth;
+	uint32_t posted;
+	/* Written under the lock of the queue's CQ. */
+	atomic_uint reaped;
+};
+
+/* Requests between ibv_wr_start() and ibv_wr_complete(). */
+struct batch {
+	struct fer_send_wr *wrs;
+	/* For each request, `stride` bytes that hold its SGEs, or one SGE and inline data. */
+	char *room;
+	size_t stride;
+	uint32_t count;
+	int error;
+};
+
+struct qp {
+	union {
+		struct ibv_qp verbs;
+		struct ibv_qp_ex extended;
+	};
+	struct fer_qp *native;
+	struct places sends;
+	struct places receives;
+	/* A send's native ID is its serial number, which finds the program's ID here. */
+	uint64_t *send_ids;
+	uint32_t send_id_mask;
+	struct batch batch;
+	struct ibv_qp_cap cap;
+
+	bool signal_all;
+	atomic_bool wants_drained_event;
+	/* As last set, under the QP's mutex. */
+	struct ibv_qp_attr attr;
+	struct ind_table *table;
+	struct fer_ind_table *native_table;
+	uint32_t events;
+	struct owned owned;
+};
+
+static inline struct context *to_context(struct ibv_context *context)
+{
+	return container_of(context, struct context, verbs.context);
+}
+
+static inline struct fer_pd *native_pd(struct ibv_pd *pd)
+{
+	return ((struct pd *)pd)->native;
+}
+
+static inline struct fer_cq *native_cq(struct ibv_cq *cq)
+{
+	return cq != NULL ? ((struct cq *)cq)->native : NULL;
+}
+
+/* For the calls that return an errno value. */
+static inline int fail(int err)
+{
+	errno = err;
+	return err;
+}
+
+/* For those that return an object: frees what there is of it. */
+static inline void *fail_to_create(void *object, int err)
+{
+	free(object);
+	errno = err;
+	return NULL;
+}
+
+/* device.c */
+void own(struct ibv_context *context, struct owned *owned, int (*destroy)(struct owned *));
+void disown(struct ibv_context *context, struct owned *owned);
+
+/* query.c */
+void query_ops(struct verbs_context *ops);
+
+/* memory.c */
+void memory_ops(struct verbs_context *ops);
+uint32_t native_access(unsigned int access);
+/* Returns 0 or an errno value. */
+int describe_bind(struct fer_bind *bind, const struct ibv_mw *mw, uint32_t rkey,
+		  const struct ibv_mw_bind_info *info);
+
+/* address.c */
+int native_path(const struct ibv_ah_attr *attr, struct fer_path *path);
+void release_retired_ahs(struct pd *pd);
+
+/* cq.c, with cq_ex.c and channel.c */
+void cq_ops(struct verbs_context *ops);
+/* As ibv_poll_cq(), with the CQ's lock held. */
+int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs);
+struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
+int channel_attach(struct cq *cq);
+void channel_detach(struct cq *cq);
+
+/* qp.c */
+void qp_ops(struct verbs_context *ops);
+/* Keeps every other thread from reaping the QP's completions. */
+void qp_lock_cqs(struct qp *qp);
+void qp_unlock_cqs(struct qp *qp);
+
+/* post.c, with post_ex.c */
+void post_ops(struct verbs_context *ops);
+/* With the send lock held and the IDs stored. Returns how many were taken, and sets *err. */
+unsigned int post_sends(struct qp *qp, const struct fer_send_wr *wrs, unsigned int count, int *err);
+int post_to_wq(struct ibv_wq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+int batch_create(struct qp *qp, uint64_t send_ops);
+void batch_destroy(struct qp *qp);
+
+static inline uint32_t free_places(const struct places *places)
+{
+	/* Pairs with the release in cq.c, after which the reaper is done with the request's ID. */
+	return places->depth -
+	       (places->posted - atomic_load_explicit(&places->reaped, memory_order_acquire));
+}
+
+/* Stores the program's ID for the send that is `ahead` of those posted. Returns the native ID. */
+static inline uint64_t store_send_id(struct qp *qp, uint32_t ahead, uint64_t wr_id)
+{
+	uint32_t serial = qp->sends.posted + ahead;
+
+	qp->send_ids[serial & qp->send_id_mask] = wr_id;
+	return serial;
+}
+
+#define KNOWN_SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
+
+static inline uint16_t native_send_flags(unsigned int flags)
+{
+	return (flags & IBV_SEND_FENCE ? FER_SEND_FENCE : 0) |
+	       (flags & IBV_SEND_SIGNALED ? FER_SEND_SIGNALED : 0) |
+	       (flags & IBV_SEND_SOLICITED ? FER_SEND_SOLICITED : 0) |
+	       (flags & IBV_SEND_INLINE ? FER_SEND_INLINE : 0);
+}
+
+/* wq.c */
+void wq_ops(struct verbs_context *ops);
+int ind_table_attach(struct qp *qp, const struct ibv_qp_init_attr_ex *attr);
+void ind_table_detach(struct qp *qp);
+
+#define HASH_FIELDS                                                                   \
+	(IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4 | IBV_RX_HASH_SRC_IPV6 |         \
+	 IBV_RX_HASH_DST_IPV6 | IBV_RX_HASH_SRC_PORT_TCP | IBV_RX_HASH_DST_PORT_TCP | \
+	 IBV_RX_HASH_SRC_PORT_UDP | IBV_RX_HASH_DST_PORT_UDP)
+
+/* async.c */
+int async_start(void);
+int async_open(struct context *context);
+void async_close(struct context *context);
+/* Once its native object is gone: drops an object's unread events. */
+void async_forget(struct ibv_context *context, const void *object);
+/* Waits until the program has acknowledged `delivered` events. */
+void await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthread_cond_t *cond,
+		const uint32_t *acknowledged, uint32_t delivered);
+void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledged,
+		 uint32_t count);
+
+#endif

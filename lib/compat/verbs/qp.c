@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Creating and destroying queue pairs. */
+
+#include "objects.h"
+
+#define RSS_ATTRIBUTES (IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH)
+#define KNOWN_ATTRIBUTES                                                                         \
+	(IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_MAX_TSO_HEADER | \
+	 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS | RSS_ATTRIBUTES)
+
+static int native_type(enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_RC:
+		return FER_QP_RC;
+	case IBV_QPT_UC:
+		return FER_QP_UC;
+	case IBV_QPT_UD:
+		return FER_QP_UD;
+	case IBV_QPT_RAW_PACKET:
+		return FER_QP_RAW;
+	default:
+		return -1;
+	}
+}
+
+static int check_attributes(const struct ibv_qp_init_attr_ex *attr)
+{
+	uint32_t mask = attr->comp_mask;
+
+	if (native_type(attr->qp_type) < 0 || mask & ~KNOWN_ATTRIBUTES ||
+	    (mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags != 0) ||
+	    (mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER && attr->max_tso_header != 0))
+		return EOPNOTSUPP;
+	if (!(mask & IBV_QP_INIT_ATTR_PD) || attr->pd == NULL)
+		return EINVAL;
+	if (mask & RSS_ATTRIBUTES)
+		return (mask & RSS_ATTRIBUTES) == RSS_ATTRIBUTES && attr->srq == NULL ? 0 : EINVAL;
+	return attr->send_cq != NULL && attr->recv_cq != NULL ? 0 : EINVAL;
+}
+
+static int create_native(struct qp *qp, const struct ibv_qp_init_attr_ex *attr)
+{
+	bool has_receives = attr->srq == NULL && qp->table == NULL;
+	struct fer_qp_opts opts;
+
+	fer_qp_opts_init(&opts, sizeof(opts));
+	opts.type = native_type(attr->qp_type);
+	opts.send_cq = native_cq(qp->verbs.send_cq);
+	opts.recv_cq = native_cq(qp->verbs.recv_cq);
+	opts.wq = attr->srq != NULL ? ((struct wq *)attr->srq)->native : NULL;
+	opts.ind_table = qp->native_table;
+	opts.context = qp;
+	opts.sq_depth = RTE_MAX(attr->cap.max_send_wr, 1U);
+	opts.rq_depth = has_receives ? attr->cap.max_recv_wr : 0;
+	opts.max_send_sge = RTE_MAX(attr->cap.max_send_sge, 1U);
+	opts.max_recv_sge = has_receives ? RTE_MAX(attr->cap.max_recv_sge, 1U) : 1;
+	opts.max_inline = attr->cap.max_inline_data;
+	opts.access = 0;
+	opts.signal_all = qp->signal_all;
+
+	int err = compat_result(fer_qp_create(native_pd(attr->pd), &opts, &qp->native));
+
+	if (err)
+		return err;
+	qp->verbs.qp_num = fer_qp_number(qp->native);
+	qp->sends.depth = opts.sq_depth;
+	qp->receives.depth = opts.rq_depth;
+	qp->cap = (struct ibv_qp_cap){
+		.max_send_wr = qp->sends.depth,
+		.max_recv_wr = qp->receives.depth,
+		.max_send_sge = opts.max_send_sge,
+		.max_recv_sge = has_receives ? opts.max_recv_sge : 0,
+		.max_inline_data = opts.max_inline,
+	};
+	qp->send_id_mask = rte_align32pow2(opts.sq_depth) - 1;
+	qp->send_ids = calloc(qp->send_id_mask + 1, sizeof(*qp->send_ids));
+	if (qp->send_ids == NULL)
+		return ENOMEM;
+	/* An RSS QP has no states to go through. */
+	if (qp->table != NULL)
+		return 0;
+	return compat_result(fer_qp_set_state(qp->native, FER_QP_RESET));
+}
+
+static void free_qp(struct qp *qp)
+{
+	ind_table_detach(qp);
+	batch_destroy(qp);
+	free(qp->send_ids);
+	free(qp);
+}
+
+static int destroy_owned_qp(struct owned *owned)
+{
+	return ibv_destroy_qp(&container_of(owned, struct qp, owned)->verbs);
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	struct qp *qp = calloc(1, sizeof(*qp));
+	int err = qp ? check_attributes(attr) : ENOMEM;
+
+	if (err)
+		return fail_to_create(qp, err);
+	qp->verbs = (struct ibv_qp){
+		.context = context,
+		.qp_context = attr->qp_context,
+		.pd = attr->pd,
+		.send_cq = attr->send_cq,
+		.recv_cq = attr->recv_cq,
+		.srq = attr->srq,
+		.state = IBV_QPS_RESET,
+		.qp_type = attr->qp_type,
+		.mutex = PTHREAD_MUTEX_INITIALIZER,
+		.cond = PTHREAD_COND_INITIALIZER,
+	};
+	qp->signal_all = attr->sq_sig_all != 0;
+	pthread_spin_init(&qp->sends.lock, PTHREAD_PROCESS_PRIVATE);
+	pthread_spin_init(&qp->receives.lock, PTHREAD_PROCESS_PRIVATE);
+	if (attr->comp_mask & RSS_ATTRIBUTES)
+		err = ind_table_attach(qp, attr);
+	if (err == 0)
+		err = create_native(qp, attr);
+	if (err == 0 && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		err = batch_create(qp, attr->send_ops_flags);
+	if (err) {
+		if (qp->native != NULL)
+			fer_qp_destroy(qp->native);
+		free_qp(qp);
+		return fail_to_create(NULL, err);
+	}
+	attr->cap = qp->cap;
+	own(context, &qp->owned, destroy_owned_qp);
+	return &qp->verbs;
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	struct ibv_qp_init_attr_ex extended = {
+		.qp_context = qp_init_attr->qp_context,
+		.send_cq = qp_init_attr->send_cq,
+		.recv_cq = qp_init_attr->recv_cq,
+		.srq = qp_init_attr->srq,
+		.cap = qp_init_attr->cap,
+		.qp_type = qp_init_attr->qp_type,
+		.sq_sig_all = qp_init_attr->sq_sig_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	struct ibv_qp *qp = create_qp_ex(pd->context, &extended);
+
+	qp_init_attr->cap = extended.cap;
+	return qp;
+}
+
+/* In order of address, since two QPs may use two CQs the opposite way round. */
+static void for_each_cq_lock(struct qp *qp, int (*action)(pthread_spinlock_t *))
+{
+	uintptr_t send = (uintptr_t)qp->verbs.send_cq, recv = (uintptr_t)qp->verbs.recv_cq;
+
+	action(&((struct cq *)RTE_MIN(send, recv))->lock);
+	if (send != recv)
+		action(&((struct cq *)RTE_MAX(send, recv))->lock);
+}
+
+void qp_lock_cqs(struct qp *qp)
+{
+	for_each_cq_lock(qp, pthread_spin_lock);
+}
+
+void qp_unlock_cqs(struct qp *qp)
+{
+	for_each_cq_lock(qp, pthread_spin_unlock);
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	struct qp *ours = (struct qp *)qp;
+
+	qp_lock_cqs(ours);
+
+	int err = compat_result(fer_qp_destroy(ours->native));
+
+	qp_unlock_cqs(ours);
+	if (err)
+		return err;
+	async_forget(qp->context, ours);
+	await_acks(qp->context, &qp->mutex, &qp->cond, &qp->events_completed, ours->events);
+	disown(qp->context, &ours->owned);
+	free_qp(ours);
+	return 0;
+}
+
+struct fer_qp *compat_native_qp(struct ibv_qp *qp)
+{
+	return ((struct qp *)qp)->native;
+}
+
+struct ibv_qp *compat_find_qp(struct ibv_context *context, uint32_t qpn)
+{
+	struct owned *owned;
+
+	pthread_mutex_lock(&context->mutex);
+	LIST_FOREACH(owned, &to_context(context)->objects, link)
+		if (owned->destroy == destroy_owned_qp &&
+		    container_of(owned, struct qp, owned)->verbs.qp_num == qpn)
+			break;
+	pthread_mutex_unlock(&context->mutex);
+	return owned != NULL ? &container_of(owned, struct qp, owned)->verbs : NULL;
+}
+
+void qp_ops(struct verbs_context *ops)
+{
+	ops->create_qp_ex = create_qp_ex;
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Starts the EAL and the device at the program's first need. Both happen on a thread of our own,
+ * which becomes the main lcore and then the engine's service; so the EAL pins none of the program's
+ * threads, and its own inherit a full signal mask.
+ */
+
+#include <err.h>
+#include <semaphore.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/eal.h"
+#include "objects.h"
+
+/* Queues come from the EAL's heap, which on ordinary pages cannot grow. */
+#define HEAP_HEADROOM ((size_t)448 << 20)
+#define EXIT_WAIT_SECONDS 2
+#define CARRIER_STEP_US 10000
+#define NIC_CARRIER_STEPS 1000
+#define VIRTUAL_CARRIER_STEPS 50
+
+struct compat_device the_device;
+
+static struct {
+	pthread_once_t once;
+	pthread_t thread;
+	sem_t opened;
+	int error;
+	atomic_bool running;
+	bool is_fork;
+} service = {.once = PTHREAD_ONCE_INIT};
+
+static _Thread_local bool is_service_thread;
+
+static struct app_args eal_args(struct settings *settings)
+{
+	return (struct app_args){
+		.eal_argc = settings->eal_count,
+		.eal_argv = settings->eal_words,
+		.argc = 1,
+		.argv = &program_invocation_short_name,
+	};
+}
+
+static int open_device(struct compat_device *device)
+{
+	struct settings *settings = &device->settings;
+	int err = settings_import(settings);
+	struct app_eal_defaults defaults = {.headroom = HEAP_HEADROOM, .quiet = !settings->verbose};
+	const struct app_args args = eal_args(settings);
+	struct fer_port_opts port;
+
+	if (err == 0)
+		err = app_eal_init(&args, &defaults);
+	if (err)
+		return err;
+	fer_port_opts_init(&port, sizeof(port));
+	port.rx_interrupts = settings->sleep_after_us != FER_NEVER_SLEEP;
+	err = app_device_open(&args, &settings->net, &port, NULL, &device->dev);
+	if (err)
+		return err;
+	device->engine = fer_dev_engine(device->dev, 0);
+	device->address_count =
+		fer_dev_addresses(device->dev, device->addresses, APP_MAX_ADDRESSES);
+	return fer_dev_query(device->dev, &device->limits, sizeof(device->limits));
+}
+
+static void *serve(void *unused)
+{
+	struct fer_service_opts opts;
+
+	is_service_thread = true;
+
+	int err = open_device(&the_device);
+
+	service.error = -err;
+	service.running = err == 0;
+	sem_post(&service.opened);
+	if (err)
+		return unused;
+
+	fer_service_opts_init(&opts, sizeof(opts));
+	opts.sleep_after_us = the_device.settings.sleep_after_us;
+	if (fer_engine_run(the_device.engine, &opts) != 0)
+		warnx("the service lcore cannot run: %s", fer_last_error());
+	service.running = false;
+	return unused;
+}
+
+/* A NIC takes seconds to get its carrier, and programs give up on a port that is not active. */
+static void await_carrier(void)
+{
+	const struct app_args args = eal_args(&the_device.settings);
+	int steps = app_names_pci(&args) ? NIC_CARRIER_STEPS : VIRTUAL_CARRIER_STEPS;
+	struct fer_dev_info info = the_device.limits;
+
+	while (!info.link_up && steps-- > 0) {
+		usleep(CARRIER_STEP_US);
+		fer_dev_query(the_device.dev, &info, sizeof(info));
+	}
+}
+
+static void note_fork(void)
+{
+	service.is_fork = true;
+}
+
+static void start(void)
+{
+	sem_init(&service.opened, 0, 0);
+
+	int err = pthread_atfork(NULL, NULL, note_fork);
+
+	if (err == 0)
+		err = start_quiet_thread(&service.thread, "ferrule-service", serve, NULL);
+	if (err) {
+		service.error = err;
+		return;
+	}
+	while (sem_wait(&service.opened) != 0)
+		;
+	if (service.error)
+		return;
+	await_carrier();
+	service.error = async_start();
+}
+
+static void *stop_service(void *unused)
+{
+	/* A program that exits at once can get here before the service has begun. */
+	while (service.running && fer_engine_stop(the_device.engine) == -ESRCH)
+		sched_yield();
+	pthread_join(service.thread, NULL);
+	return unused;
+}
+
+/*
+ * Stopping sends the last acknowledgements and CM messages. The wait is bounded, since exit() may
+ * come from a signal handler that interrupted a call.
+ */
+__attribute__((destructor)) static void stop(void)
+{
+	struct timespec deadline;
+	pthread_t stopper;
+
+	if (!service.running || service.is_fork || is_service_thread ||
+	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
+		return;
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += EXIT_WAIT_SECONDS;
+	pthread_timedjoin_np(stopper, NULL, &deadline);
+}
+
+const struct compat_device *compat_device(void)
+{
+	/* DPDK's mlx4 and mlx5 drivers look for their NICs through libibverbs, which is now us. */
+	if (is_service_thread) {
+		warnx("a DPDK driver that needs the system's libibverbs cannot run on Ferrule's");
+		return fail_to_create(NULL, ENOSYS);
+	}
+	if (service.is_fork) {
+		warnx("the RDMA device stays with the process that opened it: fork before that");
+		return fail_to_create(NULL, EOPNOTSUPP);
+	}
+	pthread_once(&service.once, start);
+	return service.error ? fail_to_create(NULL, service.error) : &the_device;
+}
+
+bool compat_is_fork(void)
+{
+	return service.is_fork;
+}
+
+int compat_result(int result)
+{
+	if (result >= 0)
+		return 0;
+	if (the_device.settings.verbose)
+		warnx("%s", fer_last_error());
+	return fail(-result);
+}

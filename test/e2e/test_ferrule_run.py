@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""ferrule-run, and Debian's own verbs programs under it, Ferrule to Ferrule.
+
+Meson starts this in a network namespace of its own. RoCE crosses a veth pair, and the programs swap
+their parameters over the namespace's loopback.
+"""
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from verbs_programs import MORE_PAIRS, PAIRS, TCP_PORT
+
+BUILD = Path(os.environ["FERRULE_BUILD"])
+RUN = str(BUILD / "lib/compat/ferrule-run")
+TIMEOUT = float(os.environ.get("FERRULE_TEST_TIMEOUT", "120"))
+# Meson puts the build in the loader's path, which is ferrule-run's job.
+os.environ.pop("LD_LIBRARY_PATH", None)
+ENVIRONMENT = dict(os.environ, PATH=os.environ["PATH"] + ":/usr/sbin")
+if "address" in os.environ["FERRULE_SANITIZE"]:
+    # The programs are not instrumented, and do not free everything.
+    runtime = re.search(r"=> (\S*libasan\S*)", subprocess.check_output(["ldd", RUN], text=True))
+    assert runtime
+    ENVIRONMENT |= {"LD_PRELOAD": runtime[1], "ASAN_OPTIONS": "detect_leaks=0"}
+
+
+def run(*words):
+    return subprocess.run([RUN, *words], capture_output=True, text=True, timeout=TIMEOUT,
+                          env=ENVIRONMENT)
+
+
+@pytest.fixture(scope="module")
+def veth():
+    assert [name for _, name in socket.if_nameindex() if name.startswith("e")] == [], \
+        "run this through ./dev test, which gives it a network of its own"
+    subprocess.run(["sh", "-ec", """
+        ip link set lo up
+        ip link add server mtu 9000 type veth peer name client mtu 9000
+        ip link set server arp off up
+        ip link set client arp off up"""], check=True, env=dict(PATH=ENVIRONMENT["PATH"]))
+
+
+def af_packet(interface):
+    return f"net_af_packet0,iface={interface},blocksz=8192,framesz=8192"
+
+
+@contextlib.contextmanager
+def started(log, port, address, command):
+    cpus = ",".join(map(str, os.sched_getaffinity(0)))
+    words = (f"--lcores 0@({cpus}) --no-huge -m 128 --no-shconf --no-telemetry --vdev {port} -- "
+             f"--ip {address} --sleep-after 50 --adaptive --verbose {command}")
+    with log.open("w") as output, subprocess.Popen([RUN, *words.split()], stdout=output,
+                                                   stderr=output, env=ENVIRONMENT) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+            print(log.name, log.read_text(errors="replace")[-3000:], sep=":\n")
+
+
+def is_listening(pair, log):
+    if pair.cm_port is not None:
+        return f"listens on port {pair.cm_port}" in log.read_text()
+    return any(re.search(f":{TCP_PORT:04X} 0+:0000 0A", table.read_text())
+               for table in Path("/proc/net").glob("tcp*"))
+
+
+def run_pair(pair, folder, ports=(af_packet("server"), af_packet("client")),
+             network="192.0.2.{}/24"):
+    names = {"gid": 0, "rdma": network.format(1).split("/")[0], "kernel": "127.0.0.1"}
+    logs = folder / "server", folder / "client"
+    with started(logs[0], ports[0], network.format(1), pair.server.format(**names)) as server:
+        deadline = time.monotonic() + TIMEOUT
+        while not is_listening(pair, logs[0]):
+            assert server.poll() is None and time.monotonic() < deadline
+            time.sleep(0.02)
+        with started(logs[1], ports[1], network.format(2), pair.client.format(**names)) as client:
+            assert client.wait(TIMEOUT) == 0
+        assert server.wait(TIMEOUT) == 0
+    pair.check(*(log.read_text() for log in logs))
+
+
+@pytest.mark.parametrize("pair", PAIRS + MORE_PAIRS, ids=str)
+def test_program(veth, tmp_path, pair):
+    run_pair(pair, tmp_path)
+
+
+def test_rping_over_memif_and_ipv6(tmp_path):
+    [rping] = [pair for pair in PAIRS if pair.name == "rping"]
+    ports = [f"net_memif0,role={role},bsize=4224" for role in ("server", "client")]
+    run_pair(rping, tmp_path, ports, "2001:db8::{}/64")
+
+
+def test_with_no_options_there_is_an_active_loopback_device():
+    done = run("ibv_devinfo", "-v")
+    assert (done.returncode, done.stderr) == (0, "")
+    for fact in (r"hca_id:\s+ferrule0", r"state:\s+PORT_ACTIVE", r"link_layer:\s+Ethernet",
+                 r"active_mtu:\s+4096", r"GID\[  0\]:\s+::ffff:127.0.0.1, RoCE v2"):
+        assert re.search(fact, done.stdout), done.stdout
+
+
+def test_the_gids_are_the_addresses_and_an_outer_run_leaves_none():
+    done = run("--ip", "192.0.2.7/24", "--ip", "192.0.2.8/24", "--ip", "192.0.2.9/24",
+               RUN, "--ip", "2001:db8::1/64", "--ip=192.0.2.1/24", "ibv_devinfo", "-v")
+    assert re.findall(r"GID\[ *(\d+)\]:\s+(\S+),", done.stdout) == [
+        ("0", "2001:db8::1"), ("1", "::ffff:192.0.2.1")]
+
+
+@pytest.mark.parametrize("options", [[], ["--verbose"], ["--no-huge", "--"], ["--verbose", "--"]])
+def test_the_program_gets_its_words_and_gives_its_status(options):
+    done = run(*options, "sh", "-c", 'printf "[%s]" "$@"; exit 7', "sh", "--", "a b", "", "--ip")
+    assert (done.returncode, done.stdout) == (7, "[--][a b][][--ip]")
+
+
+@pytest.mark.parametrize("words, status, cause", [
+    ([], 2, "name a program"),
+    (["--ip", "192.0.2.1", "true"], 2, "--ip"),
+    (["--sleep-after", "soon", "true"], 2, "'soon' is not a number"),
+    (["--no-huge", "true"], 2, "end with --"),
+    (["no-such-program"], 127, "no-such-program"),
+    (["/"], 126, "Permission denied"),
+    (["--no-huge", "--no-shconf", "--vdev", "net_nothing0", "--", "ibv_devices"], 1,
+     "cannot start DPDK"),
+])
+def test_mistakes_are_named(words, status, cause):
+    done = run(*words)
+    assert done.returncode == status and cause in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("library", ["libibverbs.so.1", "librdmacm.so.1"])
+def test_every_symbol_of_the_system_library_has_the_same_version_here(library):
+    def symbols(path):
+        listing = subprocess.check_output(["nm", "-D", "--defined-only", path], text=True)
+        return {word for word in listing.split() if "@@" in word}
+
+    system = re.search(rf"{library} => (\S+)",
+                       subprocess.check_output(["ldd", "/usr/bin/rping"], text=True))
+    assert system
+    missing = symbols(system[1]) - symbols(BUILD / "lib/compat" / library)
+    # These translate the kernel's structures, for the system's librdmacm alone.
+    assert {name for name in missing if not name.startswith("ibv_copy_")} == set()

@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The drop-in librdmacm, in what Debian's programs leave untried. Both ends are on one device. */
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+
+#include <rdma/rdma_verbs.h>
+#include <rdma/rsocket.h>
+
+#include "verbs_rig.h"
+
+#define V4 "192.0.2.1"
+#define V6 "2001:db8::1"
+#define NO_LISTENER 8
+#define BY_APPLICATION 28
+
+static struct rdma_event_channel *servers, *clients;
+
+static int open_channels(void **state __attribute__((unused)))
+{
+	servers = rdma_create_event_channel();
+	clients = rdma_create_event_channel();
+	return servers == NULL || clients == NULL;
+}
+
+/* The IDs that a test leaves go with them, which frees their ports for the next. */
+static int close_channels(void **state __attribute__((unused)))
+{
+	rdma_destroy_event_channel(servers);
+	rdma_destroy_event_channel(clients);
+	return 0;
+}
+
+static struct sockaddr *address(const char *ip, uint16_t port)
+{
+	static struct sockaddr_in v4 = {.sin_family = AF_INET};
+	static struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
+
+	v4.sin_port = v6.sin6_port = htons(port);
+	if (inet_pton(AF_INET6, ip, &v6.sin6_addr) == 1)
+		return (struct sockaddr *)&v6;
+	assert_int_equal(inet_pton(AF_INET, ip, &v4.sin_addr), 1);
+	return (struct sockaddr *)&v4;
+}
+
+static struct rdma_cm_event *await(struct rdma_event_channel *channel, enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event;
+
+	rig_await_readable(channel->fd);
+	ok(rdma_get_cm_event(channel, &event));
+	assert_string_equal(rdma_event_str(event->event), rdma_event_str(type));
+	return event;
+}
+
+/* Returns the event's status. */
+static int pass(struct rdma_event_channel *channel, enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event = await(channel, type);
+	int status = event->status;
+
+	ok(rdma_ack_cm_event(event));
+	return status;
+}
+
+static struct rdma_cm_id *new_id(struct rdma_event_channel *channel)
+{
+	struct rdma_cm_id *id;
+
+	ok(rdma_create_id(channel, &id, channel, RDMA_PS_TCP));
+	return id;
+}
+
+static struct rdma_cm_id *listen_on(const char *ip, uint16_t port)
+{
+	struct rdma_cm_id *id = new_id(servers);
+
+	ok(rdma_bind_addr(id, address(ip, port)));
+	ok(rdma_listen(id, 0));
+	return id;
+}
+
+static void add_qp(struct rdma_cm_id *id)
+{
+	struct ibv_qp_init_attr attr = {.cap = {2, 2, 1, 1, 16}, .qp_type = IBV_QPT_RC};
+
+	ok(rdma_create_qp(id, NULL, &attr));
+}
+
+static struct rdma_cm_id *dial(const char *ip, uint16_t port, struct rdma_conn_param *param)
+{
+	struct rdma_cm_id *id = new_id(clients);
+
+	ok(rdma_resolve_addr(id, NULL, address(ip, port), 1000));
+	ok(pass(clients, RDMA_CM_EVENT_ADDR_RESOLVED));
+	ok(rdma_resolve_route(id, 1000));
+	ok(pass(clients, RDMA_CM_EVENT_ROUTE_RESOLVED));
+	add_qp(id);
+	ok(rdma_connect(id, param));
+	return id;
+}
+
+TEST(a_connection_carries_its_data_addresses_and_depths)
+{
+	struct rdma_cm_id *listener = listen_on("::", 0);
+	struct rdma_conn_param ask = {"hello", 6, .responder_resources = 3, .initiator_depth = 5};
+	struct rdma_cm_id *client = dial(V6, ntohs(rdma_get_src_port(listener)), &ask);
+	struct rdma_cm_event *event = await(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+	struct rdma_conn_param answer = event->param.conn;
+	struct rdma_cm_id *server = event->id;
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	assert_true(event->listen_id == listener && server->context == servers);
+	assert_string_equal(answer.private_data, "hello");
+	assert_true(answer.responder_resources == 5 && answer.initiator_depth == 3);
+	assert_memory_equal(rdma_get_peer_addr(server),
+			    address(V6, ntohs(rdma_get_src_port(client))),
+			    sizeof(struct sockaddr_in6));
+	add_qp(server);
+	answer.private_data = "welcome";
+	answer.private_data_len = 8;
+	ok(rdma_accept(server, &answer));
+	ok(rdma_ack_cm_event(event));
+
+	event = await(clients, RDMA_CM_EVENT_ESTABLISHED);
+	assert_string_equal(event->param.conn.private_data, "welcome");
+	assert_int_equal(client->qp->state, IBV_QPS_RTS);
+	ok(rdma_ack_cm_event(event));
+	ok(pass(servers, RDMA_CM_EVENT_ESTABLISHED));
+	ok(ibv_query_qp(client->qp, &attr, IBV_QP_DEST_QPN, &init));
+	assert_true(attr.dest_qp_num == server->qp->qp_num && attr.max_rd_atomic == 5);
+	ok(ibv_modify_qp(client->qp, &attr, IBV_QP_MIN_RNR_TIMER));
+
+	ok(rdma_disconnect(client));
+	ok(pass(servers, RDMA_CM_EVENT_DISCONNECTED));
+	ok(rdma_disconnect(server));
+	ok(pass(clients, RDMA_CM_EVENT_DISCONNECTED));
+	rdma_destroy_ep(client);
+	rdma_destroy_ep(server);
+	ok(rdma_destroy_id(listener));
+}
+
+TEST(refusals_say_why)
+{
+	listen_on("0.0.0.0", 7000);
+	dial(V6, 7000, NULL);
+	assert_int_equal(pass(clients, RDMA_CM_EVENT_REJECTED), NO_LISTENER);
+
+	dial(V4, 7000, NULL);
+
+	struct rdma_cm_event *event = await(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+
+	ok(rdma_reject(event->id, "busy", 5));
+	ok(rdma_destroy_id(event->id));
+	ok(rdma_ack_cm_event(event));
+	event = await(clients, RDMA_CM_EVENT_REJECTED);
+	assert_int_equal(event->status, BY_APPLICATION);
+	assert_string_equal(event->param.conn.private_data, "busy");
+	ok(rdma_ack_cm_event(event));
+
+	ok(rdma_resolve_addr(new_id(clients), NULL, address("198.51.100.1", 1), 1000));
+	assert_int_equal(pass(clients, RDMA_CM_EVENT_ADDR_ERROR), -ENETUNREACH);
+	refused(rdma_connect(new_id(clients), NULL) == -1, EINVAL);
+}
+
+TEST(ports_are_held_from_the_bind)
+{
+	struct rdma_cm_id *first = new_id(servers), *second = new_id(servers);
+
+	ok(rdma_bind_addr(first, address(V4, 7000)));
+	assert_non_null(first->verbs);
+	refused(rdma_bind_addr(second, address("192.0.2.99", 7000)) == -1, EADDRNOTAVAIL);
+	refused(rdma_bind_addr(second, address("::", 7000)) == -1, EADDRINUSE);
+	ok(rdma_set_option(second, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &(int){1}, sizeof(int)));
+	ok(rdma_bind_addr(second, address("::", 7000)));
+	ok(rdma_listen(first, 1));
+	ok(rdma_listen(second, 1));
+	ok(rdma_destroy_id(first));
+	listen_on("0.0.0.0", 7000);
+}
+
+TEST(unread_requests_follow_their_listener)
+{
+	struct rdma_event_channel *other = rdma_create_event_channel();
+	struct rdma_cm_id *listener = listen_on(V4, 7000);
+	struct rdma_cm_event *event;
+
+	dial(V4, 7000, NULL);
+	rig_await_readable(servers->fd);
+	ok(rdma_migrate_id(listener, other));
+	ok(fcntl(servers->fd, F_SETFL, O_NONBLOCK));
+	refused(rdma_get_cm_event(servers, &event) == -1, EAGAIN);
+	rig_await_readable(other->fd);
+	ok(rdma_destroy_id(listener));
+	ok(poll(&(struct pollfd){other->fd, POLLIN}, 1, 0));
+	pass(clients, RDMA_CM_EVENT_REJECTED);
+	rdma_destroy_event_channel(other);
+}
+
+static struct rdma_cm_id *endpoint(int flags)
+{
+	struct ibv_qp_init_attr attr = {.cap = {1, 1, 1, 1, 16}, .sq_sig_all = 1};
+	struct rdma_addrinfo *info;
+	struct rdma_cm_id *id;
+
+	ok(rdma_getaddrinfo(V4, "7000", &(struct rdma_addrinfo){.ai_flags = flags}, &info));
+	ok(rdma_create_ep(&id, info, NULL, &attr));
+	rdma_freeaddrinfo(info);
+	return id;
+}
+
+/* Returns NULL if all went well. */
+static void *greet(void *listener)
+{
+	char text[] = "greetings";
+	struct rdma_cm_id *id;
+	struct ibv_wc wc;
+
+	if (rdma_get_request(listener, &id) != 0 || rdma_accept(id, NULL) != 0 ||
+	    rdma_post_send(id, NULL, text, sizeof(text), NULL, IBV_SEND_INLINE) != 0 ||
+	    rdma_get_send_comp(id, &wc) != 1 || rdma_disconnect(id) != 0)
+		return listener;
+	rdma_destroy_ep(id);
+	return NULL;
+}
+
+TEST(synchronous_endpoints_wait_for_each_step)
+{
+	struct rdma_cm_id *listener = endpoint(RAI_PASSIVE), *client = endpoint(0);
+	char text[16] = "";
+	pthread_t server;
+	struct ibv_wc wc;
+	void *failed;
+
+	refused(rdma_connect(client, NULL) == -1, ECONNREFUSED);
+	rdma_destroy_ep(client);
+
+	client = endpoint(0);
+
+	struct ibv_mr *mr = rdma_reg_msgs(client, text, sizeof(text));
+
+	ok(rdma_listen(listener, 1));
+	ok(pthread_create(&server, NULL, greet, listener));
+	ok(rdma_post_recv(client, NULL, text, sizeof(text), mr));
+	ok(rdma_connect(client, NULL));
+	assert_int_equal(rdma_get_recv_comp(client, &wc), 1);
+	assert_string_equal(text, "greetings");
+	ok(pthread_join(server, &failed));
+	assert_null(failed);
+	ok(rdma_disconnect(client));
+	ok(rdma_dereg_mr(mr));
+	rdma_destroy_ep(client);
+	rdma_destroy_ep(listener);
+}
+
+TEST(what_is_not_offered_is_refused)
+{
+	struct rdma_cm_id *id = new_id(clients);
+
+	refused(rdma_join_multicast(id, address("239.0.0.1", 0), NULL) == -1, EOPNOTSUPP);
+	refused(rdma_create_id(clients, &id, NULL, RDMA_PS_IB) == -1, EOPNOTSUPP);
+	refused(rsocket(AF_INET, SOCK_STREAM, 0) == -1, EOPNOTSUPP);
+}
+
+#define CASE(name) cmocka_unit_test_setup_teardown(name, open_channels, close_channels)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CASE(a_connection_carries_its_data_addresses_and_depths),
+		CASE(refusals_say_why),
+		CASE(ports_are_held_from_the_bind),
+		CASE(unread_requests_follow_their_listener),
+		CASE(synchronous_endpoints_wait_for_each_step),
+		CASE(what_is_not_offered_is_refused),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,1 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
+
+uring_dep = dependency('liburing')
+
+# All but main.c, so that tests can run the target on the simulator.
+nvmeof_sources = files(
+	'admin.c',
+	'fabrics.c',
+	'io.c',
+	'namespace.c',
+	'pages.c',
+	'target.c',
+	'worker.c',
+)
+
+nvmeof_target = executable('nvmeof-target', 'main.c', nvmeof_sources,
+	dependencies: [ferrule_dep, bsd_dep, threads_dep, uring_dep],
+)

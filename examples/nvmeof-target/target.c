@@ -1,0 +1,359 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Hosts and their connections: accepting them, watching them and closing them. */
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "target.h"
+
+#define CHECK_INTERVAL (100 * MILLISECONDS)
+#define CONNECT_TIMEOUT (30 * SECONDS)
+#define KEEP_ALIVE_GRACE (1 * SECONDS)
+#define PROBE_INTERVAL (10 * SECONDS)
+
+static void report(const struct queue *queue, const char *what)
+{
+	char ip[FER_IP_TEXT_MAX];
+
+	warnx("%s, controller %u, queue %u: %s", fer_ip_format(&queue->host->ip, ip),
+	      queue->controller ? queue->controller->id : 0, queue->qid, what);
+}
+
+void queue_doom(struct queue *queue, const char *why)
+{
+	struct fer_qp_failure failure;
+
+	if (atomic_exchange(&queue->doomed, true))
+		return;
+	if (!why && fer_qp_why(queue->qp, &failure, sizeof(failure)) == 0 && failure.failed &&
+	    failure.cause != FER_COUNTER_FLUSH_REQUESTS)
+		why = failure.text;
+	if (why)
+		report(queue, why);
+	queue->worker->has_doomed = true;
+}
+
+void controller_doom_io_queues(struct target *target, const struct controller *controller)
+{
+	struct queue *queue;
+
+	LIST_FOREACH(queue, &target->queues, entry)
+		if (queue->controller == controller && queue->qid)
+			queue_doom(queue, NULL);
+}
+
+static struct host *hold_host(struct target *target, const struct fer_ip *ip)
+{
+	struct host *host;
+
+	LIST_FOREACH(host, &target->hosts, entry)
+		if (memcmp(&host->ip, ip, sizeof(*ip)) == 0)
+			break;
+	if (!host) {
+		host = calloc(1, sizeof(*host));
+		/* Privilege is for our own use of key 0. It gives the host nothing. */
+		if (!host || fer_pd_create(target->dev, FER_PD_PRIVILEGED, &host->pd) < 0) {
+			free(host);
+			return NULL;
+		}
+		host->ip = *ip;
+		LIST_INSERT_HEAD(&target->hosts, host, entry);
+	}
+	host->queues++;
+	return host;
+}
+
+static void release_host(struct host *host)
+{
+	if (--host->queues)
+		return;
+	LIST_REMOVE(host, entry);
+	fer_pd_destroy(host->pd);
+	free(host);
+}
+
+/* Admin queues stay with the thread that keeps time. Among equals, spare that one. */
+static struct worker *choose_worker(struct target *target, uint16_t qid)
+{
+	struct worker *best = target->workers[0];
+
+	for (unsigned int i = 1; qid && i < target->worker_count; i++)
+		if (target->workers[i]->io_queues <= best->io_queues)
+			best = target->workers[i];
+	return best;
+}
+
+static bool create_qp(struct queue *queue)
+{
+	struct fer_qp_opts opts;
+
+	fer_qp_opts_init(&opts, sizeof(opts));
+	opts.send_cq = queue->worker->cq;
+	opts.wq = queue->worker->wq;
+	opts.context = queue;
+	opts.sq_depth = 2 * QUEUE_REQUESTS + 1;
+	opts.max_send_sge = MAX_READ_SGES;
+	opts.max_inline = sizeof(struct nvme_completion);
+	opts.access = 0; /* A host never reaches into the target's memory. */
+	return fer_qp_create(queue->host->pd, &opts, &queue->qp) == 0;
+}
+
+static bool accept_queue(struct queue *queue)
+{
+	const struct nvme_rdma_answer answer = {.value = queue->slots};
+	struct fer_cm_opts opts;
+
+	fer_cm_opts_init(&opts, sizeof(opts));
+	opts.transport.reads_out = MAX_QUEUE_SLOTS;
+	opts.private_data = &answer;
+	opts.private_len = sizeof(answer);
+	opts.context = queue;
+	return fer_cm_accept(queue->id, queue->qp, &opts) == 0;
+}
+
+static void free_queue(struct queue *queue)
+{
+	if (queue->qp)
+		fer_qp_destroy(queue->qp);
+	if (queue->host)
+		release_host(queue->host);
+	free(queue);
+}
+
+static bool open_queue(struct target *target, struct fer_cm_id *id,
+		       const struct nvme_rdma_request *request)
+{
+	struct queue *queue = calloc(1, sizeof(*queue));
+	struct fer_cm_info ends;
+
+	if (!queue)
+		return false;
+	fer_cm_query(id, &ends, sizeof(ends));
+	queue->worker = choose_worker(target, request->qid);
+	queue->host = hold_host(target, &ends.peer);
+	queue->id = id;
+	queue->local_ip = ends.local;
+	queue->opened = target->now;
+	queue->qid = request->qid;
+	queue->slots = request->last_send_slot + 1;
+	if (!queue->host || !create_qp(queue) || !accept_queue(queue)) {
+		warnx("cannot accept a connection: %s", fer_last_error());
+		free_queue(queue);
+		return false;
+	}
+	LIST_INSERT_HEAD(&target->queues, queue, entry);
+	target->queue_count++;
+	queue->worker->io_queues += queue->qid != 0;
+	return true;
+}
+
+/* Returns 0, or why it is refused. */
+static uint16_t admit(struct target *target, const struct fer_cm_event *event)
+{
+	struct nvme_rdma_request request;
+
+	memcpy(&request, event->private_data, sizeof(request));
+	if (request.format != 0)
+		return NVME_RDMA_BAD_FORMAT;
+	if (request.qid > MAX_IO_QUEUES)
+		return NVME_RDMA_BAD_QID;
+	if (request.last_send_slot == 0 || request.last_send_slot >= MAX_QUEUE_SLOTS)
+		return NVME_RDMA_BAD_SEND_SIZE;
+	if (request.receive_slots < request.last_send_slot)
+		return NVME_RDMA_BAD_RECEIVE_SIZE;
+	if (event->peer_reads_in == 0)
+		return NVME_RDMA_BAD_READ_DEPTH;
+	if (target->queue_count == MAX_QUEUES || !open_queue(target, event->id, &request))
+		return NVME_RDMA_NO_RESOURCES;
+	return 0;
+}
+
+static void on_cm_event(struct target *target, const struct fer_cm_event *event)
+{
+	if (event->type == FER_CM_REQUEST) {
+		const struct nvme_rdma_answer refusal = {.value = admit(target, event)};
+
+		if (refusal.value) {
+			fer_cm_reject(event->id, &refusal, sizeof(refusal));
+			fer_cm_destroy(event->id);
+		}
+	} else if (event->type != FER_CM_ESTABLISHED) {
+		queue_doom(event->context, NULL);
+	}
+}
+
+/* A QP can fail with nothing posted, and then no completion tells of it. */
+static void on_device_event(const struct fer_event *event)
+{
+	if (event->type == FER_EVENT_QP_LAST_WQE)
+		queue_doom(event->context, NULL);
+	else if (event->qpn == 0)
+		warnx("%s", fer_event_name(event->type));
+}
+
+/* An empty WRITE needs no key, and fails the QP if nobody is there. */
+static void probe(struct queue *queue)
+{
+	const struct fer_send_wr wr = {.op = FER_OP_WRITE, .flags = FER_SEND_SIGNALED};
+
+	if (!queue->probing)
+		queue->probing = fer_post_send(queue->qp, &wr, 1) == 1;
+}
+
+static void watch_controller(struct queue *admin, uint64_t now)
+{
+	struct controller *controller = admin->controller;
+
+	if (atomic_exchange(&controller->heard, false))
+		controller->last_heard = now;
+
+	const uint64_t silence = now - controller->last_heard;
+
+	if (controller->keep_alive_ms) {
+		if (silence > controller->keep_alive_ms * MILLISECONDS + KEEP_ALIVE_GRACE)
+			queue_doom(admin, "its keep-alive has expired");
+	} else if (silence > PROBE_INTERVAL) {
+		controller->last_heard = now;
+		probe(admin);
+	}
+}
+
+static void watch_queues(struct target *target)
+{
+	struct queue *queue;
+
+	LIST_FOREACH(queue, &target->queues, entry) {
+		if (!queue->controller && target->now - queue->opened > CONNECT_TIMEOUT)
+			queue_doom(queue, "it has sent no valid Connect command");
+		else if (queue->controller && queue->qid == 0 && !queue->doomed)
+			watch_controller(queue, target->now);
+	}
+}
+
+void target_poll(struct target *target, uint64_t now_ns)
+{
+	struct fer_cm_event cm_event;
+	struct fer_event event;
+
+	/* Events name queues, which the lock keeps their workers from freeing. */
+	if (pthread_mutex_trylock(&target->lock) != 0)
+		return;
+	target->now = now_ns;
+	if (fer_cm_poll(target->channel, &cm_event, 1) == 1)
+		on_cm_event(target, &cm_event);
+	if (fer_dev_poll_events(target->dev, &event, 1) == 1)
+		on_device_event(&event);
+	if (now_ns >= target->next_check) {
+		target->next_check = now_ns + CHECK_INTERVAL;
+		watch_queues(target);
+	}
+	pthread_mutex_unlock(&target->lock);
+}
+
+/* On return the CQ has all that the QP held, the WQ's buffers included. */
+static void start_closing(struct target *target, struct queue *queue)
+{
+	fer_qp_set_state(queue->qp, FER_QP_ERROR);
+	fer_cm_destroy(queue->id);
+	queue->id = NULL;
+	if (queue->controller && queue->qid == 0)
+		controller_doom_io_queues(target, queue->controller);
+}
+
+static void finish_closing(struct target *target, struct queue *queue)
+{
+	if (queue->controller && --queue->controller->queues == 0) {
+		warnx("controller %u has ended", queue->controller->id);
+		free(queue->controller);
+	}
+	LIST_REMOVE(queue, entry);
+	target->queue_count--;
+	queue->worker->io_queues -= queue->qid != 0;
+	free_queue(queue);
+}
+
+void target_close_doomed(struct worker *worker)
+{
+	struct target *target = worker->target;
+
+	pthread_mutex_lock(&target->lock);
+	worker->has_doomed = false;
+	for (struct queue *queue = LIST_FIRST(&target->queues), *next; queue; queue = next) {
+		next = LIST_NEXT(queue, entry);
+		if (queue->worker != worker || !queue->doomed)
+			continue;
+		if (!queue->id && queue->requests == 0) {
+			finish_closing(target, queue);
+			continue;
+		}
+		if (queue->id)
+			start_closing(target, queue);
+		worker->has_doomed = true;
+	}
+	pthread_mutex_unlock(&target->lock);
+}
+
+static bool start_listening(struct target *target)
+{
+	struct fer_cm_listen_opts opts;
+
+	fer_cm_listen_opts_init(&opts, sizeof(opts));
+	opts.port = target->subsystem->port;
+	if (fer_pd_create(target->dev, FER_PD_PRIVILEGED, &target->pd) == 0 &&
+	    fer_cm_channel_create(target->dev, &target->channel) == 0 &&
+	    fer_cm_listen(target->channel, &opts, &target->listener) == 0)
+		return true;
+	warnx("%s", fer_last_error());
+	return false;
+}
+
+struct target *target_create(struct fer_dev *dev, struct subsystem *subsystem)
+{
+	struct fer_dev_info info;
+
+	fer_dev_query(dev, &info, sizeof(info));
+
+	struct target *target = calloc(1, sizeof(*target) + info.engines * sizeof(struct worker *));
+
+	if (!target) {
+		warn("cannot create the target");
+		return NULL;
+	}
+	target->subsystem = subsystem;
+	target->dev = dev;
+	target->zero_lkey = info.dump_fill_lkey;
+	pthread_mutex_init(&target->lock, NULL);
+
+	bool ready = start_listening(target);
+
+	for (unsigned int i = 0; ready && i < info.engines; i++) {
+		target->workers[i] = worker_create(target, fer_dev_engine(dev, i));
+		ready = target->workers[i] != NULL;
+		target->worker_count += ready;
+	}
+	if (ready)
+		return target;
+	target_destroy(target);
+	return NULL;
+}
+
+void target_destroy(struct target *target)
+{
+	struct queue *queue;
+
+	if (target->listener)
+		fer_cm_destroy(target->listener);
+	LIST_FOREACH(queue, &target->queues, entry)
+		queue_doom(queue, NULL);
+	while (target->queue_count)
+		for (unsigned int i = 0; i < target->worker_count; i++)
+			worker_poll(target->workers[i]);
+	for (unsigned int i = 0; i < target->worker_count; i++)
+		worker_destroy(target->workers[i]);
+	if (target->channel)
+		fer_cm_channel_destroy(target->channel);
+	if (target->pd)
+		fer_pd_destroy(target->pd);
+	pthread_mutex_destroy(&target->lock);
+	free(target);
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An NVMe over Fabrics target on Ferrule: its objects, and which file does what. */
+#ifndef NVMEOF_TARGET_H
+#define NVMEOF_TARGET_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include <liburing.h>
+
+#include <ferrule/ferrule.h>
+
+#include "nvme.h"
+
+#define MILLISECONDS UINT64_C(1000000)
+#define SECONDS (1000 * MILLISECONDS)
+
+enum {
+	BLOCK_SHIFT = 9,
+	MAX_TRANSFER = 128 << 10,
+	IN_CAPSULE_DATA = NVME_PAGE,
+	MAX_NAMESPACES = 32,
+	MAX_QUEUES = 1024,  /* Of all hosts together. */
+	MAX_IO_QUEUES = 64, /* Of one controller. */
+	MAX_QUEUE_SLOTS = 128,
+	MAX_ASYNC_EVENTS = 4,
+	MAX_READ_SGES = 4,
+	WORKER_REQUESTS = 1024,
+	WORKER_BUFFERS = 64,
+	/* A request lasts until its response is acknowledged, which may be after the host has used
+	 * its slot again. A queue that holds more than this is starving the others. */
+	QUEUE_REQUESTS = 3 * MAX_QUEUE_SLOTS,
+};
+
+/* The local DMA key: every buffer here is DPDK memory, and none is registered. */
+#define LKEY 0
+
+/* A namespace. */
+struct disk {
+	uint64_t blocks;
+	uint8_t uuid[16];
+	int fd;			 /* -1 in RAM. */
+	atomic_bool lost_writes; /* The kernel reports a failed write-back only once. */
+	uint8_t *ram;
+	atomic_bool *written; /* For each page of `ram`. */
+};
+
+struct subsystem {
+	const char *nqn;
+	uint16_t port;
+	unsigned int namespace_count;
+	struct disk namespaces[MAX_NAMESPACES];
+};
+
+/* All the queues from one IP address, which share a PD that no other host's do. */
+struct host {
+	LIST_ENTRY(host) entry;
+	struct fer_ip ip;
+	struct fer_pd *pd;
+	unsigned int queues;
+};
+
+/* Worker 0 runs every admin queue, so only what I/O queues touch is atomic or under the lock. */
+struct controller {
+	struct nvme_connect_data identity;
+	uint16_t id;
+	bool discovery;
+	unsigned int queues; /* Locked. */
+	uint32_t config;
+	_Atomic uint32_t status;
+	atomic_bool write_through;
+	atomic_bool heard;
+	uint32_t event_mask;
+	uint32_t keep_alive_ms;
+	unsigned int async_events;
+	uint64_t last_heard;
+};
+
+/* One connection. Its worker owns it; others only read it under the lock, or doom it. */
+struct queue {
+	LIST_ENTRY(queue) entry;
+	struct worker *worker;
+	struct host *host;
+	struct controller *controller; /* NULL until the Connect command. */
+	struct fer_qp *qp;
+	struct fer_cm_id *id; /* NULL once it is closing. */
+	struct fer_ip local_ip;
+	uint64_t opened;
+	unsigned int requests;
+	uint16_t qid;
+	uint16_t slots;
+	uint16_t head;
+	bool probing;
+	atomic_bool doomed;
+};
+
+struct request;
+typedef void request_step(struct request *request);
+
+/* A receive buffer, and the life of the command that arrives in it. */
+struct request {
+	struct nvme_command command;
+	uint8_t page[IN_CAPSULE_DATA]; /* In-capsule data, or else room for a small transfer. */
+	struct queue *queue;
+	request_step *next; /* When the buffer, the host's data or the disk is ready. */
+	uint8_t *data;
+	uint8_t *buffer; /* Borrowed from the worker. */
+	struct disk *disk;
+	uint64_t result;
+	uint32_t received; /* Bytes in `page`. */
+	uint32_t length;   /* Of the transfer. */
+	int32_t disk_result;
+	STAILQ_ENTRY(request) waiting;
+};
+
+struct traffic {
+	_Atomic uint64_t commands;
+	_Atomic uint64_t blocks;
+};
+
+/* One lcore's share: an engine, and one WQ and one CQ for all the hosts' queues on it. */
+struct worker {
+	struct target *target;
+	struct fer_engine *engine;
+	struct fer_cq *cq;
+	struct fer_wq *wq;
+	struct request *requests;
+	uint8_t *buffers;
+	uint8_t *free_buffers[WORKER_BUFFERS];
+	unsigned int free_count;
+	STAILQ_HEAD(, request) waiting;
+	struct io_uring ring;
+	bool has_ring;
+	unsigned int disk_requests;
+	unsigned int io_queues; /* Locked. */
+	atomic_bool has_doomed;
+	struct traffic reads, writes;
+};
+
+struct target {
+	struct subsystem *subsystem;
+	struct fer_dev *dev;
+	struct fer_pd *pd; /* Of the WQs. */
+	struct fer_cm_channel *channel;
+	struct fer_cm_id *listener;
+	uint32_t zero_lkey; /* Dump-and-fill. */
+	uint64_t now;
+	uint64_t next_check;
+	pthread_mutex_t lock; /* For connecting and closing; reads and writes never take it. */
+	LIST_HEAD(, host) hosts;
+	LIST_HEAD(, queue) queues;
+	unsigned int queue_count;
+	uint16_t last_controller;
+	unsigned int worker_count;
+	struct worker *workers[];
+};
+
+/* Whatever can fail prints why, and returns false or NULL. */
+
+/* target.c: hosts and their connections. */
+
+/* Starts to listen, with a worker for each of the device's engines. */
+struct target *target_create(struct fer_dev *dev, struct subsystem *subsystem);
+/* No other thread may be polling. */
+void target_destroy(struct target *target);
+/* Accepts connections and keeps time, on worker 0's thread. */
+void target_poll(struct target *target, uint64_t now_ns);
+/* Has its worker close it. From that worker, or under the lock. NULL reports the QP's failure. */
+void queue_doom(struct queue *queue, const char *why);
+/* Under the lock. */
+void controller_doom_io_queues(struct target *target, const struct controller *controller);
+/* The worker's CQ must have just been emptied. */
+void target_close_doomed(struct worker *worker);
+
+/* worker.c: the poll loop, and moving a command's data and response. */
+
+struct worker *worker_create(struct target *target, struct fer_engine *engine);
+void worker_destroy(struct worker *worker);
+/* Returns whether there is, or soon will be, work. */
+bool worker_poll(struct worker *worker);
+
+/* Checks that the command's SGL describes just this transfer. Returns a status. */
+uint16_t request_map(struct request *request, uint32_t length, bool to_host);
+/* Points `data` at room for the transfer, waiting for some if need be. */
+void request_borrow(struct request *request, request_step *next);
+/* Brings the host's data to `data`. */
+void request_fetch(struct request *request, request_step *next);
+/* Sends data, and success. */
+void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count);
+void request_finish(struct request *request, uint16_t status);
+/* Ends a request with no response. */
+void request_release(struct request *request);
+
+/* The commands. Each of these leads to a reply, a finish or a release. */
+
+void fabrics_execute(struct request *request);	/* fabrics.c */
+void admin_execute(struct request *request);	/* admin.c */
+void identify_execute(struct request *request); /* pages.c */
+void log_execute(struct request *request);	/* pages.c */
+void io_execute(struct request *request);	/* io.c */
+void io_flush_all(struct request *request);	/* io.c */
+
+/* namespace.c */
+
+bool nqn_is_valid(const char *nqn);
+bool namespace_add_ram(struct subsystem *subsystem, uint64_t size);
+bool namespace_add_file(struct subsystem *subsystem, const char *path);
+/* NULL if there is no such namespace. */
+struct disk *namespace_find(struct subsystem *subsystem, uint32_t nsid);
+/* Returns whether everything that was written is durable. */
+bool namespaces_close(struct subsystem *subsystem);
+void digest(uint8_t result[16], const char *first, const char *second);
+
+static inline struct subsystem *request_subsystem(const struct request *request)
+{
+	return request->queue->worker->target->subsystem;
+}
+
+#endif

@@ -7,7 +7,7 @@ export_map = files('ferrule.map')
 
 # The one compilation behind both installed libraries. LTO would defeat the tests' --wrap and the
 # hiding of symbols below.
-libferrule_internal = static_library('ferrule_internal', 'ident.c', lib_sources,
+libferrule_internal = static_library('ferrule_internal', lib_sources,
 	c_args: '-fno-semantic-interposition',
 	include_directories: internal_inc,
 	dependencies: lib_deps,

@@ -39,10 +39,19 @@ static void add(struct command *command, const char *word)
 
 static int run_eal(const struct app_args *args, struct command *command)
 {
-	if (rte_eal_init(command->argc, command->argv) >= 0)
-		return 0;
+	/* The EAL prints its usage on standard output, which is for results. */
+	int results = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	int err = 0;
 
-	int err = rte_errno ? rte_errno : EINVAL;
+	fflush(stdout);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (rte_eal_init(command->argc, command->argv) < 0)
+		err = rte_errno ? rte_errno : EINVAL;
+	fflush(stdout);
+	dup2(results, STDOUT_FILENO);
+	close(results);
+	if (err == 0)
+		return 0;
 
 	warnx("cannot start DPDK: %s", rte_strerror(err));
 	host_explain_failure(args);

@@ -7,3 +7,10 @@ foreach name : ['command_line', 'host']
 		suite: 'app',
 	)
 endforeach
+
+start_up = executable('start_up', 'start_up.c', dependencies: [app_common_dep, ferrule_dep])
+test('app_start_up', python,
+	args: [pytest_args, files('test_start_up.py')],
+	depends: start_up,
+	suite: 'app',
+)

@@ -5,3 +5,4 @@ subdir('rping')
 
 embedded_example = executable('embedded', 'embedded.c', 'rping/rping.c', dependencies: ferrule_dep)
 hello_example = executable('hello', 'hello.c', dependencies: ferrule_dep)
+subdir('keys')

@@ -79,6 +79,12 @@ def test_hello_runs_on_the_static_library(prefix, tmp_path):
     run_hello(tmp_path / "hello")
 
 
+def test_each_key_example_builds_alone(prefix, tmp_path):
+    for source in copy_example("keys", tmp_path):
+        run("cc", source, "-o", tmp_path / "key", *prefix.flags("--cflags", "--libs", "ferrule"))
+        run_hello(tmp_path / "key", env=prefix.env)
+
+
 def test_the_appliance_builds(prefix, tmp_path):
     program = prefix.build_example("nvmeof-target", tmp_path, "liburing", "libbsd")
     assert "--ip" in run(program, "--help", env=prefix.env)

@@ -53,3 +53,8 @@ foreach group : rig_groups
 endforeach
 
 test('tshark', python, args: [pytest_args, files('test_tshark.py')], depends: unit, suite: 'unit')
+
+test('key-examples', python, args: [pytest_args, files('test_key_examples.py')],
+	depends: key_examples,
+	suite: 'unit',
+)

@@ -16,15 +16,16 @@ def test_tshark_decodes_every_opcode(tmp_path):
     capture = tmp_path / "headers.pcap"
     subprocess.run([os.environ["FERRULE_BUILD"] + "/test/unit/unit", "headers"], check=True,
                    env={**os.environ, "FERRULE_CAPTURE": str(capture)})
-    command = ["tshark", "-r", capture, "-o", "ip.check_checksum:TRUE", "-T", "fields"]
+    # RoCEv2 has no UDP checksum over IPv6 either; Linux sends none.
+    command = ["tshark", "-r", capture, "-T", "fields", "-o", "ip.check_checksum:TRUE",
+               "-o", "udp.ignore_ipv6_zero_checksum:TRUE"]
     lines = subprocess.run(command + [f"-e{field}" for field in FIELDS], check=True,
                            stdout=subprocess.PIPE, text=True).stdout.splitlines()
 
     opcodes = collections.defaultdict(set)
     for line in lines:
         opcode, vlan, ipv6, checksum, length, malformed, complaint = line.split("\t")
-        # RoCEv2 sends no UDP checksum, which Wireshark remarks on over IPv6, for Linux too.
-        assert (malformed, complaint) in {("", ""), ("", ipv6 and "Illegal checksum value (0)")}
+        assert (malformed, complaint) == ("", ""), line
         assert checksum in ("", "1"), line
         assert length in ("", "61", "2110"), line
         if opcode:

@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: BSD-3-Clause
+
+key_examples = []
+foreach name : ['no_registration', 'one_shot_key', 'skip_header', 'tenants']
+	key_examples += executable(name, name + '.c', dependencies: ferrule_dep)
+endforeach

@@ -21,6 +21,7 @@ add_test_setup('default',
 )
 
 subdir('unit')
+subdir('threads')
 subdir('app')
 subdir('sim')
 subdir('e2e')

@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Every way to take memory away is exact while other engines run. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "crew.h"
+
+enum {
+	STREAM = 12, /* WRITEs in flight to each engine. */
+	POISON = 0xee
+};
+
+/* One way to grant all of the server's memory, and to take it back. */
+struct method {
+	uint32_t (*grant)(void);
+	void (*revoke)(void);
+};
+
+static struct fer_mr *region;
+static struct fer_mw *window;
+
+/* Lane 0 changes the keys, and the other lanes use them. */
+static void run_on_server(struct fer_send_wr wr)
+{
+	assert_int_equal(fer_post_send(server.qps[0], &wr, 1), 1);
+	success(server.cqs[0]);
+}
+
+static uint32_t register_region(void)
+{
+	OK(fer_mr_register(server.pd, server.mem, sizeof(server.mem), RIGHTS, &region));
+	return fer_mr_rkey(region);
+}
+
+static void deregister(void)
+{
+	OK(fer_mr_deregister(region));
+	region = NULL;
+}
+
+static void deregister_without_waiting(void)
+{
+	while (fer_mr_try_deregister(region) == -EINPROGRESS)
+		usleep(50);
+	region = NULL;
+}
+
+static void reregister(void)
+{
+	OK(fer_mr_reregister(region, server.pd, server.mem, sizeof(server.mem), 0, 0));
+}
+
+static uint32_t map_region(void)
+{
+	void *pages[sizeof(server.mem) / 4096];
+
+	for (size_t i = 0; i < RTE_DIM(pages); i++)
+		pages[i] = (uint8_t *)server.mem + i * 4096;
+	OK(fer_mr_create_fast(server.pd, RTE_DIM(pages), 4096, &region));
+	run_on_server(
+		(struct fer_send_wr){.op = FER_OP_FAST_REG,
+				     .fast_reg = {pages, VA(server.mem), sizeof(server.mem),
+						  fer_mr_rkey(region), RIGHTS, RTE_DIM(pages)}});
+	return fer_mr_rkey(region);
+}
+
+static void invalidate(void)
+{
+	run_on_server((struct fer_send_wr){.op = FER_OP_LOCAL_INV,
+					   .invalidate_key = fer_mr_rkey(region)});
+}
+
+/* The mapping changes fields that a poll on another engine may be reading. */
+static void invalidate_and_map_again(void)
+{
+	static void *page = server.mem;
+	const uint32_t key = fer_mr_rkey(region);
+	const struct fer_send_wr wrs[] = {
+		{.op = FER_OP_LOCAL_INV, .invalidate_key = key},
+		{.op = FER_OP_FAST_REG, .fast_reg = {&page, 0, 1, key ^ 1, 0, 1}},
+	};
+
+	assert_int_equal(fer_post_send(server.qps[0], wrs, 2), 2);
+	success(server.cqs[0]);
+	success(server.cqs[0]);
+}
+
+static void send_with_invalidate(void)
+{
+	const struct fer_send_wr wr = {.op = FER_OP_SEND_INV,
+				       .invalidate_key = fer_mr_rkey(region)};
+
+	server_receive(0, 0);
+	assert_int_equal(fer_post_send(client.qps[0], &wr, 1), 1);
+	success(server.cqs[0]);
+	success(client.cqs[0]);
+}
+
+static void bind_for(uint64_t length)
+{
+	run_on_server((struct fer_send_wr){.op = FER_OP_BIND,
+					   .bind = {VA(server.mem), length, fer_mw_rkey(window) ^ 1,
+						    server.key, FER_ACCESS_REMOTE_WRITE}});
+}
+
+static uint32_t bind_window(void)
+{
+	OK(fer_mw_create(server.pd, FER_MW_TYPE_1, &window));
+	bind_for(sizeof(server.mem));
+	return fer_mw_rkey(window);
+}
+
+static void rebind(void)
+{
+	bind_for(1);
+}
+
+static void unbind(void)
+{
+	bind_for(0);
+}
+
+static void destroy_window(void)
+{
+	OK(fer_mw_destroy(window));
+	window = NULL;
+}
+
+static uint32_t add_dma_memory(void)
+{
+	OK(fer_dma_memory_add(server.mem, sizeof(server.mem)));
+	return 0;
+}
+
+static void remove_dma_memory(void)
+{
+	OK(fer_dma_memory_remove(server.mem, sizeof(server.mem)));
+}
+
+static void destroy_qps(void)
+{
+	for (unsigned int lane = 1; lane < ENGINES; lane++) {
+		OK(fer_qp_destroy(server.qps[lane]));
+		server.qps[lane] = create_qp(&server, lane);
+	}
+}
+
+static const struct method methods[] = {
+	{register_region, deregister},
+	{register_region, deregister_without_waiting},
+	{register_region, reregister},
+	{map_region, invalidate},
+	{map_region, invalidate_and_map_again},
+	{map_region, send_with_invalidate},
+	{map_region, deregister},
+	{bind_window, rebind},
+	{bind_window, unbind},
+	{bind_window, destroy_window},
+	{add_dma_memory, remove_dma_memory},
+	{register_region, destroy_qps},
+};
+
+static void clean_up(void)
+{
+	if (window)
+		destroy_window();
+	if (region)
+		deregister();
+}
+
+static void revoke_under_traffic(const struct method *method)
+{
+	const uint32_t key = method->grant();
+
+	for (unsigned int i = 0; i < STREAM; i++)
+		for (unsigned int lane = 1; lane < ENGINES; lane++)
+			client_post(lane, FER_OP_WRITE, SLICE, slice_of(lane, key));
+	success(client.cqs[1]);
+	method->revoke();
+	memset(server.mem, POISON, sizeof(server.mem));
+
+	/* One more, so that every lane ends in a refusal. */
+	for (unsigned int lane = 1; lane < ENGINES; lane++) {
+		client_post(lane, FER_OP_WRITE, SLICE, slice_of(lane, key));
+		while (method->revoke != destroy_qps &&
+		       reap(client.cqs[lane]).status == FER_STATUS_SUCCESS)
+			continue;
+		reconnect(lane);
+	}
+	for (size_t i = 0; i < sizeof(server.mem); i++)
+		if (((uint8_t *)server.mem)[i] != POISON)
+			fail_msg("method %td let byte %zu be written", method - methods, i);
+	clean_up();
+}
+
+static void nothing_is_written_after_revocation(__rte_unused void **state)
+{
+	for (uint16_t queues = 1; queues <= CABLE_QUEUES; queues += CABLE_QUEUES - 1) {
+		crew_open(queues, WAITING);
+		for (int round = 0; round < 8; round++)
+			EACH(method, methods)
+				revoke_under_traffic(method);
+		crew_close();
+	}
+}
+
+static atomic_bool revoked;
+
+static void *run_revoke(void *method)
+{
+	((const struct method *)method)->revoke();
+	revoked = true;
+	return NULL;
+}
+
+/* Keeps the last engine inside a poll. */
+static _Atomic int *hold_a_poll(void)
+{
+	_Atomic int *gate = &cable[0].queues[ENGINES - 1].gate;
+
+	*gate = GATE_SHUT;
+	while (*gate != GATE_HOLDING)
+		usleep(100);
+	return gate;
+}
+
+static void open_with_a_restless_engine(void)
+{
+	struct worker *worker = &server.workers[ENGINES - 1];
+
+	crew_open(CABLE_QUEUES, WAITING);
+	stop_worker(worker);
+	worker->polling = YIELDING;
+	start_worker(worker);
+	client_post(0, FER_OP_WRITE, 0, slice_of(0, 0));
+	success(client.cqs[0]);
+}
+
+static void revocation_ends_only_after_a_poll_in_progress(__rte_unused void **state)
+{
+	open_with_a_restless_engine();
+	EACH(method, methods) {
+		pthread_t thread;
+
+		method->grant();
+		revoked = false;
+
+		_Atomic int *gate = hold_a_poll();
+
+		assert_int_equal(pthread_create(&thread, NULL, run_revoke, (void *)method), 0);
+		usleep(30000);
+		if (revoked)
+			fail_msg("method %td did not wait", method - methods);
+		*gate = GATE_OPEN;
+		pthread_join(thread, NULL);
+		clean_up();
+	}
+	crew_close();
+}
+
+static void a_reactor_is_never_blocked_by_a_poll_in_progress(__rte_unused void **state)
+{
+	open_with_a_restless_engine();
+
+	const struct fer_send_wr wr = {.op = FER_OP_LOCAL_INV, .invalidate_key = map_region()};
+	struct fer_mr *other;
+	struct fer_wc wc;
+
+	OK(fer_mr_register(server.pd, server.mem, 1, 0, &other));
+
+	_Atomic int *gate = hold_a_poll();
+
+	assert_int_equal(fer_mr_try_deregister(other), -EINPROGRESS);
+	assert_int_equal(fer_post_send(server.qps[0], &wr, 1), 1);
+
+	/* The engine that owes the completion goes on serving its peer. */
+	for (int i = 0; i < 3; i++) {
+		client_post(0, FER_OP_WRITE, 1, slice_of(0, server.key));
+		success(client.cqs[0]);
+	}
+	assert_int_equal(fer_cq_poll(server.cqs[0], &wc, 1), 0);
+	*gate = GATE_OPEN;
+	success(server.cqs[0]);
+	OK(fer_mr_deregister(other));
+	clean_up();
+	crew_close();
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(nothing_is_written_after_revocation),
+		cmocka_unit_test(revocation_ends_only_after_a_poll_in_progress),
+		cmocka_unit_test(a_reactor_is_never_blocked_by_a_poll_in_progress),
+	};
+
+	crew_init(argc, argv);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

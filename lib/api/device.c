@@ -8,6 +8,8 @@
 
 #include <rte_lcore.h>
 
+#include "api/telemetry.h"
+
 enum {
 	QPN_BITS = 24
 };
@@ -254,6 +256,7 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct
 	}
 	link->taken = true;
 	grace_register(&created->fabric.keys.grace);
+	telemetry_add(created);
 	*dev = created;
 	return 0;
 }
@@ -288,6 +291,9 @@ int fer_dev_close(struct fer_dev *dev)
 	dev_unlock(dev);
 	if (error)
 		return error;
+	telemetry_remove(dev);
+	if (dev->fabric.capture && fer_capture_stop(dev, NULL, 0))
+		LOG(ERR, "%s", fer_last_error());
 	grace_unregister(&dev->fabric.keys.grace);
 	destroy_parts(&dev->fabric);
 	link->ops->stop(link);

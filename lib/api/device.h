@@ -23,6 +23,8 @@ struct fer_dev {
 	bool link_up;
 	bool port_lost;
 	struct event_source link_events;
+	TAILQ_ENTRY(fer_dev) telemetry_entry;
+	uint32_t telemetry_id;
 	uint32_t next_qp_serial;
 	uint32_t pds, cqs, wqs, qps, ahs, ind_tables, cm_channels;
 };

@@ -3,6 +3,7 @@
 lib_sources += files(
 	'address.c',
 	'ah.c',
+	'capture.c',
 	'cm_channel.c',
 	'cm_id.c',
 	'cm_qp.c',
@@ -17,6 +18,7 @@ lib_sources += files(
 	'qp.c',
 	'qp_state.c',
 	'service.c',
+	'telemetry.c',
 	'why.c',
 	'wq.c',
 )

@@ -48,7 +48,8 @@ struct fer_engine {
 
 	struct heap heap;
 	unsigned int pause_depth;
-	int sleep_fd; /* An epoll descriptor, or -1. */
+	unsigned int captured; /* Frames that wait for the link, and are in the capture already. */
+	int sleep_fd;	       /* An epoll descriptor, or -1. */
 	_Atomic int service;
 	unsigned int service_lcore;
 	uint32_t sleep_after_us;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 lib_sources += files(
+	'capture.c',
 	'mail.c',
 	'poll.c',
 	'receive.c',

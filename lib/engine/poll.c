@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The poll loop, and pausing it for control calls. */
+#include "engine/capture.h"
 #include "engine/engine.h"
 
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
@@ -16,6 +17,28 @@ static inline void make_room(struct site *site, unsigned int level)
 		site->counters[FER_COUNTER_NO_MBUFS]++;
 }
 
+static inline void capture_arrivals(struct fer_engine *engine, struct rte_mbuf **frames,
+				    unsigned int count)
+{
+	if (unlikely(engine->fabric->capture != NULL))
+		capture_burst(engine->fabric->capture, frames, count, site_of(engine)->now);
+}
+
+/* The link owns what it takes, so frames are captured before, and only the first time offered. */
+static __rte_noinline unsigned int transmit_captured(struct fer_engine *engine,
+						     struct rte_mbuf **frames, unsigned int count)
+{
+	struct fer_link *link = engine->fabric->link;
+
+	capture_burst(engine->fabric->capture, frames + engine->captured, count - engine->captured,
+		      site_of(engine)->now);
+
+	const unsigned int sent = link->ops->transmit(link, engine->index, frames, count);
+
+	engine->captured = count - sent;
+	return sent;
+}
+
 static unsigned int receive_all(struct fer_engine *engine)
 {
 	struct fer_link *link = engine->fabric->link;
@@ -28,14 +51,14 @@ static unsigned int receive_all(struct fer_engine *engine)
 		memcpy(frames, site->out.frames[LANE_LOCAL], total * sizeof(struct rte_mbuf *));
 		outbox_shift(&site->out, LANE_LOCAL, total);
 		make_room(site, LINK_BURST);
-		/* Capture: frames that turn round. */
+		capture_arrivals(engine, frames, total);
 		site->counters[FER_COUNTER_TX_FRAMES] += total;
 		site->counters[FER_COUNTER_RX_FRAMES] += total;
 		engine_receive(engine, frames, total, false);
 	}
 	if (likely(engine->has_queue) &&
 	    (count = link->ops->receive(link, engine->index, frames, LINK_BURST)) != 0) {
-		/* Capture: frames from the link. */
+		capture_arrivals(engine, frames, count);
 		site->counters[FER_COUNTER_RX_FRAMES] += count;
 		engine_receive(engine, frames, count, false);
 		total += count;
@@ -92,6 +115,7 @@ static __rte_noinline void on_link_full(struct fer_engine *engine, bool took_som
 	} else if (site->now >= engine->stalled_since + STALL_LIMIT) {
 		rte_pktmbuf_free_bulk(site->out.frames[LANE_WIRE], waiting);
 		outbox_shift(&site->out, LANE_WIRE, waiting);
+		engine->captured = 0;
 		site->counters[FER_COUNTER_DROP_TX_STALLED] += waiting;
 	}
 }
@@ -110,8 +134,9 @@ static unsigned int flush(struct fer_engine *engine)
 	if (count == 0)
 		return site->out.count[LANE_LOCAL];
 	if (likely(engine->has_queue)) {
-		/* Capture: frames to the link; those that it does not take come here again. */
-		sent = link->ops->transmit(link, engine->index, frames, count);
+		sent = unlikely(engine->fabric->capture != NULL)
+			       ? transmit_captured(engine, frames, count)
+			       : link->ops->transmit(link, engine->index, frames, count);
 		site->counters[FER_COUNTER_TX_FRAMES] += sent;
 	} else {
 		sent = relay_out(engine, frames, count);

@@ -7,6 +7,7 @@
 #define FERRULE_FERRULE_H
 
 #include <ferrule/addr.h>
+#include <ferrule/capture.h>
 #include <ferrule/cm.h>
 #include <ferrule/common.h>
 #include <ferrule/counters.h>

@@ -39,6 +39,7 @@ struct fer_engine {
 	atomic_bool paused; /* A control call is acting as the engine. */
 	bool armed;	    /* To sleep; the next poll undoes it. */
 	bool has_queue;	    /* On the link, with the engine's index. */
+	bool ack_put_off;
 	unsigned int index;
 	struct fabric *fabric;
 	uint64_t stalled_since; /* When the link stopped taking frames, or 0. */

@@ -149,6 +149,17 @@ static unsigned int flush(struct fer_engine *engine)
 	return sent + site->out.count[LANE_LOCAL];
 }
 
+/*
+ * A program may be spinning on a lone WRITE. Its ACK waits for the next poll, so that the program
+ * sees the data sooner, and the ACK shares a burst with any answer. An ACK never waits behind a
+ * completion, after which a program might stop polling.
+ */
+static inline bool ack_can_wait(const struct fer_engine *engine, unsigned int received)
+{
+	return received - 1 < 2 && !engine->ack_put_off && TAILQ_EMPTY(&engine->transport.ready) &&
+	       publisher_idle(&engine->transport.publisher);
+}
+
 unsigned int engine_work(struct fer_engine *engine)
 {
 	struct transport *transport = &engine->transport;
@@ -164,12 +175,16 @@ unsigned int engine_work(struct fer_engine *engine)
 
 	if (!bell_board_empty(&transport->doorbell.board))
 		work += transport_answer_doorbell(transport);
-	work += receive_all(engine);
+
+	const unsigned int received = receive_all(engine);
+
+	work += received;
 	if (site->now >= site->timers.next)
 		work += timer_wheel_run(&site->timers, site->now);
 	if (unlikely(mail_waiting(&engine->relay)))
 		relay_in(engine);
-	if (transport_has_output(transport)) {
+	engine->ack_put_off = ack_can_wait(engine, received);
+	if (transport_has_output(transport) && !engine->ack_put_off) {
 		/* What pings, the CM and relaying took is not the QPs' loss. */
 		if (unlikely(site->out.room < room))
 			make_room(site, LINK_BURST + room - site->out.room);

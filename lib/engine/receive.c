@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sorting a burst of frames: to a QP, the CM, the neighbour code, a raw QP or another engine. */
-#include <rte_prefetch.h>
-
 #include "engine/engine.h"
 #include "transport/datagram.h"
 #include "wire/crc.h"
@@ -9,6 +7,11 @@
 /* Packets are checked and then placed this many bytes at a time, while they are in the L1 cache. */
 enum {
 	BATCH_BYTES = 28 << 10
+};
+
+/* Fewer QPs than this stay in the cache unaided. */
+enum {
+	MANY_QPS = 32
 };
 
 struct burst {
@@ -144,11 +147,26 @@ static __rte_noinline void deliver_damaged(struct burst *burst, const struct tra
 	}
 }
 
+/* The QPs load while the CRCs are computed. */
+static void prefetch_qps(const struct burst *burst, const struct transport *transport)
+{
+	for (unsigned int t = 0; t < burst->trains; t++) {
+		const struct fer_qp *qp =
+			id_table_peek(&transport->qps, packet_qpn(&burst->train[t].first));
+
+		if (qp)
+			qp_prefetch(qp);
+	}
+}
+
 static void deliver(struct burst *burst)
 {
+	const struct transport *transport = &burst->engine->transport;
 	uint32_t crcs[LINK_BURST];
 	const uint32_t *crc = crcs;
 
+	if (transport->qps.count > MANY_QPS)
+		prefetch_qps(burst, transport);
 	icrc_compute_burst(burst->ip, burst->covered, crcs, burst->packets);
 	for (unsigned int t = 0; t < burst->trains; crc += burst->train[t++].count) {
 		const struct train *train = &burst->train[t];

@@ -65,19 +65,27 @@ struct recv_wqe {
 	struct fer_sge sge[];
 };
 
-/* Positions count up freely. The slots from `tail` to `head` are the engine's. */
+/*
+ * Positions count up freely. The slots from `tail` to `head` are the engine's. A ring starts a
+ * cache line, which is the poster's. The poster seldom reads `tail`, so the engine's fields may
+ * follow it.
+ */
 struct work_ring {
-	uint8_t *slots;
-	uint32_t mask;
-	uint32_t stride;
-	uint32_t depth;
-	uint16_t max_sge;
-	uint16_t max_inline;
-	_Atomic uint32_t head;
-	uint32_t limit; /* `head` may reach this without a look at `tail`. */
-	struct bell bell;
-
-	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t tail;
+	union {
+		struct {
+			uint8_t *slots;
+			uint32_t mask;
+			uint32_t stride;
+			uint32_t depth;
+			uint16_t max_sge;
+			uint16_t max_inline;
+			_Atomic uint32_t head;
+			uint32_t limit; /* `head` may reach this without a look at `tail`. */
+			struct bell bell;
+		};
+		uint8_t posters_line[RTE_CACHE_LINE_MIN_SIZE];
+	};
+	_Atomic uint32_t tail;
 };
 
 static inline void *ring_slot(const struct work_ring *ring, uint32_t position)

@@ -10,19 +10,21 @@
 #include "queue/work_ring.h"
 
 struct fer_wq {
-	struct work_ring ring;
-	_Atomic uint8_t state;
-	bool shared;
+	alignas(RTE_CACHE_LINE_MIN_SIZE) struct work_ring ring;
 	uint32_t low_water;
 	uint32_t users;
 	struct fer_pd *pd;
 	struct fer_cq *cq; /* NULL: each QP's own. */
-	struct doorbell *doorbell;
 	struct publisher *publisher;
-	struct fer_engine *engine;
 	void *context;
-	struct fer_qp *owner; /* If it is not shared. */
 	LIST_ENTRY(fer_wq) entry;
+
+	/* Posters read this line. */
+	_Atomic uint8_t state;
+	bool shared;
+	struct doorbell *doorbell;
+	struct fer_engine *engine;
+	struct fer_qp *owner; /* If it is not shared. */
 	struct event_source events;
 };
 

@@ -5,12 +5,35 @@
 #include "transport/payload.h"
 #include "transport/requester.h"
 
+enum {
+	MAX_UNASKED = 16
+};
+
+/*
+ * In a ping-pong, an ACK for each message would double the packets. So a lone unsignalled request
+ * asks for none while the ring and the window have room. If the peer then stays silent, the early
+ * resend asks.
+ */
+static inline bool ack_can_be_skipped(const struct fer_qp *qp, unsigned int limit)
+{
+	const struct requester *req = &qp->requester;
+	const struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
+	const uint32_t unacked = req->next - ring_tail(&qp->sq) + 1;
+
+	return limit == 1 && !(wqe->flags & FER_SEND_SIGNALED) && qp->opts.adaptive &&
+	       qp->opts.timeout && !req->probing && unacked < MAX_UNASKED &&
+	       2 * unacked < qp->sq.depth &&
+	       2 * (req->send_psn - req->acked_psn + 1) < qp->cc.window;
+}
+
 /* New SENDs and WRITEs of one packet each, from one SGE or inline, with no immediate or fence. */
 static unsigned int send_short_requests(struct fer_qp *qp, unsigned int limit)
 {
 	struct requester *req = &qp->requester;
 	struct outbox *out = &qp_site(qp)->out;
-	const uint32_t mtu = qp_mtu(qp), ack = qp->type == FER_QP_RC ? BTH_ACK_REQUEST : 0;
+	const uint32_t mtu = qp_mtu(qp);
+	const uint32_t ack =
+		qp->type == FER_QP_RC && !ack_can_be_skipped(qp, limit) ? BTH_ACK_REQUEST : 0;
 	const uint32_t base = (uint32_t)qp->opcode_base << BTH_OPCODE_SHIFT;
 	uint32_t psn = req->send_psn, position = req->next;
 	const uint32_t end = position + limit;
@@ -53,6 +76,7 @@ static unsigned int send_short_requests(struct fer_qp *qp, unsigned int limit)
 
 	const unsigned int sent = position - req->next;
 
+	req->unasked = sent && !ack;
 	req->next = req->fresh = position;
 	req->send_psn = req->high_psn = psn;
 	qp_add(qp, FER_COUNTER_TX_PACKETS, sent);

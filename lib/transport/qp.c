@@ -5,7 +5,8 @@
 #include "transport/requester.h"
 #include "transport/responder.h"
 
-_Static_assert(sizeof(struct fer_qp) <= 1024, "an idle QP takes at most 1 KiB");
+_Static_assert(sizeof(struct fer_qp) <= 960 || RTE_CACHE_LINE_SIZE > 64,
+	       "an idle QP takes at most 1 KiB, with its share of the table");
 
 enum {
 	FIRST_HOP_WAIT_NS = 20000,

@@ -10,6 +10,9 @@
 #include "queue/wq.h"
 #include "transport/congestion.h"
 
+/* A message that asks for no ACK gets one after this long, before its sender would resend it. */
+#define UNASKED_ACK_DELAY (10 * MICROSECONDS)
+
 TAILQ_HEAD(qp_list, fer_qp);
 
 struct transport {
@@ -39,6 +42,7 @@ struct requester {
 	bool probing;	  /* One packet at a time, until the peer answers. */
 	bool check_path;  /* Send a tiny packet too, to learn whether only large ones vanish. */
 	bool draining;
+	bool unasked; /* This turn's packet asked for no ACK. */
 	uint64_t timed_at;
 	uint64_t timeout_at; /* TIME_NEVER unless packets are out, like the next. */
 	uint64_t resend_at;
@@ -106,7 +110,6 @@ struct fer_qp {
 	uint16_t allowed_ops;
 	uint32_t serial; /* Never 0, and unlike a number not reused. */
 	uint32_t peer_qpn;
-	uint32_t qkey;
 	bool may_read; /* The READ depth is not 0. */
 	struct transport *transport;
 	struct fer_pd *pd;
@@ -114,9 +117,10 @@ struct fer_qp {
 	struct fer_wq *rq;
 	void *context;
 
-	struct work_ring sq;
+	alignas(RTE_CACHE_LINE_MIN_SIZE) struct work_ring sq;
 
-	alignas(RTE_CACHE_LINE_SIZE) struct route route;
+	/* The engine's own, down to the timer, and then what is seldom used. */
+	struct route route;
 	bool is_ready;
 	bool is_owing;
 	bool heard; /* A valid packet has come from the peer. */
@@ -134,6 +138,7 @@ struct fer_qp {
 	struct fer_cq *recv_cq;
 	struct fer_ind_table *ind_table;
 	uint32_t first_psn;
+	uint32_t qkey;
 	uint16_t ethertype;
 	struct failure failure;
 	struct event_source events;
@@ -179,6 +184,13 @@ static inline void qp_count(struct fer_qp *qp, enum fer_counter counter)
 static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
 {
 	event_stage(&qp->transport->publisher, &qp->events, type);
+}
+
+/* With many QPs, each is cold when its turn comes: have its lines load side by side. */
+static inline void qp_prefetch(const struct fer_qp *qp)
+{
+	for (size_t at = 0; at < offsetof(struct fer_qp, recv_cq); at += RTE_CACHE_LINE_SIZE)
+		__builtin_prefetch(RTE_PTR_ADD(qp, at), 1);
 }
 
 /* Gives the QP a turn to send. */

@@ -240,6 +240,8 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 		budget--;
 	}
 
+	req->unasked = false;
+
 	const bool more = send_requests(qp, budget);
 
 	if (req->send_psn == send_psn || unlikely(qp->state == FER_QP_ERROR))
@@ -249,7 +251,7 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 		return more;
 	}
 	/* Only a first transmission can be timed: an ACK does not say which copy it answers. */
-	if (!req->timed_at && req->high_psn != high_psn) {
+	if (!req->timed_at && req->high_psn != high_psn && !req->unasked) {
 		req->timed_psn = high_psn;
 		req->timed_at = qp_site(qp)->now | 1;
 	}

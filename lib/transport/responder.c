@@ -53,7 +53,7 @@ static __rte_noinline void out_of_sequence(struct fer_qp *qp, const struct packe
 	qp_count(qp, FER_COUNTER_DUPLICATES);
 	if (packet->flags & (IS_READ | IS_ATOMIC))
 		reply_repeat(qp, packet, resp->psn + ahead - (PSN_MASK + 1));
-	else if (!resp->syndrome)
+	else if (resp->syndrome <= SYNDROME_ACK)
 		responder_owe(qp, SYNDROME_ACK);
 }
 

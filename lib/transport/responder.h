@@ -5,6 +5,11 @@
 
 #include "transport/message.h"
 
+static inline bool responder_has_replies(const struct fer_qp *qp)
+{
+	return qp->responder.serving != qp->responder.accepted;
+}
+
 /* responder.c */
 
 void responder_receive_rc(struct fer_qp *qp, const struct packet *packet);
@@ -19,10 +24,16 @@ static inline void responder_owe(struct fer_qp *qp, uint8_t syndrome)
 /* Follows the execution of one or more packets. */
 static inline void responder_accepted(struct fer_qp *qp, bool ack_wanted)
 {
-	qp->responder.nak_sent = false;
+	struct responder *resp = &qp->responder;
+
+	resp->nak_sent = false;
 	/* A NAK that has not left yet is out of date. */
-	if (ack_wanted || qp->responder.syndrome)
+	if (ack_wanted || resp->syndrome > SYNDROME_ACK) {
 		responder_owe(qp, SYNDROME_ACK);
+	} else if (!resp->syndrome && !resp->message && !responder_has_replies(qp)) {
+		resp->syndrome = SYNDROME_ACK;
+		qp_wake_at(qp, qp_site(qp)->now + UNASKED_ACK_DELAY);
+	}
 }
 
 /* Answers the expected PSN with a fatal NAK, and fails the QP. */
@@ -35,11 +46,6 @@ void responder_pay(struct fer_qp *qp);
 void responder_send_syndrome(struct fer_qp *qp, uint8_t syndrome, uint32_t psn);
 
 /* reply.c */
-
-static inline bool responder_has_replies(const struct fer_qp *qp)
-{
-	return qp->responder.serving != qp->responder.accepted;
-}
 
 /* Takes a READ or atomic that is in sequence, and steps over its PSNs. */
 uint8_t reply_accept(struct fer_qp *qp, const struct packet *packet, struct refusal *refusal);

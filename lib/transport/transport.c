@@ -174,6 +174,8 @@ void transport_transmit(struct transport *transport)
 			break;
 		TAILQ_REMOVE(&transport->ready, qp, ready_entry);
 		qp->is_ready = false;
+		if (!TAILQ_EMPTY(&transport->ready))
+			qp_prefetch(TAILQ_FIRST(&transport->ready));
 		if (take_turn(qp, out))
 			qp_schedule(qp);
 	}

@@ -1,6 +1,6 @@
 #!/busybox sh
 # SPDX-License-Identifier: BSD-3-Clause
-# A guest's first process: mounts the host's folders, then runs each line from the second serial port.
+# A guest's first process: mounts the host's folders, then runs what the second serial port sends.
 # shellcheck shell=dash
 set -e
 /busybox mkdir -p /proc /sys /dev /tmp /run /mnt /var /root /lib
@@ -23,8 +23,6 @@ done </shares
 export PATH=/usr/sbin:/usr/bin HOME=/root
 exec </dev/ttyS1
 /busybox stty raw -echo
-set +e
 echo "lab: ready"
-while read -r line; do
-	eval "$line"
-done
+# Not a loop around read, which loses half a line when a child ends.
+/busybox cat | /busybox sh

@@ -29,7 +29,7 @@ enum channel {
 
 struct shared {
 	uint32_t token; /* makes the socket's name, which is abstract, unique */
-	atomic_bool listening;
+	atomic_bool listening, served;
 	struct floor_signals floor;
 };
 
@@ -37,14 +37,18 @@ static int create_port(const struct shared *shared, enum host host, enum channel
 		       uint16_t *port)
 {
 	char name[32], arguments[160];
+	int created;
 
 	snprintf(name, sizeof(name), "net_memif%d", channel);
 	snprintf(arguments, sizeof(arguments),
 		 "role=%s,socket=/ferrule-perf-%08x,id=%d,bsize=%d,rsize=%d",
 		 host == LISTENER ? "server" : "client", shared->token, channel, SLOT_BYTES,
 		 LOG2_SLOTS);
-	if (rte_eal_hotplug_add("vdev", name, arguments) == 0 &&
-	    rte_eth_dev_get_port_by_name(name, port) == 0)
+	/* The driver logs an error for each port when DPDK has no secondary processes. */
+	rte_log_set_level_pattern("pmd.net.memif", RTE_LOG_CRIT);
+	created = rte_eal_hotplug_add("vdev", name, arguments);
+	rte_log_set_level_pattern("pmd.net.memif", RTE_LOG_ERR);
+	if (created == 0 && rte_eth_dev_get_port_by_name(name, port) == 0)
 		return 0;
 	warnx("cannot create a memif port; is DPDK's net_memif driver installed?");
 	return -1;
@@ -83,33 +87,48 @@ static int open_ports(struct rig *rig, struct shared *shared, enum host host, st
 	return *floor == NULL || (host == CLIENT && await_link(port) != 0) ? -1 : 0;
 }
 
-static int serve(struct rig *rig, struct shared *shared, struct floor *floor)
+/*
+ * A memif port is torn down on DPDK's interrupt thread when its peer closes, which races with a
+ * burst or a close of its own. So the listener stops polling, closes nothing, and waits to be
+ * killed.
+ */
+static void __attribute__((noreturn))
+be_listener(const struct options *options, struct shared *shared)
 {
-	struct peer *peer = peer_open(rig, true);
+	struct floor *floor = NULL;
 	struct side side = {0};
 	struct figures figures;
-	int failed;
-
-	if (peer == NULL)
-		return APP_EXIT_FAILURE;
-	atomic_store(&shared->listening, true);
-	failed = peer_serve(peer, &side, &figures, floor != NULL ? floor_serve : NULL, floor);
-	peer_close(peer);
-	side_close(&side);
-	return failed ? APP_EXIT_FAILURE : APP_EXIT_SUCCESS;
-}
-
-static int run_host(const struct options *options, struct shared *shared, enum host host)
-{
-	struct fer_address listener = rig_address(LISTENER);
-	int status = APP_EXIT_FAILURE;
-	struct floor *floor = NULL;
+	struct peer *peer;
 	struct rig rig;
 
-	if (rig_init(&rig, options, 1, host == LISTENER) == 0 &&
-	    open_ports(&rig, shared, host, &floor) == 0)
-		status = host == LISTENER ? serve(&rig, shared, floor)
-					  : run_client(&rig, &listener.ip, floor);
+	if (rig_init(&rig, options, 1, true) != 0 ||
+	    open_ports(&rig, shared, LISTENER, &floor) != 0)
+		_exit(APP_EXIT_FAILURE);
+	peer = peer_open(&rig, true);
+	atomic_store(&shared->listening, peer != NULL);
+	if (peer == NULL ||
+	    peer_serve(peer, &side, &figures, floor != NULL ? floor_serve : NULL, floor) != 0)
+		_exit(APP_EXIT_FAILURE);
+	rig_stop_services(&rig);
+	atomic_store(&shared->served, true);
+	for (;;)
+		pause();
+}
+
+static int be_client(const struct options *options, struct shared *shared, pid_t listener)
+{
+	struct fer_address server = rig_address(LISTENER);
+	int status = APP_EXIT_FAILURE;
+	struct floor *floor = NULL;
+	siginfo_t ended = {0};
+	struct rig rig;
+
+	if (rig_init(&rig, options, 1, false) == 0 && open_ports(&rig, shared, CLIENT, &floor) == 0)
+		status = run_client(&rig, &server.ip, floor);
+	while (status == APP_EXIT_SUCCESS && !atomic_load(&shared->served) &&
+	       waitid(P_PID, listener, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       ended.si_pid == 0)
+		rig_settle(&rig);
 	floor_close(floor);
 	rig_close(&rig);
 	return status;
@@ -120,7 +139,7 @@ int run_memif(const struct options *options)
 	struct shared *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t parent = getpid(), child;
-	int status, ending;
+	int status;
 
 	if (shared == MAP_FAILED)
 		err(APP_EXIT_FAILURE, "cannot map shared memory");
@@ -135,12 +154,10 @@ int run_memif(const struct options *options)
 		signal(SIGTERM, SIG_IGN);
 		if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
 			return APP_EXIT_FAILURE;
-		return run_host(options, shared, LISTENER);
+		be_listener(options, shared);
 	}
-	status = run_host(options, shared, CLIENT);
-	if (status != APP_EXIT_SUCCESS)
-		kill(child, SIGKILL);
-	if (waitpid(child, &ending, 0) != child || ending != 0)
-		return APP_EXIT_FAILURE;
+	status = be_client(options, shared, child);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
 	return status;
 }

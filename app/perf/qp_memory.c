@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * qp-memory: what an idle, connected RC QP costs, by the allocators' own books. Measuring at two
- * queue depths tells the rings from the rest, which includes the QP's share of the device's tables.
+ * qp-memory: what an idle, connected RC QP costs by the allocators' own books, with its share of
+ * the device's tables. It is measured with no receive or READ ring and a send ring of one entry,
+ * and again with the default rings.
  */
 #include <malloc.h>
 #include <stdlib.h>
@@ -12,8 +13,6 @@
 #include "result.h"
 #include "rig.h"
 #include "workload.h"
-
-#define DEPTH 8
 
 static double allocated_bytes(void)
 {
@@ -38,13 +37,15 @@ static int create_connected(struct node *node, struct fer_pd *pd, const struct f
 		return cannot("create a QP");
 	fer_connect_opts_init(&connect, sizeof(connect));
 	connect.path.peer = node->ip;
+	if (opts->rq_depth == 0)
+		connect.transport.reads_in = 0;
 	connect.qpn = fer_qp_number(*qp);
 	connect.rq_psn = fer_qp_first_psn(*qp);
 	return fer_qp_connect(*qp, &connect) != 0 ? cannot("connect a QP") : 0;
 }
 
-/* Bytes for each of `count` QPs of this depth on a fresh device, or -1. */
-static double measure(struct node *node, size_t count, uint32_t depth)
+/* Bytes for each of `count` QPs on a fresh device, or -1. */
+static double measure(struct node *node, size_t count, bool rings)
 {
 	struct fer_qp **qps = allocate(count, sizeof(struct fer_qp *));
 	struct fer_pd *pd = NULL;
@@ -52,7 +53,10 @@ static double measure(struct node *node, size_t count, uint32_t depth)
 	double bytes = -1;
 
 	fer_qp_opts_init(&opts, sizeof(opts));
-	opts.sq_depth = opts.rq_depth = depth;
+	if (!rings) {
+		opts.sq_depth = opts.max_send_sge = 1;
+		opts.rq_depth = opts.max_inline = 0;
+	}
 	if (fer_pd_create(node->dev, 0, &pd) != 0 ||
 	    fer_cq_create(node->engine, NULL, &opts.send_cq) != 0) {
 		cannot("create a PD and a CQ");
@@ -84,15 +88,15 @@ static int measure_both(struct rig *rig)
 	for (unsigned int i = 0; i < 2; i++) {
 		if (rig_add_loopback(rig) != 0)
 			return APP_EXIT_FAILURE;
-		bytes[i] = measure(&rig->nodes[i], options->qps, DEPTH << i);
+		bytes[i] = measure(&rig->nodes[i], options->qps, i == 1);
 		if (bytes[i] < 0)
 			return APP_EXIT_FAILURE;
 	}
-	figures.verified = bytes[1] > bytes[0] && 2 * bytes[0] > bytes[1];
+	figures.verified = bytes[0] > 0 && bytes[1] > bytes[0];
 	result = result_new(qp_memory.name, options->link, 0, &figures);
 	result_add_count(result, "qps", options->qps);
-	result_add_real(result, "bytes_per_qp", 2 * bytes[0] - bytes[1]);
-	result_add_real(result, "ring_bytes_per_depth", (bytes[1] - bytes[0]) / DEPTH);
+	result_add_real(result, "bytes_per_qp", bytes[0]);
+	result_add_real(result, "bytes_with_default_rings", bytes[1]);
 	return result_print(result, options);
 }
 

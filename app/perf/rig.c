@@ -59,7 +59,7 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 		(32 + (options->link == LINK_SIM ? 4 : 16) * nodes) * MIB + options->keys * 256;
 
 	if (options->listen || workload->run_alone != NULL)
-		return bytes + qps * 16384;
+		return bytes + qps * 32768;
 	if (workload->connects)
 		qps += options->count;
 	bytes += sides * qps *
@@ -154,13 +154,18 @@ int rig_add_port(struct rig *rig, uint16_t port, unsigned int host)
 	return rig_add_link(rig, link, host);
 }
 
+void rig_stop_services(struct rig *rig)
+{
+	for (unsigned int i = 0; i < rig->node_count; i++)
+		if (rig->nodes[i].service)
+			fer_engine_stop(rig->nodes[i].engine);
+}
+
 void rig_close(struct rig *rig)
 {
 	if (rig->nodes == NULL)
 		return;
-	for (unsigned int i = 0; i < rig->node_count; i++)
-		if (rig->nodes[i].service)
-			fer_engine_stop(rig->nodes[i].engine);
+	rig_stop_services(rig);
 	for (unsigned int i = 0; i < rig->node_count; i++)
 		if (fer_dev_close(rig->nodes[i].dev) != 0)
 			cannot("close a device");

@@ -53,6 +53,7 @@ int rig_add_device(struct rig *rig, struct fer_dev *dev);
 /* The address that rig_add_link() gives to a host. */
 struct fer_address rig_address(unsigned int host);
 
+void rig_stop_services(struct rig *rig);
 void rig_close(struct rig *rig);
 
 /* The sum of a counter over the devices. */

@@ -15,6 +15,12 @@ void id_table_init(struct id_table *table, const struct heap *heap, struct grace
 	table->slots = first_slots(table);
 }
 
+static void clear_first(struct id_table *table)
+{
+	for (uint32_t i = 0; i < 1U << ID_TABLE_FIRST_BITS; i++)
+		table->first[i] = NULL;
+}
+
 static void replace_slots(struct id_table *table, uintptr_t slots)
 {
 	const uint32_t old_size = id_table_size(table);
@@ -25,8 +31,7 @@ static void replace_slots(struct id_table *table, uintptr_t slots)
 	if (old != table->first)
 		heap_free(table->heap, (void *)old, old_size * sizeof(id_slot));
 	else
-		for (uint32_t i = 0; i < old_size; i++)
-			old[i] = NULL;
+		clear_first(table);
 }
 
 int id_table_reserve(struct id_table *table)
@@ -50,6 +55,7 @@ int id_table_reserve(struct id_table *table)
 			atomic_init(id_table_slot(slots, *object), object);
 	}
 	replace_slots(table, slots);
+	table->trim_below = ID_TABLE_FEW + 1;
 	return 0;
 }
 
@@ -70,6 +76,22 @@ void id_table_remove(struct id_table *table, uint32_t id)
 
 void id_table_trim(struct id_table *table)
 {
-	if (table->count == 0 && table->slots != first_slots(table))
-		replace_slots(table, first_slots(table));
+	const uintptr_t first = first_slots(table);
+
+	if (table->slots == first || table->count >= table->trim_below)
+		return;
+	for (uint32_t i = 0, moved = 0; moved < table->count; i++) {
+		uint32_t *object = id_table_peek(table, i);
+
+		if (!object)
+			continue;
+		if (*id_table_slot(first, *object)) {
+			clear_first(table);
+			table->trim_below = table->count; /* So that searches stay few. */
+			return;
+		}
+		atomic_init(id_table_slot(first, *object), object);
+		moved++;
+	}
+	replace_slots(table, first);
 }

@@ -14,6 +14,7 @@
  */
 enum {
 	ID_TABLE_FIRST_BITS = 4,
+	ID_TABLE_FEW = 1 << (ID_TABLE_FIRST_BITS - 2),
 	ID_TABLE_BITS_MASK = 63
 };
 
@@ -23,6 +24,7 @@ struct id_table {
 	alignas(ID_TABLE_BITS_MASK + 1) id_slot first[1 << ID_TABLE_FIRST_BITS];
 	_Atomic uintptr_t slots; /* Their address, plus log2 of their number. */
 	uint32_t count;
+	uint32_t trim_below;
 	const struct heap *heap;
 	struct grace *grace;
 };
@@ -60,7 +62,10 @@ void id_table_insert(struct id_table *table, void *object);
 /* Readers may hold the object until a grace period has passed. */
 void id_table_remove(struct id_table *table, uint32_t id);
 
-/* Gives back an empty table's memory. That waits for polls in progress. */
+/*
+ * Gives back the table's memory if only a few objects are left, and they fit the first slots, as
+ * those from before it grew do. That waits for polls in progress.
+ */
 void id_table_trim(struct id_table *table);
 
 #endif

@@ -16,5 +16,11 @@ test('ferrule_run', find_program('unshare'),
 	depends: ferrule_run,
 	is_parallel: false,
 	suite: 'e2e',
+
+test('perf', python,
+	args: [pytest_args, files('test_perf.py')],
+	depends: [ferrule_perf, hello_example],
+	suite: 'e2e',
+	is_parallel: false,
 	timeout: 60,
 )

@@ -153,6 +153,20 @@ static const char *take_client(struct peer *peer, const struct greeting *greetin
 	return NULL;
 }
 
+/* The client starts as soon as its last QP is accepted, so the side starts just before. */
+static int admit(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
+{
+	bool last = peer->accepted++ == peer->side->lane_count;
+
+	if (last && side_start(peer->side) != 0) {
+		fer_cm_destroy(request);
+		return -1;
+	}
+	if (greet(peer, lane, request) != 0)
+		return -1;
+	return last && side_poll(peer->side, 0) < 0 ? -1 : 0;
+}
+
 /* A request that is refused leaves the listener as it was. */
 static int answer(struct peer *peer, const struct fer_cm_event *event)
 {
@@ -167,14 +181,8 @@ static int answer(struct peer *peer, const struct fer_cm_event *event)
 	else if (greeting.lane < peer->side->lane_count && peer->ids[greeting.lane] == NULL &&
 		 greeting.plan.pattern == peer->side->plan.pattern)
 		refusal = NULL;
-	/* The client starts as soon as its last QP is accepted, so be ready before that. */
-	if (refusal == NULL && peer->accepted++ == peer->side->lane_count &&
-	    side_start(peer->side) != 0) {
-		fer_cm_destroy(event->id);
-		return -1;
-	}
 	if (refusal == NULL)
-		return greet(peer, greeting.lane, event->id);
+		return admit(peer, greeting.lane, event->id);
 	warnx("refused a client: %s", refusal);
 	fer_cm_reject(event->id, refusal, strlen(refusal));
 	return fer_cm_destroy(event->id);
@@ -304,6 +312,15 @@ int peer_finish(struct peer *peer, const struct tally *tally, struct figures *fi
 	}
 	figures->verified &= peer->inbox.figures.verified;
 	figures->hugepages &= peer->inbox.figures.hugepages;
+	peer->ending = true;
+	fer_cm_disconnect(peer->control);
+	for (uint64_t end = rig_after(peer->rig, 2); rig_now(peer->rig) < end;) {
+		struct fer_cm_event event;
+
+		rig_poll(peer->rig);
+		if (fer_cm_poll(peer->channel, &event, 1) == 1 && take_event(peer, &event) != 0)
+			break;
+	}
 	return 0;
 }
 

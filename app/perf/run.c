@@ -291,16 +291,27 @@ static int report(struct run *run, const struct figures *figures)
 	return result_print(result, run->options);
 }
 
+/* A target has its first poll before anything is sent to it. */
+static int start_sides(struct run *run)
+{
+	for (unsigned int i = 0; i < run->flows; i++) {
+		if (run->targets != NULL &&
+		    (side_start(&run->targets[i]) != 0 || side_poll(&run->targets[i], 0) < 0))
+			return -1;
+		if (side_start(&run->initiators[i]) != 0)
+			return -1;
+	}
+	return 0;
+}
+
 /* With the QPs connected: measures, compares the data, and prints the result even of a failure. */
 static int measure_and_report(struct run *run)
 {
 	struct figures figures = {.hugepages = rte_eal_has_hugepages()};
 	bool finished;
 
-	for (unsigned int i = 0; i < run->flows; i++)
-		if ((run->targets != NULL && side_start(&run->targets[i]) != 0) ||
-		    side_start(&run->initiators[i]) != 0)
-			return APP_EXIT_FAILURE;
+	if (start_sides(run) != 0)
+		return APP_EXIT_FAILURE;
 	run->live.tsc = rte_rdtsc();
 	run->live.on = run->rig->sim != NULL && isatty(STDERR_FILENO);
 	figures.verified = finished = measure(run) == 0;

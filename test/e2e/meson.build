@@ -16,6 +16,7 @@ test('ferrule_run', find_program('unshare'),
 	depends: ferrule_run,
 	is_parallel: false,
 	suite: 'e2e',
+)
 
 test('perf', python,
 	args: [pytest_args, files('test_perf.py')],

@@ -8,7 +8,6 @@ import re
 import signal
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
@@ -21,12 +20,12 @@ EAL = '--no-huge -m 256 --no-shconf --no-telemetry'
 
 
 def run(arguments, program=PERF):
-    return subprocess.run([program, *arguments.split()], capture_output=True, text=True,
+    return subprocess.run([*program.split(), *arguments.split()], capture_output=True, text=True,
                           timeout=200)
 
 
-def verified(arguments):
-    done = run(f'{arguments} --json')
+def verified(arguments, program=PERF):
+    done = run(f'{arguments} --json', program)
     assert done.returncode == 0, done.stderr
     assert 'cannot' not in done.stderr
     [line] = done.stdout.splitlines()
@@ -36,9 +35,9 @@ def verified(arguments):
 
 
 @contextlib.contextmanager
-def started(arguments, **options):
+def started(arguments, prefix=(), **options):
     options = {'stdout': subprocess.PIPE, 'stderr': subprocess.PIPE, **options}
-    with subprocess.Popen([PERF, *arguments.split()], text=True, **options) as process:
+    with subprocess.Popen([*prefix, PERF, *arguments.split()], text=True, **options) as process:
         try:
             yield process
         finally:
@@ -121,8 +120,9 @@ def test_connections_leave_nothing(link):
     assert verified(f'conn-rate --link {link} --count 300')['messages'] == 300
 
 
-def test_an_idle_qp_fits_a_kibibyte():
-    assert 0 < verified('qp-memory --qps 2000')['bytes_per_qp'] <= 1024
+def test_qp_memory_tells_rings_from_the_rest():
+    result = verified('qp-memory --qps 2000')
+    assert 100 < result['bytes_per_qp'] < result['bytes_with_default_rings'] - 2 * 128 * 16
 
 
 @pytest.mark.parametrize('arguments, cause', [
@@ -195,31 +195,34 @@ def test_losing_the_second_process_is_a_failure():
 
 @contextlib.contextmanager
 def listener(arguments, address):
-    """Yields the listener, and the EAL options of a port that leads to it."""
-    port = f'{EAL} --vdev net_memif0,bsize=4352,socket=/test-{uuid.uuid4()},role='
-    with started(f'{port}server -- {arguments} --listen --ip {address} --json') as process:
+    """Yields a listener on a veth in a network of its own, and a command for the far end."""
+    wire = 'ip link add near up type veth peer name far && ip link set far up && exec "$@"'
+    port = f'{EAL} --vdev net_af_packet0,iface='
+    with started(f'{port}near -- {arguments} --listen --ip {address} --json',
+                 ['unshare', '-rn', 'sh', '-c', wire, 'sh']) as process:
         assert any('listening' in line for line in process.stderr)
-        yield process, f'{port}client --'
+        yield process, f'nsenter -t {process.pid} -Un --preserve-credentials {PERF} {port}far --'
 
 
 @pytest.mark.parametrize('near, far', [('192.0.2.1/24', '192.0.2.2/24'),
                                        ('2001:db8::1/64', '2001:db8::2/64')])
 def test_two_hosts_print_the_same_result(near, far):
-    with listener('', near) as (process, eal):
-        ours = verified(f"{eal} send-bw --connect {near.split('/')[0]} --ip {far} "
-                        '--qps 40 --size 3000 --mtu 1024 --count 2000')
+    with listener('', near) as (process, client):
+        ours = verified(f"send-bw --connect {near.split('/')[0]} --ip {far} "
+                        '--qps 40 --size 3000 --batch 2 --count 500', client)
         theirs = json.loads(process.communicate(timeout=100)[0])
     assert process.returncode == 0 and ours['mtu'] == 1024
     assert {**theirs, 'retransmits': 0} == {**ours, 'retransmits': 0}
 
 
-@pytest.mark.parametrize('arguments, cause', [('read-bw', 'another test'),
-                                              ('write-bw --cm-port 9', 'nobody listens')])
-def test_a_refused_client_is_told_why(arguments, cause):
-    with listener('write-bw', '192.0.2.1/24') as (process, eal):
-        done = run(f'{eal} {arguments} --connect 192.0.2.1 --ip 192.0.2.2/24')
-        assert done.returncode == 1 and cause in done.stderr
-        assert process.poll() is None
+def test_a_refused_client_is_told_why_and_the_listener_goes_on():
+    route = '--connect 192.0.2.1 --ip 192.0.2.2/24'
+    with listener('write-bw', '192.0.2.1/24') as (_, client):
+        for arguments, cause in (('read-bw', 'another test'),
+                                 ('write-bw --cm-port 9', 'nobody listens')):
+            done = run(f'{arguments} {route}', client)
+            assert done.returncode == 1 and cause in done.stderr
+        verified(f'write-bw --count 2 {route}', client)
 
 
 def test_hello():

@@ -61,8 +61,9 @@ static int create_native(struct qp *qp, const struct ibv_qp_init_attr_ex *attr)
 
 	int err = compat_result(fer_qp_create(native_pd(attr->pd), &opts, &qp->native));
 
+	/* A second raw QP that receives would need flow rules. */
 	if (err)
-		return err;
+		return err == EADDRINUSE ? EOPNOTSUPP : err;
 	qp->verbs.qp_num = fer_qp_number(qp->native);
 	qp->sends.depth = opts.sq_depth;
 	qp->receives.depth = opts.rq_depth;

@@ -32,8 +32,14 @@ int fer_engine_numa_node(const struct fer_engine *engine)
 
 static void warn_if_remote(const struct fer_engine *engine)
 {
+	/* libnuma fills a cache on first use, without a lock, and services start together. */
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_mutex_lock(&lock);
+
 	const int node = numa_available() < 0 ? -1 : numa_node_of_cpu(sched_getcpu());
 
+	pthread_mutex_unlock(&lock);
 	if (node >= 0 && node != engine->heap.socket)
 		LOG(WARNING,
 		    "engine %u runs on NUMA node %d but its memory is on node %d, which is slower; "

@@ -22,6 +22,7 @@ test('captures', executable('test_captures', 'test_captures.c', roce_codec,
 # Each group is a file of tests on the two simulated devices of rig.h.
 rig_groups = [
 	'arguments',
+	'bursts',
 	'completion_queues',
 	'dma_keys',
 	'dpdk_memory',

@@ -24,5 +24,5 @@ export PATH=/usr/sbin:/usr/bin HOME=/root
 exec </dev/ttyS1
 /busybox stty raw -echo
 echo "lab: ready"
-# Not a loop around read, which loses half a line when a child ends.
-/busybox cat | /busybox sh
+# BusyBox's read loses half a line when a child ends, and its cat locks the pipe while it waits.
+/usr/bin/cat | /busybox sh

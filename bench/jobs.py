@@ -97,6 +97,16 @@ class Jobs:
             return {f"{row['kernel']} {row['job']} {row['bytes']}": row['ns'] for row in rows}
         return job
 
+    def verbs(self) -> Job:
+        """It alternates with the native calls by itself, for each length of list."""
+        def job() -> Sample:
+            compat = self.build / 'lib/compat'
+            output = run(compat / 'ferrule-run', compat / 'verbs-cost', str(4 * self.seconds))
+            return {f"{name} {row['burst']}": row[name]
+                    for row in map(json.loads, output.splitlines())
+                    for name in ('mops', 'native_mops', 'ratio')}
+        return job
+
     def rival(self, program: str, test: str, size: int) -> Job:
         """The rivals' servers listen on every address, so they get a network of their own."""
         def job() -> Sample:

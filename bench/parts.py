@@ -95,6 +95,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
                                     ('lat', 'write-lat'))
             for mode, option in (('inline', ''), ('service', '--service'))
         }),
+        'verbs': Part(3, {'cost': jobs.verbs()}),
         'sizes': Part(3, {
             f'{op} {size}': perf(f'{op}-bw --link ring --size {size}', jobs.seconds / 2)
             for size in SIZES for op in OPERATIONS

@@ -50,6 +50,9 @@ def speed_targets(results: Results) -> Iterator[Row]:
                  series('memif', 'write lat', 'floor_ratio'), '≤', 1.3)
     yield target('Memory per idle RC QP, rings apart',
                  series('memory', 'idle', 'bytes_per_qp'), '≤', 1024, ' B')
+    for burst, style in ((32, '32 to a post'), (1, 'one to a post')):
+        yield target(f'64-byte WRITE rate through libibverbs, over native, {style}',
+                     series('verbs', 'cost', f'ratio {burst}'), '≥', 0.8, '×')
 
 
 def control_targets(results: Results) -> Iterator[Row]:

@@ -143,6 +143,11 @@ class Guest(Machine):
             ip address add {self.kernel.cidr} dev eth0
             ip address add {self.kernel.cidr6} dev eth0 nodad""")
 
+    def add_rxe(self) -> None:
+        self.run("""
+            modprobe -a crc32_generic rdma_rxe rdma_ucm ib_uverbs
+            rdma link add rxe0 type rxe netdev eth0""")
+
     def _has_booted(self) -> bool:
         console = self.console.read_text(errors="replace") if self.console.exists() else ""
         assert self._shell.poll() is None, f"{self.name} did not boot:\n{console}"
@@ -154,9 +159,7 @@ class LinuxGuest(Guest):
 
     def __init__(self, image: Image, name: str, cpus: int = 1) -> None:
         super().__init__(image, name, [], cpus=cpus)
-        self.run("""
-            modprobe -a crc32_generic rdma_rxe rdma_ucm ib_uverbs
-            rdma link add rxe0 type rxe netdev eth0""")
+        self.add_rxe()
 
     def wait_for_listener(self, port: int) -> None:
         self.run(f"until rdma resource show cm_id | grep -q 'LISTEN.*:{port} '; do sleep .1; done")

@@ -12,10 +12,12 @@ class End:
     """rxe on a Linux guest, and ferrule-run with these options on any other machine."""
     machine: Machine
     options: str = ""
+    # For another guest that has had add_rxe().
+    rxe: bool = False
 
     def start(self, command: str, server: Machine | None = None) -> Process:
         server = server or self.machine
-        on_rxe = isinstance(self.machine, LinuxGuest)
+        on_rxe = self.rxe or isinstance(self.machine, LinuxGuest)
         command = command.format(gid=int(on_rxe), rdma=server.rdma.ip, kernel=server.kernel.ip)
         if on_rxe:
             return self.machine.start(f"exec {command}")

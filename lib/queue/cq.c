@@ -2,8 +2,9 @@
 /* Publishing, reaping and discarding completions. */
 #include "queue/cq.h"
 
-#include <sched.h>
 #include <sys/eventfd.h>
+
+#include <rte_pause.h>
 
 #include "base/error.h"
 
@@ -59,7 +60,7 @@ static __rte_noinline int report_overflow(const struct fer_cq *cq, uint32_t reap
 static inline void begin_reaping(struct fer_cq *cq)
 {
 	while (unlikely(atomic_exchange_explicit(&cq->reaping, true, memory_order_acquire)))
-		sched_yield();
+		rte_pause();
 }
 
 static inline void end_reaping(struct fer_cq *cq, uint32_t reaped)

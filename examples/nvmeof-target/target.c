@@ -42,9 +42,9 @@ void controller_doom_io_queues(struct target *target, const struct controller *c
 			queue_doom(queue, NULL);
 }
 
-static struct host *hold_host(struct target *target, const struct fer_ip *ip)
+static struct remote_host *hold_host(struct target *target, const struct fer_ip *ip)
 {
-	struct host *host;
+	struct remote_host *host;
 
 	LIST_FOREACH(host, &target->hosts, entry)
 		if (memcmp(&host->ip, ip, sizeof(*ip)) == 0)
@@ -63,7 +63,7 @@ static struct host *hold_host(struct target *target, const struct fer_ip *ip)
 	return host;
 }
 
-static void release_host(struct host *host)
+static void release_host(struct remote_host *host)
 {
 	if (--host->queues)
 		return;

@@ -54,8 +54,8 @@ struct subsystem {
 };
 
 /* All the queues from one IP address, which share a PD that no other host's do. */
-struct host {
-	LIST_ENTRY(host) entry;
+struct remote_host {
+	LIST_ENTRY(remote_host) entry;
 	struct fer_ip ip;
 	struct fer_pd *pd;
 	unsigned int queues;
@@ -81,7 +81,7 @@ struct controller {
 struct queue {
 	LIST_ENTRY(queue) entry;
 	struct worker *worker;
-	struct host *host;
+	struct remote_host *host;
 	struct controller *controller; /* NULL until the Connect command. */
 	struct fer_qp *qp;
 	struct fer_cm_id *id; /* NULL once it is closing. */
@@ -148,7 +148,7 @@ struct target {
 	uint64_t now;
 	uint64_t next_check;
 	pthread_mutex_t lock; /* For connecting and closing; reads and writes never take it. */
-	LIST_HEAD(, host) hosts;
+	LIST_HEAD(, remote_host) hosts;
 	LIST_HEAD(, queue) queues;
 	unsigned int queue_count;
 	uint16_t last_controller;

@@ -17,6 +17,8 @@ static int leave_net(struct fer_dev *dev, int result)
 
 int fer_dev_add_address(struct fer_dev *dev, const struct fer_address *address)
 {
+	if (REQUIRE(dev) || REQUIRE(address))
+		return -EINVAL;
 	control_enter_all(dev);
 
 	const int err = net_add_address(dev->fabric.net, address);
@@ -27,6 +29,8 @@ int fer_dev_add_address(struct fer_dev *dev, const struct fer_address *address)
 
 int fer_dev_remove_address(struct fer_dev *dev, const struct fer_ip *ip)
 {
+	if (REQUIRE(dev) || REQUIRE(ip))
+		return -EINVAL;
 	control_enter_all(dev);
 
 	const int err = net_remove_address(dev->fabric.net, ip);
@@ -37,32 +41,44 @@ int fer_dev_remove_address(struct fer_dev *dev, const struct fer_ip *ip)
 
 int fer_dev_addresses(struct fer_dev *dev, struct fer_address *addresses, unsigned int max)
 {
+	if (REQUIRE(dev))
+		return -EINVAL;
 	return leave_net(dev, (int)net_addresses(enter_net(dev), addresses, max));
 }
 
 int fer_dev_announce(struct fer_dev *dev)
 {
+	if (REQUIRE(dev))
+		return -EINVAL;
 	net_announce(enter_net(dev));
 	return leave_net(dev, 0);
 }
 
 int fer_dev_route(struct fer_dev *dev, const struct fer_ip *peer, struct fer_address *source)
 {
+	if (REQUIRE(dev) || REQUIRE(peer) || REQUIRE(source))
+		return -EINVAL;
 	return leave_net(dev, net_find_source(enter_net(dev), peer, source));
 }
 
 int fer_dev_neighbours(struct fer_dev *dev, struct fer_neighbour *neighbours, unsigned int max)
 {
+	if (REQUIRE(dev))
+		return -EINVAL;
 	return leave_net(dev, (int)net_neighbours(enter_net(dev), neighbours, max));
 }
 
 int fer_dev_add_neighbour(struct fer_dev *dev, const struct fer_neighbour *neighbour)
 {
+	if (REQUIRE(dev) || REQUIRE(neighbour))
+		return -EINVAL;
 	return leave_net(dev, net_add_neighbour(enter_net(dev), neighbour));
 }
 
 int fer_dev_remove_neighbour(struct fer_dev *dev, const struct fer_ip *ip, uint16_t vlan)
 {
+	if (REQUIRE(dev) || REQUIRE(ip))
+		return -EINVAL;
 	return leave_net(dev, net_remove_neighbour(enter_net(dev), ip, vlan));
 }
 

@@ -4,6 +4,8 @@
 
 int fer_cm_channel_create(struct fer_dev *dev, struct fer_cm_channel **channel)
 {
+	if (REQUIRE(dev) || REQUIRE(channel))
+		return -EINVAL;
 	dev_lock(dev);
 
 	struct fer_cm_channel *created = heap_alloc(&dev->heap, sizeof(*created), "a CM channel");
@@ -20,6 +22,9 @@ int fer_cm_channel_create(struct fer_dev *dev, struct fer_cm_channel **channel)
 
 int fer_cm_channel_destroy(struct fer_cm_channel *channel)
 {
+	if (REQUIRE(channel))
+		return -EINVAL;
+
 	struct fer_dev *dev = channel->dev;
 
 	cm_enter(dev);
@@ -35,6 +40,8 @@ int fer_cm_channel_destroy(struct fer_cm_channel *channel)
 
 int fer_cm_channel_fd(struct fer_cm_channel *channel)
 {
+	if (REQUIRE(channel))
+		return -EINVAL;
 	dev_lock(channel->dev);
 
 	const int fd = mailbox_fd(&channel->mailbox);
@@ -149,6 +156,9 @@ static void move_events(struct conn *conn, struct fer_cm_channel *channel)
 
 int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel)
 {
+	if (REQUIRE(id) || REQUIRE(channel))
+		return -EINVAL;
+
 	struct fer_cm_channel *old = id->channel;
 	struct conn *child;
 

@@ -20,6 +20,9 @@ void fer_cm_listen_opts_init(struct fer_cm_listen_opts *opts, size_t size)
 int fer_cm_listen(struct fer_cm_channel *channel, const struct fer_cm_listen_opts *opts,
 		  struct fer_cm_id **listener)
 {
+	if (REQUIRE(channel) || REQUIRE(listener))
+		return -EINVAL;
+
 	struct fer_dev *dev = channel->dev;
 	struct fer_cm_listen_opts own;
 	struct listener *created;
@@ -132,6 +135,9 @@ static int offer_qp(struct conn *conn, struct fer_qp *qp, const struct fer_cm_op
 static int start(struct fer_cm_channel *channel, struct fer_qp *qp, bool datagram,
 		 const struct fer_cm_opts *given, struct fer_cm_id **id)
 {
+	if (REQUIRE(channel) || REQUIRE(id))
+		return -EINVAL;
+
 	struct fer_dev *dev = channel->dev;
 	struct fer_cm_opts opts;
 	int err = load_opts(&opts, given, datagram ? CM_SIDR_REQ : CM_REQ);
@@ -221,6 +227,9 @@ static int accept_request(struct conn *conn, struct fer_qp *qp, const struct fer
 
 int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_opts *opts)
 {
+	if (REQUIRE(id))
+		return -EINVAL;
+
 	struct fer_dev *dev = id->channel->dev;
 	struct fer_cm_opts own;
 	int err = load_opts(&own, opts, id->datagram ? CM_SIDR_REP : CM_REP);
@@ -234,6 +243,9 @@ int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_o
 
 int fer_cm_reject(struct fer_cm_id *id, const void *private_data, size_t private_len)
 {
+	if (REQUIRE(id))
+		return -EINVAL;
+
 	struct fer_dev *dev = id->channel->dev;
 	int err =
 		check_private_data(private_data, private_len, id->datagram ? CM_SIDR_REP : CM_REJ);
@@ -276,6 +288,9 @@ static int disconnect(struct conn *conn)
 
 int fer_cm_disconnect(struct fer_cm_id *id)
 {
+	if (REQUIRE(id))
+		return -EINVAL;
+
 	struct fer_dev *dev = id->channel->dev;
 
 	if (id->listens || id->datagram)
@@ -287,6 +302,9 @@ int fer_cm_disconnect(struct fer_cm_id *id)
 
 int fer_cm_destroy(struct fer_cm_id *id)
 {
+	if (REQUIRE(id))
+		return -EINVAL;
+
 	struct fer_dev *dev = id->channel->dev;
 
 	cm_enter(dev);
@@ -309,6 +327,9 @@ void fer_cm_set_context(struct fer_cm_id *id, void *context)
 
 int fer_cm_query(struct fer_cm_id *id, struct fer_cm_info *info, size_t size)
 {
+	if (REQUIRE(id) || REQUIRE(info))
+		return -EINVAL;
+
 	struct fer_dev *dev = id->channel->dev;
 	struct fer_cm_info own;
 

@@ -317,14 +317,6 @@ uint32_t dev_max_mtu(const struct fer_dev *dev, bool ipv4)
 	return 0;
 }
 
-static uint64_t guid_of(const struct rte_ether_addr *mac)
-{
-	const uint8_t *b = mac->addr_bytes;
-	const uint8_t eui[] = {b[0] ^ 2, b[1], b[2], 0xff, 0xfe, b[3], b[4], b[5]};
-
-	return get_be64(eui);
-}
-
 int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 {
 	if (REQUIRE(dev) || REQUIRE(info))
@@ -339,7 +331,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 	struct fer_dev_info ours = {
 		.link_up = dev->link_up,
 		.dma_key_mode = fabric->keys.per_pd ? FER_DMA_KEY_PER_PD : FER_DMA_KEY_DEVICE,
-		.guid = guid_of(&link->mac),
+		.guid = cm_guid(fabric->cm),
 		.speed_mbps = link->speed_mbps,
 		.numa_node = link->socket,
 		.engines = fabric->num_engines,

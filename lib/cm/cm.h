@@ -17,6 +17,9 @@ void cm_destroy(struct cm *cm);
 /* A UD SEND to QP 1 at one of our addresses, with a good ICRC. Nothing else is checked yet. */
 void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame);
 
+/* What peers know the device as: the EUI-64 of its MAC address. */
+uint64_t cm_guid(const struct cm *cm);
+
 /* Frees what has finished time-wait, and counts the rest. A control call, with engine 0 paused. */
 unsigned int cm_objects(struct cm *cm);
 

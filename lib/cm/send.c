@@ -4,9 +4,9 @@
 
 #define NO_ROOM_DELAY (10 * MICROSECONDS)
 
-static uint64_t guid_of(const struct rte_ether_addr *address)
+uint64_t cm_guid(const struct cm *cm)
 {
-	const uint8_t *mac = address->addr_bytes;
+	const uint8_t *mac = cm->link->mac.addr_bytes;
 	const uint8_t guid[] = {mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]};
 
 	return get_be64(guid);
@@ -25,7 +25,7 @@ void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *me
 
 	put_be32(draft.extension, CM_QKEY);
 	put_be32(draft.extension + 4, CM_QPN);
-	message->guid = guid_of(&cm->link->mac);
+	message->guid = cm_guid(cm);
 	cm_message_write(message, draft.payload);
 	draft_send(out, route, &draft);
 }

@@ -60,7 +60,7 @@ int fer_qp_create(struct fer_pd *pd, const struct fer_qp_opts *opts, struct fer_
 /**
  * Destroys a QP in any state. Its requests, unreaped completions and unread events are discarded,
  * and all their buffers are the caller's again. Those include receives that it took from a WQ: to
- * learn which, move it to error and reap until FER_EVENT_QP_LAST_WQE first. Control.
+ * learn which, move it to error and empty the CQ first. Control.
  */
 int fer_qp_destroy(struct fer_qp *qp);
 
@@ -117,7 +117,8 @@ int fer_qp_connect(struct fer_qp *qp, const struct fer_connect_opts *opts);
 
 /**
  * Moves a QP to another state. Control.
- * - Error, from any state, flushes it.
+ * - Error, from any state, flushes it. On return the CQs hold all that it had, receives from a WQ
+ *   included, so there is no event to wait for.
  * - Reset, from any state, discards as fer_qp_destroy() does; the QP can then be used again. It
  *   must not overlap a post on this QP.
  * - Init follows reset.

@@ -4,7 +4,6 @@ sim_inc = include_directories('..')
 libsim = static_library('ferrule_sim', 'nic.c', 'sim.c', 'switch.c',
 	include_directories: sim_inc,
 	dependencies: ferrule_internal_dep,
-	build_by_default: false,
 )
 sim_dep = declare_dependency(
 	link_with: libsim,

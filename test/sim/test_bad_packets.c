@@ -135,7 +135,7 @@ static void a_write_cannot_carry_more_than_it_declared(void **state __rte_unused
 			packet.length = bad->packets[i].length;
 			host_inject(victim, &packet);
 		}
-		assert_int_equal(replies.last.syndrome, NAK_INVALID);
+		assert_int_equal(replies.last.syndrome, SYNDROME_INVALID);
 		assert_int_equal(qp_why(ends[1].qp).cause, FER_COUNTER_BAD_LENGTH);
 		assert_memory_equal(victim->memory + bad->declared, before + bad->declared,
 				    MEMORY - bad->declared);

@@ -107,7 +107,7 @@ static void send_middles(struct fer_qp *qp, uint32_t opcode, const uint8_t *from
 }
 
 /* For a request that has begun, and is being sent for the first time. */
-static unsigned int send_request_middles(struct fer_qp *qp, unsigned int limit, uint32_t window)
+static unsigned int send_request_middles(struct fer_qp *qp, unsigned int limit)
 {
 	struct requester *req = &qp->requester;
 	const struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
@@ -125,7 +125,7 @@ static unsigned int send_request_middles(struct fer_qp *qp, unsigned int limit, 
 		return 0;
 	send_middles(qp,
 		     qp->opcode_base | (wqe->op < FER_OP_WRITE ? OP_SEND_MIDDLE : OP_WRITE_MIDDLE),
-		     from, psn, count, qp->type == FER_QP_RC, psn + window - 1);
+		     from, psn, count, qp->type == FER_QP_RC, psn + limit - 1);
 	req->send_psn = req->high_psn = psn + count;
 	return count;
 }
@@ -138,7 +138,7 @@ unsigned int express_send(struct fer_qp *qp, uint32_t head, unsigned int budget,
 	if (unlikely(req->send_psn != req->high_psn))
 		return 0;
 	if (req->next != req->fresh)
-		return send_request_middles(qp, limit, window);
+		return send_request_middles(qp, limit);
 	return likely(qp->state == FER_QP_RTS)
 		       ? send_short_requests(qp, RTE_MIN(head - req->next, limit))
 		       : 0;
@@ -150,7 +150,7 @@ unsigned int express_reply(struct fer_qp *qp, struct reply *reply, unsigned int 
 	const uint32_t bytes = count << qp->mtu_shift;
 	struct span span;
 
-	if (!reply->started || count == 0 || qp->cc.pace ||
+	if (!reply->started || count == 0 || qp->cc.pacer.rate ||
 	    key_check(qp->pd, qp->serial, reply->rkey, reply->addr, bytes, FER_ACCESS_REMOTE_READ,
 		      &span) ||
 	    !span.at)

@@ -37,7 +37,7 @@ struct requester {
 	uint8_t reads;	    /* READs and atomics that have begun but not ended. */
 	uint8_t retries;    /* Spent since the last progress, like the next two. */
 	uint8_t rnr_retries;
-	uint8_t early_resends;
+	uint8_t silences; /* Early resends and timeouts. */
 	bool asked_again; /* For missing responses; wait for progress before asking once more. */
 	bool probing;	  /* One packet at a time, until the peer answers. */
 	bool check_path;  /* Send a tiny packet too, to learn whether only large ones vanish. */
@@ -49,6 +49,8 @@ struct requester {
 	uint64_t resume_at;  /* Nonzero while waiting out an RNR delay. */
 	uint64_t stalled_at; /* When the first timeout since the last progress fired. */
 	uint32_t largest_acked;
+	uint32_t silent_next; /* `next` and `send_psn` as they were at the first silence. */
+	uint32_t silent_psn;
 };
 
 /* A READ or atomic, kept so that it can be answered again. */
@@ -62,6 +64,7 @@ struct reply {
 	bool atomic;
 	bool pending;
 	bool started;
+	bool rekeyed; /* A duplicate has named another key than the original did. */
 };
 
 struct responder {
@@ -160,6 +163,11 @@ static inline struct site *qp_site(const struct fer_qp *qp)
 static inline uint32_t qp_mtu(const struct fer_qp *qp)
 {
 	return 1U << qp->mtu_shift;
+}
+
+static inline uint32_t qp_link_mbps(const struct fer_qp *qp)
+{
+	return qp->transport->link->speed_mbps;
 }
 
 static inline bool qp_can_receive(const struct fer_qp *qp)

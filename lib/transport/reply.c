@@ -106,12 +106,15 @@ void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
 		if (reply->atomic != !!(packet->flags & IS_ATOMIC) ||
 		    packets_in(again.length, qp->mtu_shift) > reply->end_psn - psn)
 			break;
+		/* If it asks for what has yet to leave, the peer is only impatient. */
+		if (!reply->atomic && (!reply->pending || psn_before(psn, reply->psn)))
+			pacer_repeated(&qp->cc.pacer, qp_site(qp)->now, qp_link_mbps(qp), psn,
+				       reply->end_psn);
 		again.pending = true;
+		again.rekeyed |= again.rkey != reply->rkey;
 		*reply = again;
 		if (age > resp->accepted - resp->serving)
 			resp->serving = resp->accepted - age;
-		if (!reply->atomic)
-			congestion_response_lost(&qp->cc, qp_site(qp)->now);
 		qp_schedule(qp);
 		return;
 	}
@@ -145,13 +148,15 @@ static __rte_cold void refuse_read(struct fer_qp *qp, struct reply *reply,
 {
 	struct responder *resp = &qp->responder;
 	const bool answered_once = (int32_t)(resp->answered - resp->serving) > 0;
+	const bool key_ended = refusal->cause == FER_COUNTER_KEY_UNKNOWN ||
+			       refusal->cause == FER_COUNTER_KEY_STATE;
 
 	reply->pending = false;
 	/*
-	 * A late duplicate may name a key that a later request has rightly ended. The peer ignores
-	 * this NAK if it has its answer, so it must not cost the QP.
+	 * A late duplicate may name a key that has rightly been ended since. The peer ignores this
+	 * NAK if it has its answer, so it must not cost the QP. Guessing at other keys does.
 	 */
-	if (answered_once && reply->end_psn != resp->psn) {
+	if (answered_once && !reply->rekeyed && (key_ended || reply->end_psn != resp->psn)) {
 		qp_count(qp, refusal->cause);
 		responder_send_syndrome(qp, NAK_ACCESS, reply->psn);
 		return;
@@ -190,8 +195,8 @@ static void send_read_response(struct fer_qp *qp, struct reply *reply)
 
 	draft_send_span(&site->out, &qp->route, &draft, &span, length);
 	qp_add(qp, FER_COUNTER_TX_BYTES, length);
-	if (unlikely(qp->cc.pace))
-		congestion_responded(&qp->cc, site->now, length);
+	if (unlikely(qp->cc.pacer.rate))
+		pacer_sent(&qp->cc.pacer, site->now, qp_link_mbps(qp), length);
 	reply->addr += length;
 	reply->length -= length;
 	reply->psn++;
@@ -216,8 +221,8 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 			return true;
 		if (reply->atomic) {
 			send_atomic_result(qp, reply);
-		} else if (unlikely(qp->cc.next_response > qp_site(qp)->now)) {
-			qp_wake_at(qp, qp->cc.next_response);
+		} else if (unlikely(qp->cc.pacer.next_response > qp_site(qp)->now)) {
+			qp_wake_at(qp, qp->cc.pacer.next_response);
 			return false;
 		} else {
 			send_read_response(qp, reply);

@@ -2,10 +2,6 @@
 /* Acknowledgements, responses and timeouts: ending requests, or going back to resend them. */
 #include "transport/requester.h"
 
-enum {
-	MAX_BACKOFF = 20
-};
-
 /* However short the ACK timeout, address resolution gets this long for each retry. */
 #define MIN_RESOLUTION_WAIT (50 * MILLISECONDS)
 
@@ -39,7 +35,7 @@ void requester_start_clocks(struct fer_qp *qp)
 	if (req->timeout_at == TIME_NEVER)
 		req->timeout_at = now + current_timeout(qp);
 	if (req->resend_at == TIME_NEVER && qp->opts.adaptive)
-		req->resend_at = now + (congestion_patience(&qp->cc) << req->early_resends);
+		req->resend_at = now + congestion_patience(&qp->cc);
 	qp_wake_at(qp, RTE_MIN(req->timeout_at, req->resend_at));
 }
 
@@ -97,19 +93,49 @@ void requester_reject(struct fer_qp *qp, struct send_wqe *wqe, enum fer_status s
 	requester_retire(qp, qp->type == FER_QP_RC ? req->acked_psn : req->send_psn);
 }
 
+static void note_loss(struct fer_qp *qp, unsigned int in_a_row)
+{
+	if (!congestion_limits(&qp->cc, qp->requester.high_psn - qp->requester.acked_psn))
+		return;
+	if (in_a_row > 1)
+		congestion_collapsed(&qp->cc, qp_site(qp)->now);
+	else
+		congestion_lost(&qp->cc, qp_site(qp)->now);
+}
+
+/*
+ * Only the answer to a probe tells what the silence meant. If the peer has more than the probe, it
+ * was late or an ACK was lost, and sending resumes where it had got to with the window intact.
+ */
+static __rte_noinline void end_silence(struct fer_qp *qp, uint32_t acked)
+{
+	struct requester *req = &qp->requester;
+
+	if (acked - req->acked_psn == 1) {
+		/* Responses come one by one even from a peer that was only late. */
+		note_loss(qp, req->reads ? 1 : req->silences);
+	} else if (req->probing && psn_before(acked, req->silent_psn)) {
+		req->next = req->silent_next;
+		req->send_psn = req->silent_psn;
+	}
+	req->silences = 0;
+}
+
 /* Takes the PSNs up to `acked` out of flight. */
 static void note_progress(struct fer_qp *qp, uint32_t acked)
 {
 	struct requester *req = &qp->requester;
 	const uint64_t now = qp_site(qp)->now;
 
+	if (unlikely(req->silences))
+		end_silence(qp, acked);
 	congestion_acked(&qp->cc, acked - req->acked_psn, req->high_psn - req->acked_psn);
 	req->acked_psn = acked;
 	if (req->timed_at && psn_before(req->timed_psn, acked)) {
 		congestion_measure(&qp->cc, (now | 1) - req->timed_at);
 		req->timed_at = 0;
 	}
-	req->retries = req->rnr_retries = req->early_resends = 0;
+	req->retries = req->rnr_retries = 0;
 	req->asked_again = req->probing = req->check_path = false;
 	req->resume_at = 0;
 	if (unlikely(psn_before(req->send_psn, acked)))
@@ -222,6 +248,21 @@ static bool spend_retry(struct fer_qp *qp)
 	return false;
 }
 
+/* Goes back, but sends only the oldest packet until the peer answers. */
+static void probe(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+
+	if (req->silences == 0) {
+		req->silent_next = req->next;
+		req->silent_psn = req->send_psn;
+	}
+	req->silences += req->silences < UINT8_MAX;
+	req->probing = true;
+	congestion_back_off(&qp->cc);
+	go_back(qp);
+}
+
 void requester_check_deadlines(struct fer_qp *qp)
 {
 	struct requester *req = &qp->requester;
@@ -237,20 +278,26 @@ void requester_check_deadlines(struct fer_qp *qp)
 		stop_clocks(req);
 		if (!spend_retry(qp))
 			return;
-		congestion_silent(&qp->cc, now);
-		req->probing = qp->opts.adaptive;
-		req->check_path = qp->opts.adaptive && stuck_on_large_packet(qp);
-		go_back(qp);
+		if (qp->opts.adaptive) {
+			req->check_path = stuck_on_large_packet(qp);
+			probe(qp);
+		} else {
+			note_loss(qp, req->retries);
+			go_back(qp);
+		}
 	} else if (now >= req->resend_at) {
 		qp_count(qp, FER_COUNTER_EARLY_RESENDS);
-		/* One silence may be a late ACK; a second is taken for congestion. */
-		if (req->early_resends == 1)
-			congestion_silent(&qp->cc, now);
-		req->early_resends += req->early_resends < MAX_BACKOFF;
-		req->probing = true;
-		go_back(qp);
+		probe(qp);
 	}
 	qp_wake_at(qp, RTE_MIN(req->timeout_at, req->resend_at));
+}
+
+/* The peer has shown a gap, so earlier silences were losses too and not a slow path. */
+static void fill_gap(struct fer_qp *qp)
+{
+	qp->cc.backoff = 0;
+	note_loss(qp, 1);
+	go_back(qp);
 }
 
 /* The peer has moved past a READ or atomic whose answer never came. */
@@ -260,8 +307,7 @@ static void ask_again(struct fer_qp *qp)
 	if (qp->requester.asked_again)
 		return;
 	qp->requester.asked_again = true;
-	congestion_lost(&qp->cc, qp_site(qp)->now);
-	go_back(qp);
+	fill_gap(qp);
 }
 
 /* Takes all before `psn` as delivered. Returns whether the requester has got that far. */
@@ -291,7 +337,7 @@ static void on_rnr(struct fer_qp *qp, uint8_t code)
 		return;
 	}
 	/* The peer is alive, so silence before this does not count against it. */
-	req->retries = req->early_resends = 0;
+	req->retries = req->silences = qp->cc.backoff = 0;
 	req->resume_at = qp_site(qp)->now + rnr_delay_ns(code);
 	req->probing = true;
 	go_back(qp);
@@ -303,8 +349,7 @@ static void on_sequence_nak(struct fer_qp *qp, bool progressed)
 {
 	if (qp->requester.resume_at || (!progressed && !spend_retry(qp)))
 		return;
-	congestion_lost(&qp->cc, qp_site(qp)->now);
-	go_back(qp);
+	fill_gap(qp);
 	stop_clocks(&qp->requester);
 }
 

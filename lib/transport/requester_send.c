@@ -126,8 +126,8 @@ static bool send_data(struct fer_qp *qp, struct send_wqe *wqe, uint32_t offset, 
 		data_opcodes[wqe->op][(offset ? 0 : IS_FIRST) | (last ? IS_LAST : 0)];
 	const uint16_t flags = opcode_table[opcode].flags;
 	const bool solicited = last && wqe->flags & FER_SEND_SOLICITED && wqe->op != FER_OP_WRITE;
-	const bool ack =
-		last || psn % ACK_INTERVAL == 0 || psn + 1 - qp->requester.acked_psn >= window;
+	const bool ack = last || psn % ACK_INTERVAL == 0 || psn == qp->requester.acked_psn ||
+			 psn + 1 - qp->requester.acked_psn >= window;
 	const struct draft draft =
 		begin_request(qp, opcode, solicited ? BTH_SOLICITED : 0, psn, ack, length);
 
@@ -219,7 +219,8 @@ static bool send_requests(struct fer_qp *qp, unsigned int budget)
 		if (sent)
 			continue;
 
-		const enum step step = send_next(qp, window);
+		/* The next turn may be far off, so the last packet of this one asks for an ACK. */
+		const enum step step = send_next(qp, budget == 1 ? 0 : window);
 
 		if (step != STEP_DONE)
 			return step == STEP_YIELD;
@@ -247,8 +248,9 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 	if (req->send_psn == send_psn || unlikely(qp->state == FER_QP_ERROR))
 		return more;
 	if (qp->type != FER_QP_RC) {
+		/* No ACK will come to wake a request that waited for these to end. */
 		requester_retire(qp, req->send_psn);
-		return more;
+		return req->next != ring_head(&qp->sq);
 	}
 	/* Only a first transmission can be timed: an ACK does not say which copy it answers. */
 	if (!req->timed_at && req->high_psn != high_psn && !req->unasked) {

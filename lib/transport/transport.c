@@ -46,9 +46,12 @@ static __rte_cold void first_packet(struct fer_qp *qp)
 		qp_event(qp, FER_EVENT_QP_ESTABLISHED);
 }
 
-static __rte_noinline void on_congestion_marks(struct fer_qp *qp, unsigned int count)
+static __rte_noinline void on_congestion_marks(struct fer_qp *qp, const struct train *train)
 {
-	qp_add(qp, FER_COUNTER_ECN_MARKS, count);
+	qp_add(qp, FER_COUNTER_ECN_MARKS, train->count);
+	/* Not every responder obeys a CNP, but none sends what it is not asked for. */
+	if (train->first.flags & IS_RESPONSE)
+		congestion_notified(&qp->cc, qp_site(qp)->now);
 	if (qp->type == FER_QP_RC && congestion_marked(&qp->cc, qp_site(qp)->now)) {
 		qp->responder.owes_cnp = true;
 		qp_owe(qp);
@@ -78,6 +81,7 @@ static inline void dispatch(struct fer_qp *qp, const struct packet *packet)
 	} else if (unlikely(packet->flags & IS_CNP)) {
 		qp_count(qp, FER_COUNTER_CNP_RECEIVED);
 		congestion_notified(&qp->cc, qp_site(qp)->now);
+		pacer_notified(&qp->cc.pacer, qp_site(qp)->now, qp_link_mbps(qp));
 	} else if (likely(qp->type == FER_QP_RC)) {
 		responder_receive_rc(qp, packet);
 	} else if (qp->type == FER_QP_UC) {
@@ -103,7 +107,7 @@ void transport_receive(struct fer_qp *qp, const struct train *train)
 	qp_add(qp, FER_COUNTER_RX_BYTES, (uint64_t)train->count * first->length);
 	/* Marks on bare ACKs would slow the peer's data for congestion that it does not cause. */
 	if (unlikely(packet_is_congested(first)) && first->flags & HAS_PAYLOAD)
-		on_congestion_marks(qp, train->count);
+		on_congestion_marks(qp, train);
 	for (unsigned int i = express_receive(qp, train); i < train->count; i++) {
 		const struct packet packet = train_packet(train, i);
 

@@ -19,6 +19,7 @@ foreach name : [
 	'limits',
 	'loss_patterns',
 	'recovery',
+	'regressions',
 	'simulator',
 ]
 	test(name.replace('_', '-'), executable('test_' + name, 'test_@0@.c'.format(name),

@@ -122,8 +122,7 @@ static void a_write_cannot_carry_more_than_it_declared(void **state __rte_unused
 		{MTU + 1, {{WRITE_FIRST, MTU}, {WRITE_MIDDLE, MTU}}},
 	};
 
-	EACH(bad, cases)
-	{
+	EACH(bad, cases) {
 		rig_pair(&rig.hosts[0], victim, connect_opts(MTU), ends);
 		end_post_recv(&ends[1], 0, 0);
 		memcpy(victim->memory, before, MEMORY);
@@ -135,7 +134,7 @@ static void a_write_cannot_carry_more_than_it_declared(void **state __rte_unused
 			packet.length = bad->packets[i].length;
 			host_inject(victim, &packet);
 		}
-		assert_int_equal(replies.last.syndrome, SYNDROME_INVALID);
+		assert_int_equal(replies.last.syndrome, AETH_INVALID);
 		assert_int_equal(qp_why(ends[1].qp).cause, FER_COUNTER_BAD_LENGTH);
 		assert_memory_equal(victim->memory + bad->declared, before + bad->declared,
 				    MEMORY - bad->declared);
@@ -164,12 +163,15 @@ static void more_reads_than_were_agreed_are_refused(void **state __rte_unused)
 	/* With nothing leaving, the READs pile up once the outbox is full. */
 	sim_stall_tx(rig.sim, victim->node, true);
 	read.dma_length = MEMORY;
-	for (unsigned int count = 0; qp_info(ends[1].qp).state == FER_QP_RTS; count++) {
-		assert_in_range(count, 0, 2 * agreed);
+	for (unsigned int count = 0; count < 2 * agreed; count++) {
+		if (count == agreed)
+			assert_int_equal(host_counter(victim, FER_COUNTER_TOO_MANY_READS), 0);
 		host_inject(victim, &read);
 		read.psn = (read.psn + MEMORY / MTU) % PSN_SPACE;
-		assert_true(count >= agreed || qp_info(ends[1].qp).state == FER_QP_RTS);
 	}
+	sim_stall_tx(rig.sim, victim->node, false);
+	sim_settle(rig.sim);
+	assert_int_equal(replies.last.syndrome, AETH_INVALID);
 	assert_int_equal(qp_why(ends[1].qp).cause, FER_COUNTER_TOO_MANY_READS);
 }
 
@@ -194,8 +196,7 @@ static void other_protocols_are_not_parsed_as_transport(void **state __rte_unuse
 	write.udp_port = 4791;
 	write.payload = payload;
 	write.length = write.dma_length = MTU;
-	EACH(disguise, disguises)
-	{
+	EACH(disguise, disguises) {
 		const size_t size = roce_encode(&write, frame);
 		const uint8_t type[2] = {frame[12], frame[13]};
 

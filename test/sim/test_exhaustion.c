@@ -110,7 +110,7 @@ static void creating_keys(void **state __rte_unused)
 	}
 	for (unsigned int i = 0; i < MANY; i++) {
 		EACH(region, regions[i])
-		must(fer_mr_deregister(*region));
+			must(fer_mr_deregister(*region));
 		must(fer_mw_destroy(windows[i]));
 	}
 	must(fer_pd_destroy(pd));
@@ -140,7 +140,7 @@ static void creating_queues(void **state __rte_unused)
 		DESPITE_FAILURES(fer_qp_create(near->pd, &opts, &qps[i]));
 	}
 	EACH(qp, qps)
-	must(fer_qp_destroy(*qp));
+		must(fer_qp_destroy(*qp));
 	must(fer_ind_table_destroy(table));
 	must(fer_wq_destroy(wq));
 	must(fer_cq_destroy(cq));
@@ -167,7 +167,7 @@ static void opening_paths(void **state __rte_unused)
 		host_destroy_qp(near, qp);
 	}
 	EACH(ah, ahs)
-	must(fer_ah_destroy(*ah));
+		must(fer_ah_destroy(*ah));
 	assert_true(refusals >= MANY);
 }
 
@@ -193,17 +193,38 @@ static void connecting_through_the_cm(void **state __rte_unused)
 	heap_watch.fail_in = 1;
 	ids[2] = cm_expect(rig.sim, channels[1], FER_CM_REQUEST).id;
 	DESPITE_FAILURES(fer_cm_accept(ids[2], pair[1].qp, NULL));
-	heap_watch.fail_in = 1;
 	EACH(channel, channels)
-	cm_expect(rig.sim, *channel, FER_CM_ESTABLISHED);
+		cm_expect(rig.sim, *channel, FER_CM_ESTABLISHED);
 	DESPITE_FAILURES(fer_cm_lookup(channels[0], &opts, &ids[3]));
 	end_post(&pair[0], FER_OP_READ, 0, 0, MTU);
 	host_expect(near, FER_STATUS_SUCCESS);
 	EACH(id, ids)
-	DESPITE_FAILURES(fer_cm_destroy(*id));
+		DESPITE_FAILURES(fer_cm_destroy(*id));
 	EACH(channel, channels)
-	must(fer_cm_channel_destroy(*channel));
+		must(fer_cm_channel_destroy(*channel));
 	assert_true(refusals >= 5);
+}
+
+static void a_reply_that_finds_no_memory_ends_both_sides(void **state __rte_unused)
+{
+	struct fer_cm_channel *channels[2];
+	struct fer_cm_id *ids[3] = {rig_cm_listen(near, far, channels, PORT)};
+	struct fer_cm_opts opts;
+
+	fer_cm_opts_init(&opts, sizeof(opts));
+	opts.path.peer = sim_ip(1);
+	opts.port = PORT;
+	must(fer_cm_connect(channels[0], host_qp(near, NULL), &opts, &ids[1]));
+	ids[2] = cm_expect(rig.sim, channels[1], FER_CM_REQUEST).id;
+	must(fer_cm_accept(ids[2], host_qp(far, NULL), NULL));
+	heap_watch.fail_in = 1;
+	EACH(channel, channels)
+		assert_int_equal(cm_expect(rig.sim, *channel, FER_CM_REJECTED).reason,
+				 FER_CM_REJECT_NO_RESOURCES);
+	EACH(id, ids)
+		must(fer_cm_destroy(*id));
+	EACH(channel, channels)
+		must(fer_cm_channel_destroy(*channel));
 }
 
 static void post_one_of_each(void)
@@ -240,8 +261,7 @@ static void an_empty_mbuf_pool_only_delays(void **state __rte_unused)
 	/* An open window, so that the sender wants more mbufs than it has at hand. */
 	post_one_of_each();
 	expect_one_of_each();
-	EACH(end, ends)
-	{
+	EACH(end, ends) {
 		struct rte_mempool *pool = sim_pool(rig.sim, end->host->node);
 		const uint64_t deadline = sim_now(rig.sim) + 5 * SIM_MS;
 		unsigned int count = 0;
@@ -260,8 +280,7 @@ static void an_empty_mbuf_pool_only_delays(void **state __rte_unused)
 
 static void a_full_tx_ring_only_delays(void **state __rte_unused)
 {
-	EACH(end, ends)
-	{
+	EACH(end, ends) {
 		sim_stall_tx(rig.sim, end->host->node, true);
 		post_one_of_each();
 		sim_run(rig.sim, 5 * SIM_MS);
@@ -284,6 +303,7 @@ int main(void)
 		TEST(creating_queues),
 		TEST(opening_paths),
 		TEST(connecting_through_the_cm),
+		TEST(a_reply_that_finds_no_memory_ends_both_sides),
 		TEST(traffic_needs_no_heap),
 		TEST(an_empty_mbuf_pool_only_delays),
 		TEST(a_full_tx_ring_only_delays),

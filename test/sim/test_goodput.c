@@ -87,7 +87,7 @@ static void keep_busy(uint64_t duration)
 	const uint64_t deadline = sim_now(rig.sim) + duration;
 
 	EACH(flow, flows)
-	flow->messages = 0;
+		flow->messages = 0;
 	while (sim_now(rig.sim) < deadline) {
 		sim_run(rig.sim, 5 * SIM_US);
 		for (unsigned int i = 0; i < rig.count; i++) {

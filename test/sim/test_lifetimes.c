@@ -83,8 +83,7 @@ static void get_into(void (*predicament)(void))
 
 static void a_qp_always_flushes(void **state __rte_unused)
 {
-	EACH(predicament, predicaments)
-	{
+	EACH(predicament, predicaments) {
 		get_into(*predicament);
 		must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
 		end_post(&ends[0], FER_OP_SEND, 0, 0, 1);
@@ -103,8 +102,7 @@ static void a_qp_always_flushes(void **state __rte_unused)
 /* A new QP takes the old one's memory, and would show whatever still pointed there. */
 static void no_timer_outlives_its_qp(void **state __rte_unused)
 {
-	EACH(predicament, predicaments)
-	{
+	EACH(predicament, predicaments) {
 		uint64_t counters[FER_COUNTER_IDLE_POLLS + 1], zeros[RTE_DIM(counters)] = {0};
 
 		get_into(*predicament);
@@ -203,7 +201,7 @@ static void connection_churn_leaks_nothing(void **state __rte_unused)
 	assert_memory_equal(after[0], after[1], sizeof(after[0]));
 	must(fer_cm_destroy(listener));
 	EACH(channel, channels)
-	must(fer_cm_channel_destroy(*channel));
+		must(fer_cm_channel_destroy(*channel));
 	rig_close(&rig);
 }
 

@@ -110,7 +110,7 @@ static void work_queue_entries(void **state __rte_unused)
 	assert_int_equal(fer_post_recv(ends[1].qp, &(struct fer_recv_wr){0}, 1), 0);
 	assert_int_equal(fer_wq_post(wq, &(struct fer_recv_wr){0}, 1), 0);
 	EACH(end, ends)
-	must(fer_cq_resize(end->host->cq, DEPTH));
+		must(fer_cq_resize(end->host->cq, DEPTH));
 	for (uint32_t i = 0; i < 2 * DEPTH; i++)
 		assert_int_equal(host_expect(ends[i % 2].host, FER_STATUS_SUCCESS).id, i / 2);
 	assert_memory_equal(near->memory, far->memory, DEPTH);
@@ -158,7 +158,8 @@ static void scatter_gather_entries(void **state __rte_unused)
 	connect_with(&opts[0], &opts[1], connect_opts(MTU));
 	for (size_t i = 0; i <= SGES; i++)
 		EACH(end, ends)
-	sges[end - ends][i] = (struct fer_sge){(SGES - i) * PIECE, PIECE, end->host->key};
+			sges[end - ends][i] =
+				(struct fer_sge){(SGES - i) * PIECE, PIECE, end->host->key};
 	REFUSED(fer_post_send(ends[0].qp, &send, 1), "32");
 	REFUSED(fer_post_recv(ends[1].qp, &recv, 1), "32");
 	send.num_sge = recv.num_sge = SGES;
@@ -227,8 +228,7 @@ static void path_mtu(void **state __rte_unused)
 {
 	static const uint32_t bad[] = {0, 128, 255, 257, 4095, 4097, 8192};
 
-	EACH(mtu, bad)
-	{
+	EACH(mtu, bad) {
 		struct fer_connect_opts opts = connect_opts(*mtu);
 
 		opts.qpn = 9;

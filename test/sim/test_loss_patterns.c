@@ -130,8 +130,7 @@ static unsigned int run(struct trial trial)
 		sim_settle(rig.sim);
 		while (receives--)
 			host_expect(responder, FER_STATUS_SUCCESS);
-		EACH(end, ends)
-		{
+		EACH(end, ends) {
 			require(!memcmp(end->host->memory, expected[end - ends], MEMORY),
 				"wrong bytes after losing frames %#x", trial.lost);
 			host_expect_none(end->host);
@@ -139,7 +138,7 @@ static unsigned int run(struct trial trial)
 	}
 	sim_set_hook(rig.sim, NULL, NULL);
 	EACH(end, ends)
-	host_destroy_qp(end->host, end->qp);
+		host_destroy_qp(end->host, end->qp);
 	return trial.frames;
 }
 

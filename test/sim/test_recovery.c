@@ -50,10 +50,8 @@ static void a_lost_last_packet_or_resend_costs_round_trips_and_no_retry(void **s
 	struct fer_connect_opts opts = connect_opts(MTU);
 
 	opts.transport.retries = 0;
-	EACH(op, transfers)
-	{
-		EACH(pattern, patterns)
-		{
+	EACH(op, transfers) {
+		EACH(pattern, patterns) {
 			uint32_t lost = *pattern;
 
 			rig_open_pair(&rig, MEMORY, opts, ends);
@@ -88,8 +86,7 @@ static void without_adaptive_recovery_the_timeout_is_exact(void **state __rte_un
 
 static void total_loss_does_not_pin_the_cpu(void **state __rte_unused)
 {
-	EACH(op, transfers)
-	{
+	EACH(op, transfers) {
 		rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
 		transfer(*op, MEMORY);
 		start(*op, MEMORY);
@@ -109,8 +106,7 @@ static void total_loss_does_not_pin_the_cpu(void **state __rte_unused)
 
 static void heavy_loss_does_not_multiply_the_work(void **state __rte_unused)
 {
-	EACH(op, transfers)
-	{
+	EACH(op, transfers) {
 		rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
 		sim_set_faults(rig.sim, &(struct sim_faults){.loss = 0.2});
 		transfer(*op, MEMORY);
@@ -147,7 +143,7 @@ static void psns_wrap(void **state __rte_unused)
 		sim_set_faults(rig.sim, &(struct sim_faults){.loss = i / 16 * 0.04,
 							     .duplicate = i / 16 * 0.04});
 		EACH(op, transfers)
-		transfer(*op, 4 * MTU);
+			transfer(*op, 4 * MTU);
 		memset(far->memory, 0, 8);
 		for (uint64_t count = 0; count < 4; count++) {
 			end_post(&ends[0], FER_OP_FETCH_ADD, 0, 0, 8);
@@ -159,6 +155,60 @@ static void psns_wrap(void **state __rte_unused)
 	}
 }
 
+static void a_path_slower_than_the_first_guess_gets_measured(void **state __rte_unused)
+{
+	struct sim_opts opts;
+
+	sim_opts_init(&opts);
+	opts.round_trip_ns = 5 * SIM_MS;
+	rig_open(&rig, &opts);
+	rig_add(&rig, NULL, MEMORY);
+	rig_add(&rig, NULL, MEMORY);
+	rig_pair(near, far, connect_opts(MTU), ends);
+	for (unsigned int i = 0; i < 20; i++)
+		transfer(FER_OP_WRITE, 1);
+	assert_in_range(qp_info(ends[0].qp).rtt_ns, 5 * SIM_MS, 6 * SIM_MS);
+	assert_in_range(host_counter(near, FER_COUNTER_EARLY_RESENDS), 1, 4);
+	rig_close(&rig);
+}
+
+static void a_peer_that_is_only_late_costs_no_window(void **state __rte_unused)
+{
+	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
+	transfer(FER_OP_WRITE, MEMORY);
+
+	const uint32_t window = qp_info(ends[0].qp).window;
+
+	sim_pause(rig.sim, far->node, true);
+	start(FER_OP_WRITE, MEMORY);
+	sim_run(rig.sim, 2 * SIM_MS);
+	sim_pause(rig.sim, far->node, false);
+	host_expect(near, FER_STATUS_SUCCESS);
+	assert_true(qp_info(ends[0].qp).window >= window);
+	assert_in_range(host_counter(near, FER_COUNTER_RETRANSMITS), 1, 8);
+	rig_close(&rig);
+}
+
+static void a_cnp_slows_requests_and_responses(void **state __rte_unused)
+{
+	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
+	transfer(FER_OP_READ, MEMORY);
+
+	const uint64_t unhindered = transfer(FER_OP_READ, MEMORY);
+	const struct roce cnp = end_next_packet(&ends[1], CNP);
+
+	for (unsigned int i = 0; i < 10; i++) {
+		host_inject(far, &cnp);
+		sim_run(rig.sim, 60 * SIM_US);
+	}
+	assert_int_equal(qp_info(ends[1].qp).window, 1);
+	assert_true(transfer(FER_OP_READ, MEMORY) > 4 * unhindered);
+	for (unsigned int i = 0; i < 20; i++)
+		transfer(FER_OP_READ, MEMORY);
+	assert_in_range(transfer(FER_OP_READ, MEMORY), 0, unhindered + 5 * SIM_US);
+	rig_close(&rig);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -168,6 +218,9 @@ int main(void)
 		cmocka_unit_test(heavy_loss_does_not_multiply_the_work),
 		cmocka_unit_test(retry_exceeded_says_when_only_large_frames_vanish),
 		cmocka_unit_test(psns_wrap),
+		cmocka_unit_test(a_path_slower_than_the_first_guess_gets_measured),
+		cmocka_unit_test(a_peer_that_is_only_late_costs_no_window),
+		cmocka_unit_test(a_cnp_slows_requests_and_responses),
 	};
 
 	sim_eal_init(64);

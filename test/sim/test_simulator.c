@@ -16,8 +16,7 @@ static struct end raw[3];
 static void open_raw(const struct sim_opts *opts, const struct sim_node_opts *node)
 {
 	rig_open(&rig, opts);
-	EACH(end, raw)
-	{
+	EACH(end, raw) {
 		struct host *host = rig_add(&rig, node, 2 * FRAME);
 		struct fer_qp_opts qp = host_qp_opts(host, FER_QP_RAW);
 

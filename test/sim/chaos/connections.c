@@ -157,7 +157,7 @@ void connection_open(struct world *world)
 		connection->sides[i].node = &world->nodes[i ? second : first];
 	}
 	EACH(side, connection->sides)
-	side_open(world, side);
+		side_open(world, side);
 	if (connection->type == FER_QP_RC && one_in(world, 2))
 		connect_through_cm(world, &connection->sides[0]);
 	else
@@ -187,8 +187,7 @@ static void destroy_qp(struct side *side)
 
 void connection_close(struct connection *connection)
 {
-	EACH(side, connection->sides)
-	{
+	EACH(side, connection->sides) {
 		destroy_qp(side);
 		destroy_id(side);
 		if (side->ah)

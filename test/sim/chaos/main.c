@@ -35,7 +35,7 @@ static void report_tally(void)
 	for (unsigned int op = 0; op < OPS; op++)
 		report(fer_op_name(op), tally.succeeded[op]);
 	EACH(status, failures)
-	report(fer_status_name(*status), tally.failed[*status]);
+		report(fer_status_name(*status), tally.failed[*status]);
 	report("messages received", tally.received);
 	report("connections", tally.connections);
 	report("ends established by the CM", tally.established);

@@ -320,7 +320,8 @@ void revoke_grant(struct world *world, struct side *side)
 
 	if (!grant)
 		return;
-	if (early)
+	/* The packets of a request that failed may still be on their way. */
+	if (!grant->user->succeeded)
 		doom_by_revocation(world, side->connection);
 	if (can_be_invalidated(grant) && can_post(side) && !one_in(world, 3)) {
 		struct fer_send_wr wr = {

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Bugs that the seeded runs and the fuzzers have found. */
+#include "rig.h"
+
+enum {
+	MTU = 256,
+	MEMORY = 4096
+};
+
+static struct rig rig;
+static struct end ends[2];
+static struct host *const near = &rig.hosts[0], *const far = &rig.hosts[1];
+
+/* An invalidation waits for earlier requests, and on UC no ACK came to wake it. */
+static void uc_invalidation_behind_a_send_ends(void **state __rte_unused)
+{
+	struct fer_mw *window;
+
+	EACH(end, ends) {
+		const struct fer_qp_opts opts = host_qp_opts(end->host, FER_QP_UC);
+
+		end->qp = host_qp(end->host, &opts);
+	}
+	rig_connect(ends, connect_opts(MTU));
+	must(fer_mw_create(near->pd, FER_MW_TYPE_2, &window));
+
+	const uint32_t key = fer_mw_next_rkey(window);
+	const struct fer_send_wr wrs[] = {
+		{.op = FER_OP_BIND, .bind = {0, MTU, key, near->key, FER_ACCESS_REMOTE_WRITE}},
+		{.op = FER_OP_SEND},
+		{.op = FER_OP_LOCAL_INV, .invalidate_key = key},
+	};
+
+	assert_int_equal(fer_post_send(ends[0].qp, wrs, RTE_DIM(wrs)), RTE_DIM(wrs));
+	EACH(wr, wrs)
+		assert_int_equal(host_expect(near, FER_STATUS_SUCCESS).op, wr->op);
+	must(fer_mw_destroy(window));
+}
+
+/* Reads through a key that is then deregistered. Returns the request as it was on the wire. */
+static struct roce read_and_deregister(void)
+{
+	struct roce read = end_next_packet(&ends[1], READ_REQUEST);
+	const uint32_t lasting_key = far->key;
+	struct fer_mr *region;
+
+	must(fer_mr_register_at(far->pd, far->memory, MTU, 0, FER_ACCESS_REMOTE_READ, &region));
+	read.rkey = far->key = fer_mr_rkey(region);
+	read.dma_length = MTU;
+	end_post(&ends[0], FER_OP_READ, 0, 0, MTU);
+	host_expect(near, FER_STATUS_SUCCESS);
+	must(fer_mr_deregister(region));
+	far->key = lasting_key;
+	return read;
+}
+
+/* It failed the responder, though both applications had done everything right. */
+static void a_late_copy_of_a_finished_read_harms_nobody(void **state __rte_unused)
+{
+	const struct roce read = read_and_deregister();
+
+	host_inject(far, &read);
+	assert_int_equal(host_counter(far, FER_COUNTER_TX_BYTES), MTU);
+	end_post(&ends[0], FER_OP_READ, 0, 0, MTU);
+	host_expect(near, FER_STATUS_SUCCESS);
+}
+
+/* Duplicates of an older READ could try one key after another, at no cost. */
+static void a_duplicate_read_gets_one_guess_at_a_key(void **state __rte_unused)
+{
+	struct roce read = read_and_deregister();
+
+	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
+	host_expect(near, FER_STATUS_SUCCESS);
+	read.rkey ^= 1;
+	host_inject(far, &read);
+	assert_int_equal(qp_info(ends[1].qp).state, FER_QP_ERROR);
+}
+
+static int set_up(void **state __rte_unused)
+{
+	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
+	return 0;
+}
+
+static int tear_down(void **state __rte_unused)
+{
+	rig_close(&rig);
+	return 0;
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(uc_invalidation_behind_a_send_ends),
+		TEST(a_late_copy_of_a_finished_read_harms_nobody),
+		TEST(a_duplicate_read_gets_one_guess_at_a_key),
+	};
+
+	sim_eal_init(64);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -358,7 +358,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 		.qps = dev->qps,
 		.ahs = dev->ahs,
 		.ind_tables = dev->ind_tables,
-		.cm_objects = cm_count,
+		.cm_objects = cm_count + dev->cm_channels,
 		.memory_bytes = dev->memory_bytes,
 	};
 

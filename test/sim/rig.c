@@ -285,6 +285,7 @@ struct fer_qp_failure qp_why(struct fer_qp *qp)
 
 struct roce end_next_packet(const struct end *end, uint32_t opcode)
 {
+	static const uint8_t zeros[16];
 	const struct fer_qp_info info = qp_info(end->qp);
 	struct roce packet = {
 		.from = info.path.peer,
@@ -299,6 +300,10 @@ struct roce end_next_packet(const struct end *end, uint32_t opcode)
 		.rkey = end->host->key,
 	};
 
+	if (opcode == CNP) {
+		packet.payload = zeros;
+		packet.length = sizeof(zeros);
+	}
 	sim_mac(end->host->node, packet.to_mac);
 	sim_mac(end->peer->node, packet.from_mac);
 	return packet;

@@ -161,6 +161,7 @@ void conn_on_timer(struct timer *timer)
 	} else if (conn->cm->site->now < conn->resend_at) {
 		attempt(conn);
 	} else if (conn->tries) {
+		net_route_doubt(&conn->route, conn->cm->site);
 		spend_try(conn);
 	} else {
 		give_up(conn);

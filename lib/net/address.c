@@ -48,7 +48,7 @@ static void announce(struct net *net, unsigned int round)
 			return;
 		}
 		if (fer_ip_is_v4(&own->config.ip))
-			arp_ask(net, &own->config, &own->config.ip);
+			arp_ask(net, &net->site->out, &own->config, &own->config.ip);
 		else
 			nd_announce(net, &own->config);
 		own->announcements--;

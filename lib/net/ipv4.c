@@ -22,11 +22,11 @@ enum {
 static const uint8_t arp_kind[ARP_OPERATION] = {0, 1, 8, 0, RTE_ETHER_ADDR_LEN, IPV4_ADDRESS_SIZE};
 
 /* A reply to `to`, or without it a request to all. */
-static void arp_send(struct net *net, const struct station *own, const struct rte_ether_addr *to,
-		     const struct fer_ip *target)
+static void arp_send(struct net *net, struct outbox *out, const struct station *own,
+		     const struct rte_ether_addr *to, const struct fer_ip *target)
 {
 	static const struct rte_ether_addr all = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
-	uint8_t *arp = frame_begin(net, to ? to : &all, own->vlan, RTE_ETHER_TYPE_ARP);
+	uint8_t *arp = frame_begin(net, out, to ? to : &all, own->vlan, RTE_ETHER_TYPE_ARP);
 
 	memcpy(arp, arp_kind, sizeof(arp_kind));
 	put_be16(arp + ARP_OPERATION, to ? RTE_ARP_OP_REPLY : RTE_ARP_OP_REQUEST);
@@ -35,12 +35,13 @@ static void arp_send(struct net *net, const struct station *own, const struct rt
 	if (to)
 		memcpy(arp + ARP_TARGET_MAC, to, sizeof(*to));
 	memcpy(arp + ARP_TARGET_IP, target->bytes + IPV4_MAPPED_AT, IPV4_ADDRESS_SIZE);
-	frame_send(net, arp + ARP_SIZE);
+	frame_send(out, arp + ARP_SIZE);
 }
 
-void arp_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target)
+void arp_ask(struct net *net, struct outbox *out, const struct fer_address *own,
+	     const struct fer_ip *target)
 {
-	arp_send(net, &(struct station){own->ip, own->vlan}, NULL, target);
+	arp_send(net, out, &(struct station){own->ip, own->vlan}, NULL, target);
 }
 
 bool arp_receive(struct net *net, const struct arrival *arrival)
@@ -66,7 +67,7 @@ bool arp_receive(struct net *net, const struct arrival *arrival)
 
 	neighbour_heard(net, &sender, &mac, asked ? NEWS_INTRODUCTION : NEWS_UPDATE);
 	if (asked && net->site->out.room)
-		arp_send(net, &target, &mac, &sender.ip);
+		arp_send(net, &net->site->out, &target, &mac, &sender.ip);
 	return ours;
 }
 
@@ -78,7 +79,8 @@ static void put_checksum(uint8_t *field, const uint8_t *bytes, uint32_t size)
 
 static void echo(struct net *net, const struct arrival *request, uint32_t size)
 {
-	uint8_t *ip = frame_begin(net, request->sender, request->vlan, RTE_ETHER_TYPE_IPV4);
+	uint8_t *ip = frame_begin(net, &net->site->out, request->sender, request->vlan,
+				  RTE_ETHER_TYPE_IPV4);
 	uint8_t *icmp = ip + IPV4_SIZE;
 	const uint8_t *source = request->body + IPV4_SOURCE;
 
@@ -89,7 +91,7 @@ static void echo(struct net *net, const struct arrival *request, uint32_t size)
 	put_checksum(ip + 10, ip, IPV4_SIZE);
 	icmp[0] = ICMP_ECHOREPLY;
 	put_checksum(icmp + 2, icmp, size - IPV4_SIZE);
-	frame_send(net, ip + size);
+	frame_send(&net->site->out, ip + size);
 }
 
 bool icmp4_receive(struct net *net, const struct arrival *arrival)

@@ -83,10 +83,10 @@ static uint16_t icmp_sum(const uint8_t *ip, uint32_t size)
 }
 
 /* Needs room. The message's first byte and its checksum are replaced. */
-static void icmp_send(struct net *net, const struct ends *ends, uint8_t type,
+static void icmp_send(struct net *net, struct outbox *out, const struct ends *ends, uint8_t type,
 		      const uint8_t *message, uint32_t size)
 {
-	uint8_t *ip = frame_begin(net, &ends->mac, ends->own.vlan, RTE_ETHER_TYPE_IPV6);
+	uint8_t *ip = frame_begin(net, out, &ends->mac, ends->own.vlan, RTE_ETHER_TYPE_IPV6);
 	uint8_t *icmp = ip + IPV6_SIZE;
 
 	put_be32(ip, 6U << 28);
@@ -99,7 +99,7 @@ static void icmp_send(struct net *net, const struct ends *ends, uint8_t type,
 	icmp[0] = type;
 	put_be16(icmp + 2, 0);
 	put_be16(icmp + 2, be16toh((uint16_t)~icmp_sum(ip, size)));
-	frame_send(net, icmp + size);
+	frame_send(out, icmp + size);
 }
 
 static uint8_t mac_option(uint8_t type)
@@ -107,30 +107,31 @@ static uint8_t mac_option(uint8_t type)
 	return type == ND_NEIGHBOR_SOLICIT ? ND_OPT_SOURCE_LINKADDR : ND_OPT_TARGET_LINKADDR;
 }
 
-static void nd_send(struct net *net, const struct ends *ends, uint8_t type, uint8_t flags,
-		    const struct fer_ip *target)
+static void nd_send(struct net *net, struct outbox *out, const struct ends *ends, uint8_t type,
+		    uint8_t flags, const struct fer_ip *target)
 {
 	uint8_t message[ND_SIZE + ND_OPTION_UNIT] = {
 		[ND_FLAGS] = flags, [ND_SIZE] = mac_option(type), 1};
 
 	memcpy(message + ND_TARGET, target, sizeof(*target));
 	memcpy(message + ND_SIZE + 2, &net->link->mac, RTE_ETHER_ADDR_LEN);
-	icmp_send(net, ends, type, message, sizeof(message));
+	icmp_send(net, out, ends, type, message, sizeof(message));
 }
 
-void nd_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target)
+void nd_ask(struct net *net, struct outbox *out, const struct fer_address *own,
+	    const struct fer_ip *target)
 {
 	const struct fer_ip group = solicited_node(target);
 	const struct ends ends = {{own->ip, own->vlan}, group, group_mac(&group)};
 
-	nd_send(net, &ends, ND_NEIGHBOR_SOLICIT, 0, target);
+	nd_send(net, out, &ends, ND_NEIGHBOR_SOLICIT, 0, target);
 }
 
 void nd_announce(struct net *net, const struct fer_address *own)
 {
 	const struct ends ends = {{own->ip, own->vlan}, all_nodes, group_mac(&all_nodes)};
 
-	nd_send(net, &ends, ND_NEIGHBOR_ADVERT, ND_OVERRIDE, &own->ip);
+	nd_send(net, &net->site->out, &ends, ND_NEIGHBOR_ADVERT, ND_OVERRIDE, &own->ip);
 }
 
 /* Checks the options, and takes the sender's MAC address from them if it is there. */
@@ -158,7 +159,8 @@ static bool answer_solicitation(struct net *net, const struct ends *ends)
 		return true;
 	/* A host that tests whether the address is free has none to be answered at. */
 	if (ip_is_unicast(&ends->peer))
-		nd_send(net, ends, ND_NEIGHBOR_ADVERT, ND_SOLICITED | ND_OVERRIDE, &own->ip);
+		nd_send(net, &net->site->out, ends, ND_NEIGHBOR_ADVERT, ND_SOLICITED | ND_OVERRIDE,
+			&own->ip);
 	else
 		nd_announce(net, &(struct fer_address){.ip = own->ip, .vlan = own->vlan});
 	return true;
@@ -203,6 +205,6 @@ bool icmp6_receive(struct net *net, const struct arrival *arrival)
 	    !net_is_local(net, &ends.own.ip, ends.own.vlan))
 		return false;
 	if (net->site->out.room)
-		icmp_send(net, &ends, ICMP6_ECHO_REPLY, message, size);
+		icmp_send(net, &net->site->out, &ends, ICMP6_ECHO_REPLY, message, size);
 	return true;
 }

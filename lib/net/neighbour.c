@@ -9,6 +9,7 @@
 /* Questions start quickly, since a connection may be waiting, and then slow down. */
 #define FIRST_INTERVAL (1 * MILLISECONDS)
 #define RECHECK_INTERVAL (125 * MILLISECONDS)
+#define DOUBT_INTERVAL (50 * MILLISECONDS)
 #define LAST_INTERVAL (1 * SECONDS)
 #define FAIL_AFTER (3 * SECONDS)
 #define REACHABLE_FOR (30 * SECONDS)
@@ -66,17 +67,38 @@ static void wake_at(struct neighbour *neighbour, uint64_t when)
 	timer_start(&neighbour->net->site->timers, &neighbour->timer, when);
 }
 
+static void send_question(struct neighbour *neighbour, struct outbox *out)
+{
+	const struct fer_address *own =
+		&address_facing(neighbour->net, &neighbour->station)->config;
+	const struct fer_ip *ip = &neighbour->station.ip;
+
+	(fer_ip_is_v4(ip) ? arp_ask : nd_ask)(neighbour->net, out, own, ip);
+}
+
+/* The answer corrects our entry, and the question corrects the neighbour's entry for us. */
+void net_route_doubt(const struct route *route, struct site *site)
+{
+	if (!route->hop || route->lane == LANE_LOCAL || !site->out.room)
+		return;
+
+	struct neighbour *neighbour = container_of(route->hop, struct neighbour, hop);
+
+	if (neighbour->state != FER_NEIGHBOUR_REACHABLE || site->now < neighbour->next_doubt)
+		return;
+	neighbour->next_doubt = site->now + DOUBT_INTERVAL;
+	send_question(neighbour, &site->out);
+}
+
 static void ask(struct neighbour *neighbour)
 {
 	struct net *net = neighbour->net;
-	const struct fer_ip *ip = &neighbour->station.ip;
 
 	if (!net->site->out.room) {
 		wake_at(neighbour, net->site->now + NO_ROOM_DELAY);
 		return;
 	}
-	(fer_ip_is_v4(ip) ? arp_ask
-			  : nd_ask)(net, &address_facing(net, &neighbour->station)->config, ip);
+	send_question(neighbour, &net->site->out);
 	wake_at(neighbour, net->site->now + neighbour->interval);
 	neighbour->interval = RTE_MIN(2 * neighbour->interval, LAST_INTERVAL);
 }

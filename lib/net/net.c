@@ -78,9 +78,10 @@ bool net_receive(struct net *net, const uint8_t *frame, uint32_t length)
 					   : icmp6_receive(net, &arrival);
 }
 
-uint8_t *frame_begin(struct net *net, const struct rte_ether_addr *to, uint16_t vlan, uint16_t type)
+uint8_t *frame_begin(struct net *net, struct outbox *out, const struct rte_ether_addr *to,
+		     uint16_t vlan, uint16_t type)
 {
-	uint8_t *at = outbox_frame(&net->site->out);
+	uint8_t *at = outbox_frame(out);
 
 	memset(at, 0, RTE_ETHER_MIN_LEN);
 	at = mempcpy(at, to, sizeof(*to));
@@ -94,9 +95,8 @@ uint8_t *frame_begin(struct net *net, const struct rte_ether_addr *to, uint16_t 
 	return at + 2;
 }
 
-void frame_send(struct net *net, uint8_t *end)
+void frame_send(struct outbox *out, uint8_t *end)
 {
-	struct outbox *out = &net->site->out;
 	const uint32_t length = (uint32_t)(end - outbox_frame(out));
 
 	outbox_commit(out, LANE_WIRE, RTE_MAX(length, RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN + 0U));

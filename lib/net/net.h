@@ -24,6 +24,9 @@ int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struc
 /* Harmless on a closed route. A control call, with engine 0 paused. */
 void net_route_close(struct net *net, struct route *route);
 
+/* The peer is silent, so its next hop may have moved: asks for it again. On any engine's site. */
+void net_route_doubt(const struct route *route, struct site *site);
+
 /* Whether the device has this address on this VLAN. Any engine: changes pause them all. */
 bool net_is_local(const struct net *net, const struct fer_ip *ip, uint16_t vlan);
 

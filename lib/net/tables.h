@@ -35,11 +35,12 @@ struct neighbour {
 	LIST_ENTRY(neighbour) entry;
 	struct net *net;
 	struct station station;
-	uint8_t state;
+	_Atomic uint8_t state;
 	uint32_t routes;
 	struct timer timer;
-	uint64_t since;	   /* When it last answered, or when the asking began. */
-	uint64_t interval; /* Until the question after the next. */
+	_Atomic uint64_t next_doubt; /* Any engine may ask again from then on. */
+	uint64_t since;		     /* When it last answered, or when the asking began. */
+	uint64_t interval;	     /* Until the question after the next. */
 };
 
 /* A host that no route uses. These share fixed places, so the wire cannot make memory grow. */
@@ -82,9 +83,9 @@ static inline uint64_t hop_word(const struct rte_ether_addr *mac)
 /* net.c */
 
 /* Writes an Ethernet header in the outbox, which must have room, and returns what follows it. */
-uint8_t *frame_begin(struct net *net, const struct rte_ether_addr *to, uint16_t vlan,
-		     uint16_t type);
-void frame_send(struct net *net, uint8_t *end);
+uint8_t *frame_begin(struct net *net, struct outbox *out, const struct rte_ether_addr *to,
+		     uint16_t vlan, uint16_t type);
+void frame_send(struct outbox *out, uint8_t *end);
 
 /* address.c */
 
@@ -114,11 +115,13 @@ void neighbours_fini(struct net *net);
 
 /* ipv4.c and ipv6.c. Asking and announcing need room in the outbox. */
 
-void arp_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target);
+void arp_ask(struct net *net, struct outbox *out, const struct fer_address *own,
+	     const struct fer_ip *target);
 bool arp_receive(struct net *net, const struct arrival *arrival);
 bool icmp4_receive(struct net *net, const struct arrival *arrival);
 
-void nd_ask(struct net *net, const struct fer_address *own, const struct fer_ip *target);
+void nd_ask(struct net *net, struct outbox *out, const struct fer_address *own,
+	    const struct fer_ip *target);
 void nd_announce(struct net *net, const struct fer_address *own);
 int nd_join(struct net *net, const struct fer_ip *ip);
 void nd_leave(struct net *net, const struct fer_ip *ip);

@@ -41,15 +41,18 @@ void qp_note_failure(struct fer_qp *qp, struct failure failure)
 
 static void end_sends(struct fer_qp *qp, bool report)
 {
-	const uint32_t head = ring_head(&qp->sq);
+	const uint32_t tail = ring_tail(&qp->sq), head = ring_head(&qp->sq);
 
-	for (uint32_t i = ring_tail(&qp->sq); i != head; i++) {
+	for (uint32_t i = tail; i != head; i++) {
 		const struct send_wqe *wqe = ring_slot(&qp->sq, i);
 
 		if (qp->type == FER_QP_UD)
 			wqe->ah->users--;
+		/* A later request's own failure is overtaken: it is flushed like the rest. */
 		if (report)
-			qp_complete_send(qp, wqe, wqe->status ? wqe->status : FER_STATUS_FLUSHED);
+			qp_complete_send(qp, wqe,
+					 wqe->status && i == tail ? wqe->status
+								  : FER_STATUS_FLUSHED);
 	}
 	qp->requester.next = qp->requester.fresh = head;
 	ring_release(&qp->sq, head);

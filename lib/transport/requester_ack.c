@@ -2,6 +2,8 @@
 /* Acknowledgements, responses and timeouts: ending requests, or going back to resend them. */
 #include "transport/requester.h"
 
+#include "net/net.h"
+
 /* However short the ACK timeout, address resolution gets this long for each retry. */
 #define MIN_RESOLUTION_WAIT (50 * MILLISECONDS)
 
@@ -64,12 +66,8 @@ static void go_back(struct fer_qp *qp)
 /* Fails the QP at once, blaming the oldest request. */
 static void fail_oldest(struct fer_qp *qp, enum fer_status status, struct failure failure)
 {
-	const uint32_t tail = ring_tail(&qp->sq), head = ring_head(&qp->sq);
-	struct send_wqe *oldest = ring_slot(&qp->sq, tail);
+	struct send_wqe *oldest = ring_slot(&qp->sq, ring_tail(&qp->sq));
 
-	/* A later request's own failure is overtaken: it is flushed like the rest. */
-	for (uint32_t i = tail; i != head; i++)
-		((struct send_wqe *)ring_slot(&qp->sq, i))->status = FER_STATUS_SUCCESS;
 	oldest->status = failure.status = status;
 	failure.op = oldest->op;
 	failure.psn = qp->requester.acked_psn;
@@ -82,8 +80,6 @@ void requester_reject(struct fer_qp *qp, struct send_wqe *wqe, enum fer_status s
 {
 	struct requester *req = &qp->requester;
 
-	for (uint32_t i = req->next + 1; i != req->fresh; i++)
-		((struct send_wqe *)ring_slot(&qp->sq, i))->status = FER_STATUS_SUCCESS;
 	wqe->status = status;
 	qp_note_failure(qp, (struct failure){.fault = *fault,
 					     .psn = req->send_psn,
@@ -278,6 +274,8 @@ void requester_check_deadlines(struct fer_qp *qp)
 		stop_clocks(req);
 		if (!spend_retry(qp))
 			return;
+		if (req->retries > 1)
+			net_route_doubt(&qp->route, qp_site(qp));
 		if (qp->opts.adaptive) {
 			req->check_path = stuck_on_large_packet(qp);
 			probe(qp);

@@ -77,6 +77,63 @@ static void a_duplicate_read_gets_one_guess_at_a_key(void **state __rte_unused)
 	assert_int_equal(qp_info(ends[1].qp).state, FER_QP_ERROR);
 }
 
+/* A refused request kept its own status when the QP was flushed before its turn came. */
+static void only_flushes_follow_a_flush(void **state __rte_unused)
+{
+	sim_pause(rig.sim, far->node, true);
+	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
+	end_post(&ends[0], FER_OP_WRITE, MEMORY, 0, MTU);
+	sim_settle(rig.sim);
+	must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
+	host_expect(near, FER_STATUS_FLUSHED);
+	host_expect(near, FER_STATUS_FLUSHED);
+}
+
+/* An ARP reply that gives a host the wrong MAC address for its peer, as a corrupt one can. */
+static void mislead(const struct end *end)
+{
+	uint8_t frame[60] = {[12] = 8, 6, 0, 1, 8, 0, 6, 4, 0, 2};
+
+	sim_mac(end->host->node, frame);
+	sim_mac(9, frame + 6);
+	sim_mac(9, frame + 22);
+	memcpy(frame + 28, sim_ip(end->peer->node).bytes + 12, 4);
+	memcpy(frame + 32, frame, 6);
+	memcpy(frame + 38, sim_ip(end->host->node).bytes + 12, 4);
+	sim_inject(rig.sim, end->host->node, frame, sizeof(frame), 0);
+	sim_settle(rig.sim);
+}
+
+/* It was trusted for 30 seconds, which is longer than RC's retries or the CM's last. */
+static void a_wrong_mac_address_at_either_end_is_mended(void **state __rte_unused)
+{
+	struct fer_cm_channel *channels[2];
+	struct fer_cm_id *listener = rig_cm_listen(near, far, channels, 7471), *ids[2];
+	struct end pair[2];
+
+	sim_run(rig.sim, 5 * SIM_S);
+	EACH(end, ends) {
+		const uint64_t start = sim_now(rig.sim), lost = sim_stats(rig.sim)->lost;
+
+		mislead(end);
+		end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
+		host_expect(near, FER_STATUS_SUCCESS);
+		assert_true(sim_stats(rig.sim)->lost > lost);
+		sim_run(rig.sim, SIM_S);
+		mislead(end);
+		rig_cm_pair(near, far, channels, 7471, pair, ids);
+		assert_in_range(sim_now(rig.sim) - start, 0, 5 * SIM_S);
+		EACH(id, ids)
+			must(fer_cm_destroy(*id));
+		sim_run(rig.sim, 5 * SIM_S);
+		EACH(channel, channels)
+			assert_int_equal(fer_cm_poll(*channel, &(struct fer_cm_event){0}, 1), 0);
+	}
+	must(fer_cm_destroy(listener));
+	EACH(channel, channels)
+		must(fer_cm_channel_destroy(*channel));
+}
+
 static int set_up(void **state __rte_unused)
 {
 	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
@@ -96,6 +153,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(uc_invalidation_behind_a_send_ends),
 		TEST(a_late_copy_of_a_finished_read_harms_nobody),
+		TEST(a_wrong_mac_address_at_either_end_is_mended),
+		TEST(only_flushes_follow_a_flush),
 		TEST(a_duplicate_read_gets_one_guess_at_a_key),
 	};
 

@@ -66,16 +66,17 @@ void conn_await_answer(struct conn *conn)
 	conn_raise(conn, conn->passive ? FER_CM_REQUEST : FER_CM_ESTABLISHED);
 }
 
-/* Long enough for the QP's packets to die out, or for a peer that missed our answer to repeat. */
+/* Long enough for the QP's packets to die out, or for a peer that misses our answer to give up. */
 void conn_time_wait(struct conn *conn)
 {
-	const bool had_qp = !conn->failed && !conn->id.datagram;
-	const unsigned int code =
-		RTE_MAX(had_qp ? conn->ack_timeout : conn->cm_timeout, SHORTEST_TIME_WAIT + 0);
-	const uint64_t wait = 2 * cm_duration(RTE_MIN(code, CM_LONGEST_PEER_TIMEOUT + 0U));
+	const uint64_t wait =
+		conn->failed || conn->id.datagram
+			? (conn->cm_retries + 2U) * cm_duration(conn->cm_timeout)
+			: 2 * cm_duration(RTE_MAX(conn->ack_timeout, SHORTEST_TIME_WAIT + 0));
 
 	conn_set_state(conn, CONN_TIME_WAIT);
-	wake_at(conn, conn->cm->site->now + wait);
+	wake_at(conn,
+		conn->cm->site->now + RTE_MIN(wait, 2 * cm_duration(CM_LONGEST_PEER_TIMEOUT)));
 }
 
 void conn_accept(struct conn *conn, uint32_t mtu)

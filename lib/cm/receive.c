@@ -162,7 +162,7 @@ static void start_request(struct conn *conn, const struct letter *letter)
 	conn->peer_port = request->source_port;
 	conn->mtu = request->mtu;
 	conn->ack_timeout = request->ack_timeout;
-	conn->cm_retries = request->cm_retries;
+	conn->cm_retries = conn->id.datagram ? CM_MAX_RETRIES : request->cm_retries;
 	conn->cm_timeout = conn->id.datagram
 				   ? CM_DEFAULT_TIMEOUT
 				   : RTE_MIN(request->cm_timeout, CM_LONGEST_PEER_TIMEOUT + 0);

@@ -241,7 +241,7 @@ static void a_half_open_connection_expires(void **state __rte_unused)
 {
 	duo_connect(&duo, NULL);
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
-	duo.tap->lose_kinds = 1 << REP | 1 << REQ;
+	duo.tap->lose_kinds = 1 << REP | 1 << REQ | 1 << REJ;
 	duo_accept(&duo, NULL);
 	duo_expect(&duo, SERVER, FER_CM_UNREACHABLE);
 	assert_int_equal(qp_state(SERVER), FER_QP_ERROR);

@@ -207,8 +207,10 @@ static void as_the_client(void **state __rte_unused)
 		struct fer_qp *qp = connect_to_linux(&opts);
 		const uint8_t *req = our_body(REQ);
 
-		/* Our ID, GUID, QP and PSN. */
-		expect_as_linux(REQ, false, FREE({0, 4}, {16, 8}, {32, 3}, {44, 3}));
+		/* Our ID, GUID, QP and PSN, and over IPv4 we have no flow label. */
+		expect_as_linux(REQ, false,
+				FREE({0, 4}, {16, 8}, {32, 3}, {44, 3},
+				     {88, fer_ip_is_v4(&linux_ip) ? 3 : 0}));
 		frame_inject(us, addressed(REP, req));
 		duo_expect(&duo, US, FER_CM_ESTABLISHED);
 		expect_as_linux(RTU, false, FREE({0, 4}));

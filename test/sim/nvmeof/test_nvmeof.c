@@ -508,7 +508,8 @@ static void a_file_is_the_same_disk_after_a_restart_and_ram_is_not(void **state 
 	assert_memory_not_equal(before.namespaces[0].uuid, bench.subsystem.namespaces[0].uuid, 16);
 	assert_memory_equal(before.namespaces[1].uuid, bench.subsystem.namespaces[1].uuid, 16);
 	digest(uuid, NQN, "/srv/disk.img");
-	assert_memory_equal(uuid, "@DIGEST@", 16);
+	assert_memory_equal(uuid,
+			    "\xc8\x6f\x67\xfb\xd2\x45\x87\xb8\xc2\xd5\x15\xcf\x18\xc7\x9a\x54", 16);
 }
 
 /* More large transfers than a worker has buffers. */

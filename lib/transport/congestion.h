@@ -58,7 +58,8 @@ static inline void congestion_acked(struct congestion *cc, uint32_t packets, uin
 		cc->window += packets < (uint32_t)(cc->threshold - cc->window)
 				      ? packets
 				      : (uint32_t)(cc->threshold - cc->window);
-	} else if (cc->growth + packets < RTE_MAX(cc->window, (uint16_t)LEAST_GROWTH_INTERVAL)) {
+	} else if (cc->growth + packets <
+		   RTE_MAX((uint32_t)cc->window, (uint32_t)LEAST_GROWTH_INTERVAL)) {
 		cc->growth += packets;
 	} else {
 		cc->growth = 0;

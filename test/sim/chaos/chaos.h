@@ -9,7 +9,7 @@ enum {
 	NODES = 4,
 	ENGINES = 2,
 	CONNECTIONS = 16,
-	REQUESTS = 256, /* Per side, over the whole run; the same for receives and grants. */
+	REQUESTS = 512, /* Per side, over the whole run; the same for receives and grants. */
 	DEPTH = 24,
 	MAX_LENGTH = 3 * 4096 + 1,
 	SGES = 3,
@@ -148,6 +148,7 @@ void buffers_check_and_free(struct world *world);
 
 /* post.c */
 void post_transfer(struct world *world, struct side *side);
+void post_burst(struct world *world, struct side *side);
 void post_receive(struct world *world, struct side *side);
 void post_barrier(struct side *side);
 void offer_grant(struct world *world, struct side *side);

@@ -8,10 +8,11 @@
 #include "chaos.h"
 
 enum {
-	ENOUGH_FOR_EVERYTHING = 100
+	ENOUGH_FOR_EVERYTHING = 100,
+	PROGRESS_INTERVAL = 5000
 };
 
-static uint64_t first_seed = 1, seed_count = 300, seed;
+static uint64_t first_seed = 1, seed_count = 500, seed;
 static struct tally tally;
 
 /* Runs that never met some event would pass without having tested it. */
@@ -53,8 +54,11 @@ static void report_tally(void)
 
 static void invariants_hold_under_all_faults(void **state __rte_unused)
 {
-	for (seed = first_seed; seed < first_seed + seed_count; seed++)
+	for (seed = first_seed; seed < first_seed + seed_count; seed++) {
 		chaos_run(seed, &tally);
+		if (seed % PROGRESS_INTERVAL == 0)
+			fprintf(stderr, "passed up to seed %" PRIu64 "\n", seed);
+	}
 	seed = 0;
 	report_tally();
 }

@@ -35,7 +35,7 @@ static uint32_t pick_length(struct world *world, const struct connection *connec
 /* Cuts a buffer into up to SGES pieces, some of which may be empty. */
 static unsigned int scatter(struct world *world, const struct buffer *buffer, struct fer_sge *sges)
 {
-	const unsigned int count = 1 + below(world, SGES);
+	const unsigned int count = one_in(world, 2) ? 1 : 1 + below(world, SGES);
 	uint32_t at = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
@@ -86,7 +86,7 @@ static void post_message(struct world *world, struct side *side, struct fer_send
 {
 	struct fer_sge sges[SGES];
 
-	request.pattern = dice_roll(&world->dice);
+	request.pattern = dice_roll(&world->dice) + side->posted;
 	request.local = buffer_create(world, request.length, request.pattern);
 	buffer_register(request.local, side->node);
 	wr.sge = sges;
@@ -134,6 +134,73 @@ static void post_atomic(struct world *world, struct side *side, enum fer_op op)
 	submit(side, &wr, &request);
 }
 
+static struct fer_send_wr map_fast_region(struct world *world, struct side *side,
+					  struct grant *grant)
+{
+	struct buffer *buffer = grant->buffer;
+	const uint32_t offset = (uintptr_t)buffer->bytes % PAGE;
+	const uint32_t pages = (offset + buffer->length + PAGE - 1) / PAGE;
+
+	must(fer_mr_create_fast(side->node->host->pd, RTE_DIM(grant->pages), PAGE, &buffer->mr));
+	for (size_t i = 0; i < pages; i++)
+		grant->pages[i] = (void *)((uintptr_t)buffer->bytes - offset + i * PAGE);
+	grant->rkey = fer_key_with_tag(fer_mr_rkey(buffer->mr), below(world, 256));
+	return (struct fer_send_wr){
+		.op = FER_OP_FAST_REG,
+		.fast_reg = {grant->pages, 0, buffer->length, grant->rkey, ALL_ACCESS, pages,
+			     offset},
+	};
+}
+
+static struct fer_send_wr bind_window(struct side *side, struct grant *grant)
+{
+	buffer_register(grant->buffer, side->node);
+	must(fer_mw_create(side->node->host->pd,
+			   grant->kind == WINDOW_1 ? FER_MW_TYPE_1 : FER_MW_TYPE_2,
+			   &grant->window));
+	grant->rkey = fer_mw_next_rkey(grant->window);
+	return (struct fer_send_wr){
+		.op = FER_OP_BIND,
+		.bind = {0, grant->buffer->length, grant->rkey, grant->buffer->key,
+			 FER_ACCESS_REMOTE_READ | FER_ACCESS_REMOTE_WRITE},
+	};
+}
+
+/* One that is not `mapped` by a request can be used at once. */
+static bool add_grant(struct world *world, struct side *side, bool mapped)
+{
+	if (side->connection->type == FER_QP_UD || side->grant_count == REQUESTS)
+		return false;
+
+	const uint32_t length = pick_length(world, side->connection);
+	struct grant *grant = calloc(1, sizeof(*grant));
+
+	require(grant, "out of memory");
+	side->grants[side->grant_count++] = grant;
+	grant->pattern = dice_roll(&world->dice) + side->grant_count;
+	grant->buffer = buffer_create(world, length, grant->pattern);
+	grant->kind = mapped && length && can_post(side) ? FAST + below(world, GRANT_KINDS - FAST)
+							 : PLAIN;
+	if (grant->kind == PLAIN) {
+		buffer_register(grant->buffer, side->node);
+		grant->rkey = fer_mr_rkey(grant->buffer->mr);
+		return true;
+	}
+
+	struct fer_send_wr wr = grant->kind == FAST ? map_fast_region(world, side, grant)
+						    : bind_window(side, grant);
+
+	wr.flags = FER_SEND_SIGNALED;
+	grant->changing = true;
+	submit(side, &wr, &(struct request){.grant = grant});
+	return true;
+}
+
+void offer_grant(struct world *world, struct side *side)
+{
+	add_grant(world, side, true);
+}
+
 static struct grant *find_grant(struct world *world, const struct side *owner,
 				bool (*suits)(const struct grant *))
 {
@@ -176,12 +243,11 @@ static bool suits_send_with_invalidate(const struct grant *grant)
 
 static void post_access(struct world *world, struct side *side, enum fer_op op)
 {
-	struct grant *grant = find_grant(world, side->peer, is_unused);
+	const unsigned int count = side->peer->grant_count;
+	const bool fresh = one_in(world, 2) && add_grant(world, side->peer, false);
+	struct grant *grant =
+		fresh ? side->peer->grants[count] : find_grant(world, side->peer, is_unused);
 
-	if (!grant) {
-		offer_grant(world, side->peer);
-		grant = find_grant(world, side->peer, is_unused);
-	}
 	if (!grant)
 		return;
 	grant->user = &side->requests[side->posted];
@@ -226,6 +292,18 @@ void post_transfer(struct world *world, struct side *side)
 		post_send(world, side, op);
 }
 
+/* The same dice give requests that are alike, which the stack handles in runs. */
+void post_burst(struct world *world, struct side *side)
+{
+	const unsigned int count = 2 + below(world, 8);
+	const struct dice dice = world->dice;
+
+	for (unsigned int i = 0; i < count; i++) {
+		world->dice = dice;
+		post_transfer(world, side);
+	}
+}
+
 void post_receive(struct world *world, struct side *side)
 {
 	struct node *node = side->node;
@@ -248,81 +326,17 @@ void post_receive(struct world *world, struct side *side)
 		"a receive was not posted: %s", fer_last_error());
 }
 
-static struct fer_send_wr map_fast_region(struct world *world, struct side *side,
-					  struct grant *grant)
-{
-	struct buffer *buffer = grant->buffer;
-	const uint32_t offset = (uintptr_t)buffer->bytes % PAGE;
-	const uint32_t pages = (offset + buffer->length + PAGE - 1) / PAGE;
-
-	must(fer_mr_create_fast(side->node->host->pd, RTE_DIM(grant->pages), PAGE, &buffer->mr));
-	for (size_t i = 0; i < pages; i++)
-		grant->pages[i] = (void *)((uintptr_t)buffer->bytes - offset + i * PAGE);
-	grant->rkey = fer_key_with_tag(fer_mr_rkey(buffer->mr), below(world, 256));
-	return (struct fer_send_wr){
-		.op = FER_OP_FAST_REG,
-		.fast_reg = {grant->pages, 0, buffer->length, grant->rkey, ALL_ACCESS, pages,
-			     offset},
-	};
-}
-
-static struct fer_send_wr bind_window(struct side *side, struct grant *grant)
-{
-	buffer_register(grant->buffer, side->node);
-	must(fer_mw_create(side->node->host->pd,
-			   grant->kind == WINDOW_1 ? FER_MW_TYPE_1 : FER_MW_TYPE_2,
-			   &grant->window));
-	grant->rkey = fer_mw_next_rkey(grant->window);
-	return (struct fer_send_wr){
-		.op = FER_OP_BIND,
-		.bind = {0, grant->buffer->length, grant->rkey, grant->buffer->key,
-			 FER_ACCESS_REMOTE_READ | FER_ACCESS_REMOTE_WRITE},
-	};
-}
-
-void offer_grant(struct world *world, struct side *side)
-{
-	if (side->connection->type == FER_QP_UD || side->grant_count == REQUESTS)
-		return;
-
-	const uint32_t length = pick_length(world, side->connection);
-	struct grant *grant = calloc(1, sizeof(*grant));
-
-	require(grant, "out of memory");
-	side->grants[side->grant_count++] = grant;
-	grant->pattern = dice_roll(&world->dice);
-	grant->buffer = buffer_create(world, length, grant->pattern);
-	grant->kind = length && can_post(side) ? below(world, GRANT_KINDS) : PLAIN;
-	if (grant->kind == PLAIN) {
-		buffer_register(grant->buffer, side->node);
-		grant->rkey = fer_mr_rkey(grant->buffer->mr);
-		return;
-	}
-
-	struct fer_send_wr wr = grant->kind == FAST ? map_fast_region(world, side, grant)
-						    : bind_window(side, grant);
-
-	wr.flags = FER_SEND_SIGNALED;
-	grant->changing = true;
-	submit(side, &wr, &(struct request){.grant = grant});
-}
-
-static void doom_by_revocation(struct world *world, struct connection *connection)
-{
-	connection->doomed = connection->revoked = true;
-	world->tally->revocations++;
-}
-
 void revoke_grant(struct world *world, struct side *side)
 {
-	const bool early = one_in(world, 6);
+	const bool early = one_in(world, 16);
 	struct grant *grant = find_grant(world, side, early ? is_in_use : is_spent);
 
 	if (!grant)
 		return;
 	/* The packets of a request that failed may still be on their way. */
 	if (!grant->user->succeeded)
-		doom_by_revocation(world, side->connection);
+		side->connection->doomed = side->connection->revoked = true;
+	world->tally->revocations += early;
 	if (can_be_invalidated(grant) && can_post(side) && !one_in(world, 3)) {
 		struct fer_send_wr wr = {
 			.op = FER_OP_LOCAL_INV,
@@ -353,7 +367,8 @@ void revoke_local_key(struct world *world, struct side *side)
 
 	if (!request->local)
 		return;
-	doom_by_revocation(world, side->connection);
+	side->connection->doomed = side->connection->revoked = true;
+	world->tally->revocations++;
 	buffer_deregister(request->local);
 	buffer_freeze(request->local, is_source);
 }

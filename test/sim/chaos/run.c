@@ -5,7 +5,7 @@
 #include "chaos.h"
 
 enum {
-	ACTIONS = 200
+	ACTIONS = 400
 };
 
 #define EACH_SIDE(side, world)                                                                    \
@@ -78,7 +78,9 @@ static void act(struct world *world)
 	struct side *side = &connection->sides[below(world, 2)];
 	const uint32_t roll = below(world, 200);
 
-	if (roll < 90) {
+	if (roll < 15) {
+		post_burst(world, side);
+	} else if (roll < 90) {
 		for (unsigned int count = 1 + below(world, 3); count; count--)
 			post_transfer(world, side);
 	} else if (roll < 130) {
@@ -92,9 +94,9 @@ static void act(struct world *world)
 		set_drained(side, one_in(world, 4));
 	} else if (roll < 180) {
 		connection_open(world);
-	} else if (roll < 182) {
+	} else if (roll < 181) {
 		side_disrupt(world, side);
-	} else if (roll < 183) {
+	} else if (roll < 182 && one_in(world, 2)) {
 		revoke_local_key(world, side);
 	} else if (roll < 188) {
 		change_weather(world);

@@ -2,7 +2,8 @@
 """Checks that programs built against a baseline still work with a library.
 
 libabigail compares the functions and the types that they reach. Flags and statuses travel in plain
-integers, where it cannot see them, so the headers' constants are compared as well.
+integers, where it cannot see them, so the headers' constants are compared as well, and so are the
+library's versioned symbols.
 """
 
 import argparse
@@ -13,8 +14,6 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-# The caller tells the library the size of these, so they may grow at the end.
-GROWABLE = re.compile(r"fer_\w+_(opts|info|failure)")
 INCLUDE_ALL = "#include <ferrule/ferrule.h>\n"
 
 
@@ -22,11 +21,26 @@ def output(*command: str | Path, text: str = "") -> str:
     return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def describe_types(library: Path, include: Path) -> str:
-    return output("abidw", "--headers-dir", include, "--drop-private-types", "--no-show-locs",
-                  "--exported-interfaces-only", "--no-architecture", "--no-corpus-path",
-                  "--no-comp-dir-path", "--no-elf-needed", "--no-parameter-names", "--short-locs",
-                  "--type-id-style", "hash", library)
+def describe_types(include: Path, scratch: Path) -> str:
+    """Describes a library that has an empty body for each function of the headers.
+
+    The real one's debug information would bring in the insides of opaque handles, and lack the
+    functions that the optimiser merged.
+    """
+    compiler = ("gcc", f"-I{include}", "-xc")
+    output(*compiler, "-fsyntax-only", "-aux-info", scratch / "prototypes", "-", text=INCLUDE_ALL)
+    prototypes = re.findall(r"/ferrule/.* extern (.*);", (scratch / "prototypes").read_text())
+    (scratch / "api.c").write_text(INCLUDE_ALL + "".join(f"{line} {{}}\n" for line in prototypes))
+    output(*compiler, "-g", "-shared", "-fPIC", "-o", scratch / "api.so", scratch / "api.c")
+    return output("abidw", "--no-show-locs", "--short-locs", "--no-architecture",
+                  "--no-corpus-path", "--no-comp-dir-path", "--no-elf-needed", "--type-id-style",
+                  "hash", scratch / "api.so")
+
+
+def describe_symbols(library: Path) -> str:
+    """A line for the soname and for each symbol, with its version."""
+    soname = re.findall(r"soname: .*\n", output("readelf", "--dynamic", library))
+    return "".join(soname) + output("nm", "--dynamic", "--defined-only", "--just-symbols", library)
 
 
 def describe_constants(include: Path, scratch: Path) -> str:
@@ -41,8 +55,11 @@ def describe_constants(include: Path, scratch: Path) -> str:
 
 
 def growable_structs(corpus: ElementTree.Element) -> list[ElementTree.Element]:
-    return [struct for struct in corpus.iter("class-decl")
-            if GROWABLE.fullmatch(struct.attrib["name"]) and "size-in-bits" in struct.attrib]
+    """Those whose size the caller gives: in the first field, or as an argument of the query."""
+    size_field = "data-member[@layout-offset-in-bits='0']/var-decl[@name='size']"
+    return [struct for struct in corpus.iterfind(".//class-decl[@size-in-bits]")
+            if struct.attrib["name"].endswith(("_info", "_failure"))
+            or struct.find(size_field) is not None]
 
 
 def without_growth(old: str, new: str) -> str:
@@ -74,8 +91,8 @@ def types_compatible(baseline: Path, types: str, scratch: Path) -> bool:
     return result.returncode == 0
 
 
-def constants_compatible(baseline: Path, constants: str) -> bool:
-    lost = set(baseline.read_text().splitlines()) - set(constants.splitlines())
+def names_compatible(baseline: Path, names: str) -> bool:
+    lost = set(baseline.read_text().splitlines()) - set(names.splitlines())
     for line in sorted(lost):
         print("changed or removed:", line)
     return not lost
@@ -88,20 +105,18 @@ def main() -> int:
         parser.add_argument(name, type=Path)
     args = parser.parse_args()
     types_file = args.baseline / "libferrule.abi"
-    constants_file = args.baseline / "constants.txt"
+    names_file = args.baseline / "names.txt"
 
     with tempfile.TemporaryDirectory() as scratch:
-        types = describe_types(args.library, args.include)
-        if "<function-decl" not in types:
-            sys.exit(f"{args.library} has no debug information to compare")
-        constants = describe_constants(args.include, Path(scratch))
+        types = describe_types(args.include, Path(scratch))
+        names = describe_symbols(args.library) + describe_constants(args.include, Path(scratch))
         if args.action == "refresh":
             args.baseline.mkdir(exist_ok=True)
             types_file.write_text(types)
-            constants_file.write_text(constants)
+            names_file.write_text(names)
             return 0
         results = [types_compatible(types_file, types, Path(scratch)),
-                   constants_compatible(constants_file, constants)]
+                   names_compatible(names_file, names)]
     print("The ABI is compatible with the baseline." if all(results) else
           "The ABI is not compatible with the baseline.")
     return 0 if all(results) else 1

@@ -12,9 +12,11 @@ HEADER = """
 enum fer_flags { FER_A = 1, FER_B = 2, };
 struct fer_dev;
 struct fer_dev_opts { unsigned size; unsigned engines; unsigned ecn; /*opts*/ };
+struct fer_fixed_opts { int retries; /*fixed*/ };
 struct fer_wc { long id; int len; int status; /*wc*/ };
 int fer_open(struct fer_dev_opts *opts, struct fer_dev *dev, int flags);
 int fer_poll(struct fer_wc *wc);
+int fer_tune(struct fer_fixed_opts *opts);
 """
 CODE = """
 #include <ferrule/ferrule.h>
@@ -50,6 +52,7 @@ def test_additions_and_private_changes_pass(baseline, tmp_path):
         GROW,
         ("FER_B = 2,", "FER_B = 2, FER_C = 4"),
         ("int secret;", "long hidden; int secret;"),
+        ("int fer_poll(struct fer_wc *wc);", "int fer_poll(struct fer_wc *wc), fer_new(void);"),
         ("return wc->len; }", "return wc->len; } int fer_new(void) { return 0; }"),
     ])
     assert result.returncode == 0, result.stdout + result.stderr
@@ -57,8 +60,10 @@ def test_additions_and_private_changes_pass(baseline, tmp_path):
 
 @pytest.mark.parametrize("edits, named", [
     ([("fer_poll", "fer_reap")], "fer_poll"),
+    ([("int fer_poll(struct fer_wc *wc) { return wc->len; }", "")], "fer_poll"),
     ([("int flags", "long flags")], "fer_open"),
     ([("/*wc*/", "long more;")], "fer_wc"),
+    ([("/*fixed*/", "int more;")], "fer_fixed_opts"),
     ([("int len; int status;", "int status; int len;")], "fer_wc"),
     ([("unsigned engines;", "unsigned first; unsigned engines;")], "fer_dev_opts"),
     ([GROW, ("unsigned ecn;", "float ecn;")], "fer_dev_opts"),

@@ -37,7 +37,7 @@ static void exchange(unsigned int rounds)
 static void frames_reach_their_engine_from_four_queues_or_one(__rte_unused void **state)
 {
 	for (enum polling polling = YIELDING; polling <= SERVING; polling++) {
-		for (uint16_t queues = 1; queues <= CABLE_QUEUES; queues += CABLE_QUEUES - 1) {
+		for (int queues = 1; queues <= CABLE_QUEUES; queues += CABLE_QUEUES - 1) {
 			crew_open(queues, polling);
 			exchange(polling == YIELDING ? 15 : 150);
 			assert_in_range(server_count(FER_COUNTER_HANDOFFS), 45, UINT32_MAX);

@@ -195,7 +195,7 @@ static void revoke_under_traffic(const struct method *method)
 
 static void nothing_is_written_after_revocation(__rte_unused void **state)
 {
-	for (uint16_t queues = 1; queues <= CABLE_QUEUES; queues += CABLE_QUEUES - 1) {
+	for (int queues = 1; queues <= CABLE_QUEUES; queues += CABLE_QUEUES - 1) {
 		crew_open(queues, WAITING);
 		for (int round = 0; round < 8; round++)
 			EACH(method, methods)

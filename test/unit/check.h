@@ -21,8 +21,8 @@ static inline uint64_t draw(uint64_t *seed)
 }
 
 /* A loop whose variable points at each element of an array. */
-#define EACH(element, array)                            \
-	for (__typeof__(&(array)[0]) element = (array); \
+#define EACH(element, array)                              \
+	for (__typeof__ (&(array)[0])(element) = (array); \
 	     (element) < (array) + sizeof(array) / sizeof((array)[0]); (element)++)
 
 #endif

@@ -205,9 +205,12 @@ static int run_worker(void *arg)
 
 	for (uint64_t polls = 0, idle = 0; !stopping; polls++) {
 		idle = worker_poll(worker) ? 0 : idle + 1;
-		if (first && polls % POLLS_PER_CONTROL == 0)
+
+		const bool sleeps = may_sleep && idle > IDLE_POLLS_BEFORE_SLEEP;
+
+		if (first && (sleeps || polls % POLLS_PER_CONTROL == 0))
 			target_poll(worker->target, now_ns());
-		if (may_sleep && idle > IDLE_POLLS_BEFORE_SLEEP)
+		if (sleeps)
 			fer_engine_wait(worker->engine, MILLISECONDS);
 	}
 	return 0;

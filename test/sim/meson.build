@@ -36,3 +36,15 @@ test('chaos', executable('test_chaos',
 	'chaos/run.c',
 	dependencies: rig_dep,
 ), suite: 'sim')
+
+foreach name : ['net', 'cm', 'cm_faults', 'cm_linux']
+	test(name.replace('_', '-'), executable('test_' + name, 'test_@0@.c'.format(name), 'duo.c', 'tap.c',
+		dependencies: [rig_dep, pcap_dep],
+	), suite: 'sim')
+endforeach
+
+test('nvmeof', executable('test_nvmeof', 'nvmeof/test_nvmeof.c', 'nvmeof/bench.c', nvmeof_sources,
+	include_directories: '../../examples',
+	link_args: '-Wl,--wrap=io_uring_submit',
+	dependencies: [rig_dep, bsd_dep, uring_dep],
+), suite: 'sim')

@@ -176,7 +176,7 @@ static void the_smallest_mtu_wins(void **state __rte_unused)
 
 	EACH(c, cases) {
 		struct sim_node_opts nodes[2];
-		struct fer_cm_opts opts[] = {duo_opts(), with_data(FER_CM_ACCEPT_DATA_MAX)};
+		struct fer_cm_opts opts[] = {duo_opts(), duo_opts()};
 
 		for (unsigned int side = 0; side < 2; side++) {
 			sim_node_opts_init(&nodes[side]);

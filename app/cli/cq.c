@@ -6,6 +6,8 @@
 #include <strings.h>
 #include <sys/eventfd.h>
 
+#include <rte_bitops.h>
+
 #include "objects.h"
 
 static void create(struct call *call)

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <rte_bitops.h>
 #include <rte_devargs.h>
 #include <rte_kvargs.h>
 

@@ -6,6 +6,7 @@
 #include <bsd/string.h>
 #include <unistd.h>
 
+#include <rte_bitops.h>
 #include <rte_lcore.h>
 
 #include "api/telemetry.h"

@@ -6,6 +6,7 @@
 #include <errno.h>
 
 #include <infiniband/verbs.h>
+#include <rte_bitops.h>
 #include <rte_common.h>
 
 #include <ferrule/ferrule.h>

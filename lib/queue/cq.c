@@ -4,6 +4,7 @@
 
 #include <sys/eventfd.h>
 
+#include <rte_bitops.h>
 #include <rte_pause.h>
 
 #include "base/error.h"

@@ -123,8 +123,8 @@ static void icrc_at_every_length_and_alignment(void **state __rte_unused)
 /* The frames are read-only: a kernel that masked them in place would fault. */
 static void icrc_bursts_of_mixed_frames(void **state __rte_unused)
 {
-	const uint8_t *ip[64], *next = noise + ICRC_PREFIX;
-	uint16_t len[64];
+	const uint8_t *ip[64] = {0}, *next = noise + ICRC_PREFIX;
+	uint16_t len[64] = {0};
 	uint32_t crc[64 + 1];
 
 	for (unsigned int n = 0; n <= 64; n++) {

@@ -28,6 +28,8 @@ void event_queue_close(struct event_queue *queue)
 
 	for (struct queued_event *event = TAILQ_FIRST(&queue->events); event; event = next) {
 		next = TAILQ_NEXT(event, link);
+		if (event->siblings != NULL)
+			TAILQ_INIT(event->siblings);
 		free(event);
 	}
 	TAILQ_INIT(&queue->events);
@@ -49,18 +51,43 @@ static void set_readable(struct event_queue *queue, bool readable)
 	pthread_setcancelstate(state, NULL);
 }
 
-void event_queue_add(struct event_queue *queue, struct queued_event *event)
+static void append(struct event_queue *queue, struct queued_event *event)
 {
 	if (TAILQ_EMPTY(&queue->events))
 		set_readable(queue, true);
 	TAILQ_INSERT_TAIL(&queue->events, event, link);
 }
 
-void event_queue_remove(struct event_queue *queue, struct queued_event *event)
+static void unlink_event(struct event_queue *queue, struct queued_event *event)
 {
 	TAILQ_REMOVE(&queue->events, event, link);
 	if (TAILQ_EMPTY(&queue->events))
 		set_readable(queue, false);
+}
+
+void event_queue_add(struct event_queue *queue, struct queued_event *event,
+		     struct event_list *siblings)
+{
+	append(queue, event);
+	event->siblings = siblings;
+	if (siblings != NULL)
+		TAILQ_INSERT_TAIL(siblings, event, sibling);
+}
+
+void event_queue_move(struct event_queue *from, struct event_list *events, struct event_queue *to)
+{
+	struct queued_event *next;
+
+	for (struct queued_event *event = TAILQ_FIRST(events); event && from != to; event = next) {
+		next = TAILQ_NEXT(event, sibling);
+		unlink_event(from, event);
+		if (to != NULL)
+			append(to, event);
+		else
+			free(event);
+	}
+	if (to == NULL)
+		TAILQ_INIT(events);
 }
 
 struct queued_event *event_queue_take(struct event_queue *queue, pthread_mutex_t *lock)
@@ -82,7 +109,9 @@ struct queued_event *event_queue_take(struct event_queue *queue, pthread_mutex_t
 		struct queued_event *event = TAILQ_FIRST(&queue->events);
 
 		if (event != NULL) {
-			event_queue_remove(queue, event);
+			unlink_event(queue, event);
+			if (event->siblings != NULL)
+				TAILQ_REMOVE(event->siblings, event, sibling);
 			return event;
 		}
 		pthread_mutex_unlock(lock);

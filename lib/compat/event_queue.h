@@ -8,13 +8,18 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
+TAILQ_HEAD(event_list, queued_event);
+
 struct queued_event {
 	TAILQ_ENTRY(queued_event) link;
+	/* The unread events of its object, which finds them there when it goes. May be NULL. */
+	struct event_list *siblings;
+	TAILQ_ENTRY(queued_event) sibling;
 };
 
 /* Its user's lock guards it. The socket holds one byte while the list is not empty. */
 struct event_queue {
-	TAILQ_HEAD(, queued_event) events;
+	struct event_list events;
 	/* -1 once closed. */
 	atomic_int fd;
 	int writer;
@@ -26,8 +31,11 @@ int event_queue_open(struct event_queue *queue);
 /* Frees the events that are left, each of which must open a block from malloc(). */
 void event_queue_close(struct event_queue *queue);
 
-void event_queue_add(struct event_queue *queue, struct queued_event *event);
-void event_queue_remove(struct event_queue *queue, struct queued_event *event);
+void event_queue_add(struct event_queue *queue, struct queued_event *event,
+		     struct event_list *siblings);
+
+/* Moves an object's events to the end of another queue, or frees them if `to` is NULL. */
+void event_queue_move(struct event_queue *from, struct event_list *events, struct event_queue *to);
 
 /*
  * Waits as read() would, so O_NONBLOCK, signals and cancellation work as the program expects. Call

@@ -27,11 +27,6 @@ static struct event_queue *queue_of(const struct id *id)
 	return channel != NULL ? &channel->queue : NULL;
 }
 
-static struct id *id_of(const struct queued_event *queued)
-{
-	return (struct id *)((const struct event *)queued)->rdma.id;
-}
-
 static struct rdma_event_channel *open_channel(void)
 {
 	struct channel *channel = STAILQ_FIRST(&closed_channels);
@@ -97,7 +92,7 @@ static struct event *add_event(struct id *id, enum rdma_cm_event_type type, int 
 	if (event == NULL)
 		return NULL;
 	event->rdma = (struct rdma_cm_event){.id = &id->rdma, .event = type, .status = status};
-	event_queue_add(queue_of(id), &event->queued);
+	event_queue_add(queue_of(id), &event->queued, &id->unread);
 	return event;
 }
 
@@ -106,32 +101,26 @@ int raise_event(struct id *id, enum rdma_cm_event_type type, int status)
 	return add_event(id, type, status) != NULL ? 0 : ENOMEM;
 }
 
-/* Moves the events of an ID, and of its unannounced requests, to the end of another queue. */
-static void move_events(struct id *id, struct event_queue *to)
+/* Takes along the events of the ID, and of its unannounced requests. */
+static void change_channel(struct id *id, struct rdma_event_channel *next)
 {
-	struct event_queue *from = queue_of(id);
-	struct queued_event *next;
+	struct event_queue *to = next != NULL ? &((struct channel *)next)->queue : NULL;
+	struct id *request;
 
-	if (from == NULL || from == to)
-		return;
-	for (struct queued_event *queued = TAILQ_FIRST(&from->events); queued; queued = next) {
-		next = TAILQ_NEXT(queued, link);
-		if (id_of(queued) != id && id_of(queued)->parent != id)
-			continue;
-		event_queue_remove(from, queued);
-		if (to != NULL)
-			event_queue_add(to, queued);
-		else
-			free(queued);
-	}
+	event_queue_move(queue_of(id), &id->unread, to);
+	TAILQ_FOREACH(request, &id->requests, request)
+		event_queue_move(queue_of(id), &request->unread, to);
+	if (id->synchronous)
+		close_channel(id->rdma.channel);
+	if (id->parent != NULL)
+		TAILQ_REMOVE(&id->parent->requests, id, request);
+	id->parent = NULL;
+	id->rdma.channel = next;
 }
 
 void leave_channel(struct id *id)
 {
-	move_events(id, NULL);
-	if (id->synchronous)
-		close_channel(id->rdma.channel);
-	id->rdma.channel = NULL;
+	change_channel(id, NULL);
 }
 
 int set_channel(struct id *id, struct rdma_event_channel *channel)
@@ -140,12 +129,8 @@ int set_channel(struct id *id, struct rdma_event_channel *channel)
 
 	if (next == NULL)
 		return errno;
-	move_events(id, &((struct channel *)next)->queue);
-	if (id->synchronous)
-		close_channel(id->rdma.channel);
-	id->rdma.channel = next;
+	change_channel(id, next);
 	id->synchronous = channel == NULL;
-	id->parent = NULL;
 	return 0;
 }
 
@@ -165,7 +150,7 @@ static struct id *take_request(const struct fer_cm_event *native)
 		return NULL;
 	}
 	id->parent = listener;
-	listener->had_requests = true;
+	TAILQ_INSERT_TAIL(&listener->requests, id, request);
 	id->state = ID_REQUESTED;
 	return id;
 }

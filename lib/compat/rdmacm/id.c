@@ -113,6 +113,8 @@ struct id *id_create(enum rdma_port_space ps, void *context)
 	id->rdma.ps = ps;
 	id->rdma.qp_type = ps == RDMA_PS_UDP ? IBV_QPT_UD : IBV_QPT_RC;
 	id->ack_timeout = -1;
+	TAILQ_INIT(&id->requests);
+	TAILQ_INIT(&id->unread);
 	LIST_INSERT_HEAD(&cm.ids, id, link);
 	return id;
 }
@@ -140,29 +142,24 @@ void id_hang_up(struct id *id)
 	id->state = ID_ENDED;
 }
 
-static void destroy_unannounced_requests(struct id *listener)
+static void free_id(struct id *id)
 {
-	struct id *next;
-
-	for (struct id *id = LIST_FIRST(&cm.ids); id != NULL; id = next) {
-		next = LIST_NEXT(id, link);
-		if (id->parent != listener)
-			continue;
-		id_hang_up(id);
-		LIST_REMOVE(id, link);
-		free(id);
-	}
+	id_hang_up(id);
+	leave_channel(id);
+	LIST_REMOVE(id, link);
+	await_acknowledgements(id);
+	free(id);
 }
 
 void id_destroy(struct id *id)
 {
-	id_hang_up(id);
-	leave_channel(id);
-	if (id->had_requests)
-		destroy_unannounced_requests(id);
-	LIST_REMOVE(id, link);
-	await_acknowledgements(id);
-	free(id);
+	struct id *next;
+
+	for (struct id *request = TAILQ_FIRST(&id->requests); request != NULL; request = next) {
+		next = TAILQ_NEXT(request, request);
+		free_id(request);
+	}
+	free_id(id);
 }
 
 int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, void *context,

@@ -34,7 +34,9 @@ struct id {
 	struct fer_cm_id *listeners[APP_MAX_ADDRESSES];
 	/* The listener, until the program takes the request's event. */
 	struct id *parent;
-	bool had_requests;
+	TAILQ_ENTRY(id) request;
+	TAILQ_HEAD(, id) requests;
+	struct event_list unread;
 	LIST_ENTRY(id) link;
 	/* In cm.bound, while it holds a port that the program asked for. */
 	LIST_ENTRY(id) bound;
@@ -128,7 +130,7 @@ int prepare_qp(struct id *id, struct ibv_qp *qp);
 int events_start(void);
 /* Queues an event that has no parameters. */
 int raise_event(struct id *id, enum rdma_cm_event_type type, int status);
-/* Drops the unread events of the ID and of its unannounced requests. */
+/* Drops the ID's unread events, and parts it from its listener. */
 void leave_channel(struct id *id);
 /* NULL gives the ID a channel of its own. */
 int set_channel(struct id *id, struct rdma_event_channel *channel);

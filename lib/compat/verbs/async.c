@@ -8,15 +8,14 @@
 struct async_event {
 	struct queued_event queued;
 	struct ibv_async_event verbs;
-	/* The object's count of events delivered; NULL for the port's and the device's. */
-	uint32_t *delivered;
 };
 
 /* Held from taking a native event until it is queued, so that its object cannot be freed. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, context) contexts;
 
-static void queue(struct ibv_context *context, struct ibv_async_event verbs, uint32_t *delivered)
+/* `events` is the object's, or NULL for the port and the device. */
+static void queue(struct ibv_context *context, struct ibv_async_event verbs, struct events *events)
 {
 	struct async_event *event = malloc(sizeof(*event));
 
@@ -24,8 +23,11 @@ static void queue(struct ibv_context *context, struct ibv_async_event verbs, uin
 		warn("lost the event '%s'", ibv_event_type_str(verbs.event_type));
 		return;
 	}
-	*event = (struct async_event){.verbs = verbs, .delivered = delivered};
-	event_queue_add(&to_context(context)->events, &event->queued);
+	event->verbs = verbs;
+	if (events != NULL && TAILQ_EMPTY(&events->unread))
+		TAILQ_INIT(&events->unread);
+	event_queue_add(&to_context(context)->events, &event->queued,
+			events != NULL ? &events->unread : NULL);
 }
 
 static void queue_for_all(enum ibv_event_type type)
@@ -135,21 +137,10 @@ void async_close(struct context *context)
 	event_queue_close(&context->events);
 }
 
-void async_forget(struct ibv_context *context, const void *object)
+void async_forget(struct ibv_context *context, struct events *events)
 {
-	struct event_queue *events = &to_context(context)->events;
-	struct queued_event *next;
-
 	pthread_mutex_lock(&lock);
-	for (struct queued_event *queued = TAILQ_FIRST(&events->events); queued; queued = next) {
-		struct async_event *event = (struct async_event *)queued;
-
-		next = TAILQ_NEXT(queued, link);
-		if (event->delivered != NULL && event->verbs.element.qp == object) {
-			event_queue_remove(events, queued);
-			free(event);
-		}
-	}
+	event_queue_move(&to_context(context)->events, &events->unread, NULL);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -160,8 +151,8 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 
 	if (taken == NULL)
 		return -1;
-	if (taken->delivered != NULL)
-		++*taken->delivered;
+	if (taken->queued.siblings != NULL)
+		container_of(taken->queued.siblings, struct events, unread)->delivered++;
 	pthread_mutex_unlock(&lock);
 	*event = taken->verbs;
 	free(taken);

@@ -188,10 +188,11 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 		return err;
 	if (cq->channel != NULL)
 		channel_detach(ours);
-	async_forget(cq->context, ours);
+	async_forget(cq->context, &ours->events);
 	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->comp_events_completed,
 		   ours->notifications);
-	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->async_events_completed, ours->events);
+	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->async_events_completed,
+		   ours->events.delivered);
 	disown(cq->context, &ours->owned);
 	free(ours);
 	return 0;

@@ -18,6 +18,13 @@ struct owned {
 	int (*destroy)(struct owned *owned);
 };
 
+/* An object's asynchronous events, under the lock in async.c. Starts as zeros. */
+struct events {
+	struct event_list unread;
+	/* Handed to the program, which acknowledges each before it destroys the object. */
+	uint32_t delivered;
+};
+
 struct context {
 	/* Asynchronous events, under the lock in async.c. */
 	struct event_queue events;
@@ -53,9 +60,9 @@ struct cq {
 	/* What an extended poll stands on. */
 	struct ibv_wc current;
 	int fd;
-	/* Events handed to the program, which acknowledges each before it destroys the CQ. */
+	/* Handed to the program, like the events. */
 	uint32_t notifications;
-	uint32_t events;
+	struct events events;
 	struct owned owned;
 };
 
@@ -68,7 +75,7 @@ struct wq {
 	pthread_spinlock_t lock;
 	struct fer_wq *native;
 	uint32_t max_sge;
-	uint32_t events;
+	struct events events;
 	/* Indirection tables that name it. */
 	atomic_uint tables;
 	struct owned owned;
@@ -121,7 +128,7 @@ struct qp {
 	struct ibv_qp_attr attr;
 	struct ind_table *table;
 	struct fer_ind_table *native_table;
-	uint32_t events;
+	struct events events;
 	struct owned owned;
 };
 
@@ -236,7 +243,7 @@ int async_start(void);
 int async_open(struct context *context);
 void async_close(struct context *context);
 /* Once its native object is gone: drops an object's unread events. */
-void async_forget(struct ibv_context *context, const void *object);
+void async_forget(struct ibv_context *context, struct events *events);
 /* Waits until the program has acknowledged `delivered` events. */
 void await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		const uint32_t *acknowledged, uint32_t delivered);

@@ -186,8 +186,9 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	qp_unlock_cqs(ours);
 	if (err)
 		return err;
-	async_forget(qp->context, ours);
-	await_acks(qp->context, &qp->mutex, &qp->cond, &qp->events_completed, ours->events);
+	async_forget(qp->context, &ours->events);
+	await_acks(qp->context, &qp->mutex, &qp->cond, &qp->events_completed,
+		   ours->events.delivered);
 	disown(qp->context, &ours->owned);
 	free_qp(ours);
 	return 0;

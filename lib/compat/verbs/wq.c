@@ -36,8 +36,8 @@ static int destroy(struct wq *wq, pthread_mutex_t *mutex, pthread_cond_t *cond,
 
 	if (err)
 		return err;
-	async_forget(context, wq);
-	await_acks(context, mutex, cond, acknowledged, wq->events);
+	async_forget(context, &wq->events);
+	await_acks(context, mutex, cond, acknowledged, wq->events.delivered);
 	disown(context, &wq->owned);
 	free(wq);
 	return 0;

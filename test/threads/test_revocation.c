@@ -286,12 +286,116 @@ static void a_reactor_is_never_blocked_by_a_poll_in_progress(__rte_unused void *
 	crew_close();
 }
 
+static void *query_the_qp(__rte_unused void *arg)
+{
+	struct fer_qp_info info;
+
+	OK(fer_qp_query(server.qps[0], &info, sizeof(info)));
+	return NULL;
+}
+
+static void a_control_call_does_not_show_an_invalidation_early(__rte_unused void **state)
+{
+	open_with_a_restless_engine();
+
+	const struct fer_send_wr wr = {.op = FER_OP_LOCAL_INV, .invalidate_key = map_region()};
+	_Atomic int *gate = hold_a_poll();
+	struct fer_wc wc;
+	pthread_t thread;
+
+	assert_int_equal(fer_post_send(server.qps[0], &wr, 1), 1);
+	client_post(0, FER_OP_WRITE, 1, slice_of(0, server.key));
+	success(client.cqs[0]);
+	assert_int_equal(pthread_create(&thread, NULL, query_the_qp, NULL), 0);
+	usleep(30000);
+	assert_int_equal(fer_cq_poll(server.cqs[0], &wc, 1), 0);
+	*gate = GATE_OPEN;
+	pthread_join(thread, NULL);
+	success(server.cqs[0]);
+	clean_up();
+	crew_close();
+}
+
+/* Every engine runs the same request at once. Returns how many succeeded. */
+static unsigned int race(struct fer_send_wr wr, void (*meanwhile)(void))
+{
+	unsigned int winners = 0;
+
+	EACH(qp, server.qps)
+		assert_int_equal(fer_post_send(*qp, &wr, 1), 1);
+	if (meanwhile)
+		meanwhile();
+	for (unsigned int lane = 0; lane < ENGINES; lane++) {
+		if (reap(server.cqs[lane]).status == FER_STATUS_SUCCESS)
+			winners++;
+		else
+			reconnect(lane);
+	}
+	return winners;
+}
+
+static void engines_may_race_to_change_one_key(__rte_unused void **state)
+{
+	void *const page = server.mem;
+
+	crew_open(CABLE_QUEUES, WAITING);
+	for (int round = 0; round < 100; round++) {
+		OK(fer_mr_create_fast(server.pd, 1, 4096, &region));
+		OK(fer_mw_create(server.pd, FER_MW_TYPE_1, &window));
+
+		const uint32_t key = fer_mr_rkey(region);
+		const struct fer_send_wr map = {.op = FER_OP_FAST_REG,
+						.fast_reg = {&page, 0, 8, key, RIGHTS, 1}};
+		const struct fer_send_wr bind = {.op = FER_OP_BIND,
+						 .bind = {0, 8, fer_mw_rkey(window), key}};
+		const struct fer_send_wr end = {.op = FER_OP_LOCAL_INV, .invalidate_key = key};
+
+		assert_int_equal(race(map, NULL), 1);
+		assert_int_equal(race(bind, NULL), ENGINES);
+		race(bind, destroy_window);
+		assert_int_equal(race(end, NULL), 1);
+		assert_in_range(race(map, deregister), 0, 1);
+	}
+	crew_close();
+}
+
+/* Half of these draws would have index 0 or 1. */
+static void unlucky_random(__rte_unused void *arg, void *bytes, size_t size)
+{
+	static uint64_t seed;
+
+	for (uint32_t *word = bytes; size >= sizeof(*word); size -= sizeof(*word))
+		*word++ = draw(&seed) % 2 ? draw(&seed) : draw(&seed) % 512;
+}
+
+static void reserved_indexes_are_never_drawn(__rte_unused void **state)
+{
+	cable_create(cable, 1, 1);
+
+	struct link_ops ops = *cable[0].link.ops;
+
+	ops.random = unlucky_random;
+	cable[0].link.ops = &ops;
+	OK(fer_dev_open(&cable[0].link, NULL, &server.dev));
+	OK(fer_pd_create(server.dev, 0, &server.pd));
+	for (int i = 0; i < 50; i++) {
+		assert_in_range(register_region(), 512, UINT32_MAX);
+		deregister();
+	}
+	OK(fer_pd_destroy(server.pd));
+	OK(fer_dev_close(server.dev));
+	cable_destroy(cable);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(nothing_is_written_after_revocation),
 		cmocka_unit_test(revocation_ends_only_after_a_poll_in_progress),
 		cmocka_unit_test(a_reactor_is_never_blocked_by_a_poll_in_progress),
+		cmocka_unit_test(a_control_call_does_not_show_an_invalidation_early),
+		cmocka_unit_test(engines_may_race_to_change_one_key),
+		cmocka_unit_test(reserved_indexes_are_never_drawn),
 	};
 
 	crew_init(argc, argv);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A bad argument gets an error that names the cause, and changes nothing. */
+#include <rte_malloc.h>
+
 #include "rig.h"
 
 static struct fer_dev_info before;
@@ -121,26 +123,6 @@ TEST(a_device_holds_65536_qps_and_refuses_one_more)
 	ALLOWED(EVERY_USE, span_at(b.mem, 8, b.key));
 	EACH(qp, qps)
 		OK(fer_qp_destroy(*qp));
-}
-
-TEST(running_out_of_memory_changes_nothing)
-{
-	struct fer_mr *regions[256];
-	size_t count = 0;
-	int result;
-
-	do
-		before = dev_info(&b);
-	while ((result = fer_mr_create_fast(b.pd, 1 << 20, PAGE, &regions[count])) == 0 &&
-	       ++count < RTE_DIM(regions));
-	REFUSED(result, ENOMEM, "memory");
-	REFUSED(fer_cq_resize(b.cq, 1 << 20), ENOMEM, "memory");
-	b.qp_opts.sq_depth = 65536;
-	b.qp_opts.max_inline = 1024;
-	REFUSED(create_qp(&b.qp_opts), ENOMEM, "memory");
-	check_unchanged();
-	while (count)
-		OK(fer_mr_deregister(regions[--count]));
 }
 
 TEST(a_qp_and_its_queues_belong_to_one_engine)
@@ -310,4 +292,51 @@ TEST(structs_of_an_older_or_newer_program_are_understood)
 	assert_in_range(-create_cq(&longer.opts), 1, 4095);
 	OK(fer_qp_query(b.qp, (struct fer_qp_info *)older, 8));
 	assert_true(older[0] == fer_qp_number(b.qp) && older[2] == 0xdeadbeef);
+}
+
+/* Takes all that DPDK has left, as a list. */
+static void **exhaust_dpdk(void)
+{
+	void **taken = NULL;
+
+	for (size_t size = 64 << 20; size >= 4096; size /= 2) {
+		for (void **block; (block = rte_malloc(NULL, size, 0)) != NULL; taken = block)
+			*block = taken;
+	}
+	return taken;
+}
+
+TEST(running_out_of_memory_changes_nothing)
+{
+	static struct fer_pd *pds[8192];
+	size_t count = 0;
+	struct fer_mr *mr;
+	int result;
+
+	rig_reopen(1, FER_DMA_KEY_PER_PD);
+
+	void **taken = exhaust_dpdk();
+
+	before = dev_info(&b);
+	REFUSED(fer_mr_create_fast(b.pd, 1 << 20, PAGE, &mr), ENOMEM, "memory");
+	REFUSED(fer_cq_resize(b.cq, 1 << 20), ENOMEM, "memory");
+	b.qp_opts.sq_depth = 65536;
+	REFUSED(create_qp(&b.qp_opts), ENOMEM, "memory");
+	check_unchanged();
+
+	/* Small objects come from slabs, which last a while longer. */
+	for (int flags = FER_PD_PRIVILEGED; flags >= 0; flags--) {
+		do
+			before = dev_info(&b);
+		while ((result = fer_pd_create(b.dev, flags, &pds[count])) == 0 &&
+		       ++count < RTE_DIM(pds));
+		REFUSED(result, ENOMEM, "memory");
+		check_unchanged();
+	}
+	while (count)
+		OK(fer_pd_destroy(pds[--count]));
+	for (void **next; taken; taken = next) {
+		next = *taken;
+		rte_free(taken);
+	}
 }

@@ -112,7 +112,12 @@ TEST(external_memory_is_added_and_removed_by_the_application)
 
 	REFUSED(fer_dma_memory_add(added + SMALL_PAGE, span.length), EEXIST, "overlap");
 	REFUSED(fer_dma_memory_add(mapped + 1, SMALL_PAGE), EINVAL, "4 KiB");
+	REFUSED(fer_dma_memory_add(NULL, SMALL_PAGE), EINVAL, "4 KiB");
+	REFUSED(fer_dma_memory_add(mapped, 0), EINVAL, "4 KiB");
+	REFUSED(fer_dma_memory_add(mapped, -(size_t)SMALL_PAGE), EINVAL, "4 KiB");
 	REFUSED(fer_dma_memory_remove(added, SMALL_PAGE), ENOENT, "added");
+	REFUSED(fer_dma_memory_remove(mapped, span.length), ENOENT, "added");
+	REFUSED(fer_dma_memory_remove(mapped, SMALL_PAGE), ENOENT, "added");
 	check_bounds(LOCAL, span);
 
 	/* Neighbouring ranges join up, and a hole between them does not. */
@@ -136,4 +141,12 @@ TEST(the_stacks_own_memory_cannot_be_added)
 	move_to_new_pd(FER_PD_PRIVILEGED);
 	assert_in_range(-fer_dma_memory_add(page, SMALL_PAGE), 1, 4095);
 	DENIED(LOCAL, span_at(b.cq, 8, 0), KEY_RANGE);
+}
+
+TEST(memory_below_dpdks_can_be_added)
+{
+	void *low = (void *)(uintptr_t)SMALL_PAGE;
+
+	OK(fer_dma_memory_add(low, SMALL_PAGE));
+	OK(fer_dma_memory_remove(low, SMALL_PAGE));
 }

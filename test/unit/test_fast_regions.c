@@ -164,7 +164,7 @@ static void check_never_mapped(struct fer_fast_reg mapping, enum fer_counter cau
 TEST(a_bad_page_list_leaves_the_region_free)
 {
 	const struct fer_fast_reg good = new_mapping(b.pd);
-	struct fer_fast_reg bad[6] = {good, good, good, good, good, good};
+	struct fer_fast_reg bad[] = {good, good, good, good, good, good, good};
 
 	bad[0].num_pages++;
 	bad[1].num_pages--;
@@ -175,6 +175,8 @@ TEST(a_bad_page_list_leaves_the_region_free)
 	bad[4].length = UINT64_MAX - 3;
 	bad[4].base = 0;
 	bad[5].num_pages = 0;
+	bad[5].first_offset = 8;
+	bad[6].pages = (void *[PAGES]){NULL};
 	EACH(mapping, bad)
 		check_never_mapped(*mapping, FER_COUNTER_BAD_PAGE_LIST);
 	for (size_t i = 0; i < PAGES; i += PAGES - 1) {
@@ -190,6 +192,8 @@ TEST(a_mapping_may_not_wrap_or_grant_remote_write_alone)
 	struct fer_fast_reg mapping = new_mapping(b.pd);
 
 	mapping.access = FER_ACCESS_REMOTE_WRITE;
+	check_never_mapped(mapping, FER_COUNTER_KEY_RIGHTS);
+	mapping.access = FER_ACCESS_ZERO_BASED;
 	check_never_mapped(mapping, FER_COUNTER_KEY_RIGHTS);
 	mapping.access = ALL_RIGHTS;
 	mapping.base = UINT64_MAX - 8;
@@ -291,4 +295,12 @@ TEST(a_valid_fast_region_can_be_deregistered)
 	OK(destroy(mr));
 	DENIED(EVERY_USE, span_of(mapping, 8), KEY_UNKNOWN);
 	CAUSE(try_fast_reg(mapping), KEY_UNKNOWN);
+}
+
+TEST(a_send_whose_invalidation_is_refused_writes_nothing)
+{
+	RECEIVE(b.qp, SGES(AT(b, 0, 8)));
+	POST(a.qp, .op = FER_OP_SEND_INV, .invalidate_key = b.key, SGES(AT(a, 0, 8)));
+	completion(a.cq, FER_STATUS_REMOTE_ACCESS_ERROR);
+	check_memory();
 }

@@ -99,6 +99,10 @@ TEST(a_raw_qp_sends_and_receives_whole_frames)
 		check_bytes(b.mem, frame, 14);
 		check_bytes(b.mem + 100, frame + 14, *size - 14);
 	}
+	RECEIVE(b.qp, SGES(AT(b, 0, 60)));
+	POST(a.qp, .op = FER_OP_SEND, .flags = FER_SEND_INLINE, SGES({VA(frame), 60, 0}));
+	success(b.cq);
+	check_bytes(b.mem, frame, 60);
 }
 
 TEST(a_raw_qp_refuses_what_is_no_frame_and_checks_keys)
@@ -175,6 +179,8 @@ TEST(fragments_hash_by_address_and_other_frames_to_zero)
 	make_ip_frame(&vectors[0], 17, false);
 	check_hash(14 + 22, vectors[0].of_addresses);
 	check_hash(14 + 19, 0);
+	make_ip_frame(&vectors[5], 17, false);
+	check_hash(14 + 39, 0);
 	make_frame(EXPERIMENTAL);
 	check_hash(60, 0);
 }
@@ -219,4 +225,22 @@ TEST(destroying_the_qp_discards_its_completions_on_every_engine)
 	OK(destroy(b.qp));
 	EACH(cq, cqs)
 		no_completion(*cq);
+}
+
+TEST(a_bad_receive_ends_a_raw_qp_unless_it_is_on_one_wq_of_a_table)
+{
+	spread(2, NULL);
+	WQ_RECEIVE(wqs[0], SGES({VA(b.mem), 60, FER_KEY_INVALID}));
+	make_frame(EXPERIMENTAL);
+	inject_frame(&b, frame, 60);
+	completion(cqs[0], FER_STATUS_LOCAL_PROTECTION_ERROR);
+	assert_int_equal(counted(&b, FER_COUNTER_KEY_UNKNOWN), 1);
+	check_hash(60, 0);
+	assert_int_equal(counted(&b, FER_COUNTER_RX_PACKETS), 1);
+
+	rig_reopen(1, FER_DMA_KEY_DEVICE);
+	new_pair(FER_QP_RAW);
+	RECEIVE(b.qp, SGES({VA(b.mem), 60, FER_KEY_INVALID}));
+	inject_frame(&b, frame, 60);
+	check_failed(&b, FER_COUNTER_KEY_UNKNOWN);
 }

@@ -68,6 +68,7 @@ TEST(a_device_holds_1048576_keys_and_refuses_one_more)
 	for (uint32_t i = 0; i < count; i++)
 		OK(fer_mr_deregister(regions[i]));
 	assert_int_equal(dev_info(&b).keys, before.keys);
+	assert_int_equal(dev_info(&b).memory_bytes, before.memory_bytes);
 }
 
 TEST(keys_1_to_255_are_invalid)
@@ -340,4 +341,10 @@ TEST(a_refused_reregistration_leaves_the_region_as_it_was)
 		"ordinary");
 	REFUSED(fer_mr_reregister(new_dma_region(other, 0), b.pd, b.mem, 8, 0, 0), EINVAL,
 		"ordinary");
+}
+
+TEST(an_empty_region_grants_nothing)
+{
+	DENIED(ANY_SIZE, span_at(NULL, 1, new_key(NULL, 0, ALL_RIGHTS)), KEY_RANGE);
+	DENIED(ANY_SIZE, span_at(b.mem, 1, new_key(b.mem, 0, ALL_RIGHTS)), KEY_RANGE);
 }

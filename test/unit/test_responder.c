@@ -14,6 +14,15 @@ static void check_invalid(struct roce packet, enum fer_counter cause)
 	reconnect();
 }
 
+/* Queues a packet for the next poll, `ahead` of the expected PSN. */
+static void enqueue(struct roce packet, int32_t ahead)
+{
+	uint8_t frame[FRAME_MAX];
+
+	packet.psn = psn_after(packet.psn, ahead);
+	sim_inject(sim, b.node, frame, roce_encode(&packet, frame), 0);
+}
+
 static void begin_message(uint32_t opcode, uint32_t total)
 {
 	wire.cut = true;
@@ -121,8 +130,7 @@ TEST(an_atomic_at_an_old_psn_that_was_no_atomic_is_not_executed)
 	mark();
 	add.swap_add = 1;
 	inject(&b, add);
-	for (unsigned int i = 0; i < sent_count(&b); i++)
-		assert_int_not_equal(sent(&b, i)->opcode, ATOMIC_ACKNOWLEDGE);
+	assert_int_equal(wire.count, 0);
 }
 
 TEST(no_receive_gets_an_rnr_nak_with_the_delay_code)
@@ -251,6 +259,11 @@ TEST(an_atomic_on_memory_that_only_looks_aligned_is_invalid)
 
 	packet.rkey = fer_mr_rkey(new_region_at(b.mem + 60, 64, 0));
 	check_invalid(packet, FER_COUNTER_BAD_ALIGNMENT);
+
+	/* And the reverse. */
+	packet.psn = qp_info(b.qp).rq_psn;
+	packet.addr = 4;
+	check_invalid(packet, FER_COUNTER_BAD_ALIGNMENT);
 }
 
 TEST(a_send_longer_than_its_receive_is_invalid)
@@ -273,8 +286,6 @@ TEST(a_send_longer_than_its_receive_is_invalid)
 
 TEST(more_reads_than_were_agreed_are_invalid)
 {
-	uint8_t frame[FRAME_MAX];
-
 	b.connect.transport.reads_in = 2;
 	reconnect();
 	wire.cut = true;
@@ -282,7 +293,7 @@ TEST(more_reads_than_were_agreed_are_invalid)
 	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 4 * MTU);
 
 	for (int i = 0; i < 3; i++, read.psn = psn_after(read.psn, 4))
-		sim_inject(sim, b.node, frame, roce_encode(&read, frame), 0);
+		enqueue(read, 0);
 	sim_settle(sim);
 	check_reply(&b, AETH_INVALID, psn_after(read.psn, -4));
 	check_failed(&b, FER_COUNTER_TOO_MANY_READS);
@@ -350,11 +361,10 @@ TEST(replies_keep_the_order_of_requests_and_a_nak_comes_last)
 
 TEST(acknowledgements_are_coalesced_and_count_messages)
 {
-	uint8_t frame[FRAME_MAX];
 	struct roce write = forge_rdma(&b, WRITE_ONLY, 0, 0);
 
 	for (int i = 0; i < 16; i++, write.psn = psn_after(write.psn, 1))
-		sim_inject(sim, b.node, frame, roce_encode(&write, frame), 0);
+		enqueue(write, 0);
 	sim_settle(sim);
 	assert_int_equal(sent_count(&b), 1);
 	check_reply(&b, AETH_ACK, psn_after(write.psn, -1));
@@ -412,4 +422,87 @@ TEST(a_zero_length_read_needs_no_region_first_or_replayed)
 	read.dma_length = 8;
 	inject(&b, read);
 	assert_int_equal(counted(&b, FER_COUNTER_TX_BYTES), 0);
+}
+
+TEST(a_replayed_read_may_not_outgrow_its_psns)
+{
+	struct roce read = forge_rdma(&b, READ_REQUEST, 0, MTU);
+
+	inject(&b, read);
+	mark();
+	read.dma_length++;
+	inject(&b, read);
+	assert_int_equal(wire.count, 0);
+}
+
+TEST(a_late_duplicate_of_a_read_whose_key_has_ended_does_not_cost_the_qp)
+{
+	struct fer_mr *mr = new_region(b.pd, b.mem, 8, ALL_RIGHTS);
+	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 8);
+
+	read.rkey = fer_mr_rkey(mr);
+	inject(&b, read);
+	inject(&b, forge(&b, WRITE_ONLY, 0));
+	OK(destroy(mr));
+	mark();
+	inject(&b, read);
+	assert_int_equal(counted(&b, FER_COUNTER_TX_BYTES), 0);
+	assert_int_equal(qp_info(b.qp).state, FER_QP_RTS);
+}
+
+TEST(a_first_answer_whose_key_has_ended_does_cost_the_qp)
+{
+	struct fer_mw *window = new_window(b.pd, FER_MW_TYPE_2);
+	const uint32_t key = fer_mw_next_rkey(window);
+
+	OK(try_bind((struct fer_bind){VA(b.mem), 8, key, b.key, FER_ACCESS_REMOTE_READ}));
+
+	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 8), send = forge(&b, SEND_ONLY_INV, 0);
+
+	read.rkey = send.imm = key;
+	RECEIVE(b.qp, .id = 0);
+	enqueue(read, 0);
+	enqueue(send, 1);
+	sim_settle(sim);
+	check_reply(&b, AETH_ACCESS, read.psn);
+	check_failed(&b, FER_COUNTER_KEY_STATE);
+}
+
+TEST(a_new_read_may_take_the_place_of_one_that_was_asked_for_twice)
+{
+	b.connect.transport.reads_in = 1;
+	reconnect();
+	inject(&b, forge_rdma(&b, READ_REQUEST, 0, 8));
+	for (int i = 0; i < 3; i++) {
+		mark();
+		enqueue(forge_rdma(&b, READ_REQUEST, 0, 8), -1);
+		inject(&b, forge_rdma(&b, READ_REQUEST, 0, 8));
+		assert_int_equal(sent(&b, sent_count(&b) - 1)->psn,
+				 psn_after(qp_info(b.qp).rq_psn, -1));
+		assert_int_equal(qp_info(b.qp).state, FER_QP_RTS);
+	}
+}
+
+TEST(nothing_is_executed_while_a_nak_waits_behind_a_long_read)
+{
+	struct roce bad = forge_rdma(&b, WRITE_ONLY, 8, 8);
+
+	bad.rkey = FER_KEY_INVALID;
+	b.connect.mtu = 256;
+	a.connect.sq_psn = bad.psn;
+	reconnect();
+	enqueue(forge_rdma(&b, READ_REQUEST, 0, MEMORY), 0);
+	enqueue(bad, MEMORY / 256);
+	enqueue(forge_rdma(&b, WRITE_ONLY, 16, 16), MEMORY / 256);
+	sim_settle(sim);
+	assert_int_equal(counted(&b, FER_COUNTER_TX_BYTES), MEMORY);
+	check_reply(&b, AETH_ACCESS, psn_after(bad.psn, MEMORY / 256));
+}
+
+TEST(a_qp_with_no_receive_queue_is_never_ready)
+{
+	b.qp_opts.rq_depth = 0;
+	new_pair(FER_QP_RC);
+	inject(&b, forge(&b, SEND_ONLY, 0));
+	assert_int_equal(counted(&b, FER_COUNTER_NAK_RNR_SENT), 1);
 }

@@ -109,13 +109,16 @@ TEST(a_datagram_arrives_behind_its_ip_header)
 		check_datagram(*size);
 }
 
-TEST(a_datagram_longer_than_the_mtu_is_not_sent)
+TEST(a_datagram_longer_than_the_mtu_is_neither_sent_nor_taken)
 {
 	new_pair(FER_QP_UD);
 
 	const struct fer_send_wr wr = {.op = FER_OP_SEND, SGES(AT(a, 0, 4097)), .ud = to_b()};
 
 	REFUSED(fer_post_send(a.qp, &wr, 1), EMSGSIZE, "4096");
+	RECEIVE(b.qp, SGES(AT(b, 0, MEMORY)));
+	inject(&b, forge(&b, UD + SEND_ONLY, 4097));
+	assert_int_equal(counted(&b, FER_COUNTER_BAD_LENGTH), 1);
 }
 
 TEST(bit_31_selects_the_qps_own_qkey)
@@ -188,4 +191,18 @@ TEST(an_address_handle_serves_only_its_own_pd)
 	wr.ud = to_b();
 	REFUSED(fer_post_send(a.qp, &wr, 1), EINVAL, "PD");
 	assert_int_equal(destroy(a.pd), -EBUSY);
+}
+
+TEST(a_long_burst_of_datagrams_arrives_in_order)
+{
+	new_pair(FER_QP_UD);
+
+	const struct fer_datagram to = to_b();
+
+	for (uint32_t i = 0; i < 128; i++) {
+		RECEIVE(b.qp, SGES({0, 100, b.dump_key}));
+		POST(a.qp, .op = FER_OP_SEND_IMM, .imm = i, .ud = to);
+	}
+	for (uint32_t i = 0; i < 128; i++)
+		assert_int_equal(success(b.cq).imm, i);
 }

@@ -288,3 +288,14 @@ TEST(a_window_on_a_fast_region_follows_its_pages_and_holds_it_valid)
 	OK(revoke(window, FER_MW_TYPE_1));
 	OK(try_invalidate(key));
 }
+
+TEST(a_window_takes_only_remote_rights_and_type_2_needs_a_length)
+{
+	struct fer_bind bind = binding(new_window(b.pd, FER_MW_TYPE_2), b.key);
+
+	bind.access = FER_ACCESS_LOCAL_WRITE;
+	CAUSE(try_bind(bind), KEY_RIGHTS);
+	bind.access = REMOTE_RIGHTS;
+	bind.length = 0;
+	CAUSE(try_bind(bind), KEY_RANGE);
+}

@@ -96,11 +96,13 @@ static uint32_t check_refusal(enum use use, const struct span *span, enum fer_st
 	assert_int_equal(failure.addr, span->addr);
 	if (use == RECEIVE_INTO) {
 		assert_int_equal(status, FER_STATUS_REMOTE_OPERATION_ERROR);
+		assert_int_equal(failure.status, FER_STATUS_LOCAL_PROTECTION_ERROR);
 		completion(b.cq, FER_STATUS_LOCAL_PROTECTION_ERROR);
 		check_nak(AETH_OPERATION, FER_COUNTER_NAK_OPERATION_SENT,
 			  EVENT(QP_FATAL) | last_wqe);
 	} else if (use & (PEER | PEER_ATOMIC)) {
 		assert_int_equal(status, FER_STATUS_REMOTE_ACCESS_ERROR);
+		assert_int_equal(failure.status, status);
 		assert_int_equal(failure.length, span->length);
 		check_nak(AETH_ACCESS, FER_COUNTER_NAK_ACCESS_SENT,
 			  EVENT(QP_ACCESS_ERROR) | last_wqe);

@@ -15,7 +15,7 @@ enum {
 	PAYLOAD_AT = 70,
 	ROUNDS = 31,
 	REPEATS = 100,
-	KERNELS = 4
+	KERNELS = 8
 };
 
 static _Alignas(64) uint8_t frames[BURST][SLOT], source[BURST][4096];

@@ -216,14 +216,7 @@ PCLMUL_INLINE uint32_t icrc(const uint8_t *ip, size_t len, uint32_t (*any)(const
 	{                                                                                        \
 		return extend(crc, NULL, data, len, false);                                      \
 	}                                                                                        \
-	const struct crc_kernel crc_kernel_##isa = {                                             \
-		.name = "pclmul-" #isa,                                                          \
-		.usable = isa##_usable,                                                          \
-		.icrc = isa##_icrc,                                                              \
-		.icrc_burst = isa##_icrc_burst,                                                  \
-		.copy = isa##_copy,                                                              \
-		.extend = isa##_extend,                                                          \
-	}
+	const struct crc_kernel crc_kernel_##isa = CRC_KERNEL("pclmul-" #isa, isa)
 
 DEFINE_KERNEL(sse, "sse4.1");
 DEFINE_KERNEL(avx, "avx");

@@ -43,7 +43,7 @@ void arg_peer(struct call *call, struct fer_path *path)
 	if (ours && !own_address(call->dev, &path->peer))
 		fail(call, "the device has no address; use --ip or 'address add'");
 	else if (!ours && fer_ip_parse(text, &path->peer) != 0)
-		fail(call, "peer: '%s' is not an IP address, nor the name of a qp", text);
+		mistyped(call, "peer: '%s' is not an IP address, nor the name of a qp", text);
 	arg_ip(call, "source", &path->source);
 	path->udp_port = arg_number(call, "udp-port", 0, UINT16_MAX);
 	path->dscp = arg_number(call, "dscp", 0, UINT8_MAX);

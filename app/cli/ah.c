@@ -8,7 +8,7 @@ static void arg_sender(struct call *call, struct fer_path *path)
 	struct range grh = parse_range(call, arg(call, "grh"));
 
 	if (arg(call, "peer") != NULL)
-		fail(call, "give peer= or grh=, not both");
+		mistyped(call, "give peer= or grh=, not both");
 	if (grh.length < FER_GRH_SIZE)
 		fail(call, "grh: the range is shorter than %d bytes", FER_GRH_SIZE);
 	if (!call->failed)

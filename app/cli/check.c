@@ -63,7 +63,7 @@ static unsigned int compare(struct call *call, const char *path, const json_t *v
 	}
 	if (json_is_real(value)) {
 		if (app_parse_real(wanted, &real) != 0)
-			fail(call, "%s: '%s' is not a number", path, wanted);
+			mistyped(call, "%s: '%s' is not a number", path, wanted);
 		return outcome_of(COMPARE(json_real_value(value), real));
 	}
 
@@ -100,7 +100,7 @@ static bool passes(struct call *call, json_t *fields, const char *check, bool in
 	       strncmp(check + at, operators[op].sign, strlen(operators[op].sign)) != 0)
 		op++;
 	if (op == RTE_DIM(operators) || at == 0) {
-		fail(call, "'%s' is not a check such as status=success or len>=64", check);
+		mistyped(call, "'%s' is not a check such as status=success or len>=64", check);
 		return false;
 	}
 

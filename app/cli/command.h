@@ -102,9 +102,9 @@ struct call {
 	struct argument *args;
 	size_t arg_count;
 	json_t *reply;
-	bool understood; /* Its words fit a usage. */
 	bool failed;
-	bool aside; /* Its reply is not the one that `expect` and `let` look at. */
+	bool mistyped; /* What failed was a word, a name or a number, not the attempt. */
+	bool aside;    /* Its reply is not the one that `expect` and `let` look at. */
 	/* Shows a successful reply to people, if fields alone would not do. */
 	void (*print)(json_t *reply, FILE *out);
 };
@@ -178,6 +178,7 @@ bool own_address(struct fer_dev *dev, struct fer_ip *ip);
 /* reply.c */
 
 __rte_format_printf(2, 3) void fail(struct call *call, const char *format, ...);
+__rte_format_printf(2, 3) void mistyped(struct call *call, const char *format, ...);
 /* Fails the call with the library's sentence if `result` is negative. True if it is not. */
 bool library_ok(struct call *call, int result);
 

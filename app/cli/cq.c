@@ -81,8 +81,6 @@ void cqs_forget(struct shell *shell, const struct object *queue)
 		struct completion_queue *cq = (struct completion_queue *)object;
 		size_t kept = 0;
 
-		if (object->lent)
-			continue;
 		for (size_t i = cq->held_next; i < cq->held_count; i++)
 			if (cq->held[i].context != queue)
 				cq->held[kept++] = cq->held[i];

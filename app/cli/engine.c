@@ -40,8 +40,7 @@ static void list(struct call *call)
 
 static struct engine *chosen_engine(struct call *call)
 {
-	if (call->shell->traffic != NULL)
-		fail(call, "traffic is running; 'stop' it first");
+	traffic_stopped(call);
 	return &call->shell->engines[fer_engine_index(arg_engine(call, "N"))];
 }
 
@@ -69,10 +68,8 @@ static int stop_service(struct engine *engine)
 {
 	int err = fer_engine_stop(engine->handle);
 
-	if (err == 0) {
-		rte_eal_wait_lcore(engine->lcore);
+	if (err == 0)
 		engine->poller = POLLER_SHELL;
-	}
 	return err;
 }
 

@@ -39,7 +39,7 @@ static void create(struct call *call)
 	if (arg(call, "remote") != NULL)
 		parse_remote(call, arg(call, "remote"), &request->remote);
 	else if (!plan.receives && request->op != FER_OP_SEND)
-		fail(call, "missing 'remote', which says where in the peer: remote=ADDR:RKEY");
+		mistyped(call, "missing 'remote', which says where in the peer: remote=ADDR:RKEY");
 	request->remote.compare_add = 1;
 	if (request->op == FER_OP_SEND && !call->failed)
 		arg_datagram(call, &queue->object, request);

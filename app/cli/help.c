@@ -114,8 +114,8 @@ static void help(struct call *call)
 	if (word == NULL) {
 		list_topics(call);
 	} else if (noun == NULL || (verb != NULL && only == NULL)) {
-		fail(call, "unknown command '%s%s%s'; 'help' lists them", word, verb ? " " : "",
-		     verb ? verb : "");
+		mistyped(call, "unknown command '%s%s%s'; 'help' lists them", word, verb ? " " : "",
+			 verb ? verb : "");
 	} else {
 		json_t *commands = put_list(call->reply, "commands");
 

@@ -51,3 +51,5 @@ ferrule_cli = executable('ferrule-cli',
 	dependencies: [shell_dep, ferrule_dep, dependency('libedit')],
 	install: true,
 )
+install_man('ferrule-cli.1')
+install_subdir('../../examples/scripts', install_dir: get_option('datadir') / 'ferrule')

@@ -194,7 +194,7 @@ static void arg_content(struct call *call, struct content *content)
 	for (size_t i = 0; i < RTE_DIM(forms); i++)
 		given += arg(call, forms[i]) != NULL;
 	if (given != 1)
-		fail(call, "give one of byte=, hex=, text=, from= and pattern=");
+		mistyped(call, "give one of byte=, hex=, text=, from= and pattern=");
 	*content = (struct content){
 		.byte = arg_number(call, "byte", 0, UINT8_MAX),
 		.seed = arg_number(call, "pattern", 0, UINT64_MAX),

@@ -44,7 +44,7 @@ static void add(struct call *call)
 	struct rte_ether_addr mac;
 
 	if (rte_ether_unformat_addr(arg(call, "mac"), &mac) != 0)
-		fail(call, "mac: '%s' is not like 02:00:00:00:00:01", arg(call, "mac"));
+		mistyped(call, "mac: '%s' is not like 02:00:00:00:00:01", arg(call, "mac"));
 	if (call->failed)
 		return;
 	memcpy(neighbour.mac, &mac, sizeof(neighbour.mac));

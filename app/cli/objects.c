@@ -50,8 +50,8 @@ void *named_object(struct call *call, const struct noun *noun, const char *name)
 	struct object *object = name != NULL ? object_find(call->shell, noun, name) : NULL;
 
 	if (name != NULL && object == NULL)
-		fail(call, "there is no %s named '%s'; 'show %s' lists them",
-		     noun == &let_noun ? "variable" : noun->name, name, noun->name);
+		mistyped(call, "there is no %s named '%s'; 'show %s' lists them",
+			 noun == &let_noun ? "variable" : noun->name, name, noun->name);
 	return object;
 }
 
@@ -79,6 +79,13 @@ bool available(struct call *call, const struct object *object)
 	if (object != NULL && object->lent)
 		fail(call, "%s '%s' is carrying traffic; 'stop' it first", object->noun->name,
 		     object->name);
+	return !call->failed;
+}
+
+bool traffic_stopped(struct call *call)
+{
+	if (call->shell->traffic != NULL)
+		fail(call, "traffic is running; 'stop' it first");
 	return !call->failed;
 }
 
@@ -207,4 +214,10 @@ void run_destroy(struct call *call)
 	else if (object_destroy(call->shell, object) < 0)
 		fail(call, "cannot destroy %s '%s': %s", call->noun->name, first_name(call),
 		     fer_last_error());
+}
+
+void run_destroy_queue(struct call *call)
+{
+	if (traffic_stopped(call))
+		run_destroy(call);
 }

@@ -169,6 +169,9 @@ void *subject(struct call *call);
 /* Fails the call if the object is lent. True if the call may go on. */
 bool available(struct call *call, const struct object *object);
 
+/* The same, while any traffic runs: its lcores may hold completions that name any queue. */
+bool traffic_stopped(struct call *call);
+
 /*
  * Creation: object_new() names it after the first argument, or gives NULL if the call has failed.
  * object_keep() then takes the library's result, and either replies with the object or frees it.
@@ -188,6 +191,7 @@ void objects_destroy_all(struct shell *shell);
 /* Handlers that suit any noun with objects. */
 void run_info(struct call *call);
 void run_destroy(struct call *call);
+void run_destroy_queue(struct call *call);
 
 /* memory.c */
 

@@ -70,7 +70,7 @@ static uint32_t plain_key(struct call *call, const char *text, const struct obje
 		return fer_pd_local_dma_lkey(pd->pd);
 	if (strcasecmp(text, "dump-fill") == 0)
 		return dump_fill_key(call);
-	fail(call, "'%s' is not a key, nor the name of an mr, mw or pd", text);
+	mistyped(call, "'%s' is not a key, nor the name of an mr, mw or pd", text);
 	return FER_KEY_INVALID;
 }
 
@@ -98,7 +98,7 @@ static struct place parse_place(struct call *call, char *text, bool may_be_numbe
 	}
 	place.object = find_keyed(call, name);
 	if (place.object == NULL)
-		fail(call, "'%s' is not an address, nor the name of an mr or mw", name);
+		mistyped(call, "'%s' is not an address, nor the name of an mr or mw", name);
 	return place;
 }
 
@@ -158,7 +158,7 @@ void parse_remote(struct call *call, char *text, struct fer_remote *remote)
 	else if (place.object != NULL)
 		remote->rkey = object_key(place.object);
 	else
-		fail(call, "remote: '%s' needs a key, as in ADDR:RKEY", start);
+		mistyped(call, "remote: '%s' needs a key, as in ADDR:RKEY", start);
 	remote->addr = place_address(&place, virtual);
 }
 
@@ -183,10 +183,11 @@ static void parse_sge(struct call *call, char *text, const struct object *domain
 	else if (place.object != NULL)
 		sge->lkey = object_key(place.object);
 	else
-		fail(call, "sge: '%s' needs a length and a key, as in ADDR:LEN:LKEY", start);
+		mistyped(call, "sge: '%s' needs a length and a key, as in ADDR:LEN:LKEY", start);
 	if (length == NULL && place.object != NULL) {
 		if (place_rest(&place) > UINT32_MAX)
-			fail(call, "sge: '%s' is too long for one element; give a length", start);
+			mistyped(call, "sge: '%s' is too long for one element; give a length",
+				 start);
 		sge->length = place_rest(&place);
 	}
 	sge->addr = place_address(&place, virtual || keyless);
@@ -201,7 +202,7 @@ unsigned int arg_sges(struct call *call, const struct object *domain, bool is_in
 
 	while (!call->failed && (text = arg_next(call, "sge", &index)) != NULL) {
 		if (count == MAX_SGES) {
-			fail(call, "sge: there are more than the device's max_sge");
+			mistyped(call, "sge: there are more than the device's max_sge");
 			break;
 		}
 
@@ -211,9 +212,9 @@ unsigned int arg_sges(struct call *call, const struct object *domain, bool is_in
 		/* No key guards inline data. */
 		if (is_inline && sge->length > 0 &&
 		    !shell_owns(call->shell, sge->addr, sge->length))
-			fail(call,
-			     "sge: inline data at %#" PRIx64 " is not in the memory of any mr",
-			     sge->addr);
+			mistyped(call,
+				 "sge: inline data at %#" PRIx64 " is not in the memory of any mr",
+				 sge->addr);
 		if (sge->length > CONFINED_BYTES)
 			unconfined(call);
 	}

@@ -15,7 +15,7 @@ struct queue *named_queue(struct call *call, const char *name)
 	struct object *wq = object_find(call->shell, &wq_noun, name);
 
 	if (qp == NULL && wq == NULL)
-		fail(call, "there is no qp or wq named '%s'", name);
+		mistyped(call, "there is no qp or wq named '%s'", name);
 	if (qp == NULL || (wq != NULL && json_object_get(qp->facts, "wq") != NULL))
 		return (struct queue *)wq;
 	return (struct queue *)qp;
@@ -120,8 +120,9 @@ static void transfer(struct call *call, enum fer_op op)
 		parse_remote(call, arg(call, "remote"), &wr.remote);
 	for (unsigned int i = 0; i < wr.num_sge && !is_send; i++)
 		if (sges[i].length > 0 && arg(call, "remote") == NULL)
-			fail(call,
-			     "missing 'remote', which says where in the peer: remote=ADDR:RKEY");
+			mistyped(
+				call,
+				"missing 'remote', which says where in the peer: remote=ADDR:RKEY");
 	wr.remote.compare_add =
 		arg_number(call, op == FER_OP_FETCH_ADD ? "add" : "compare", 0, UINT64_MAX);
 	wr.remote.swap = arg_number(call, "swap", 0, UINT64_MAX);

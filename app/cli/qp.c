@@ -17,7 +17,7 @@ uint32_t arg_qpn(struct call *call, const char *key)
 	struct object *qp = object_find(call->shell, &qp_noun, text);
 
 	if (qp == NULL)
-		fail(call, "%s: '%s' is not a number, nor the name of a qp", key, text);
+		mistyped(call, "%s: '%s' is not a number, nor the name of a qp", key, text);
 	return qp != NULL ? fer_qp_number(qp->qp) : 0;
 }
 
@@ -200,8 +200,8 @@ static void connect_qp(struct call *call)
 
 		for (size_t i = 0; i < RTE_DIM(needed); i++)
 			if (arg(call, needed[i]) == NULL)
-				fail(call, "missing '%s', which only peer=QP makes needless",
-				     needed[i]);
+				mistyped(call, "missing '%s', which only peer=QP makes needless",
+					 needed[i]);
 	}
 	if (!call->failed && library_ok(call, fer_qp_connect(qp->qp, &opts)))
 		object_describe(qp, call->reply);
@@ -238,7 +238,7 @@ static void set_state(struct call *call)
 	struct object *qp = subject(call);
 	enum fer_qp_state state = arg_choice(call, "state", FER_QP_RESET);
 
-	if (call->failed || (state == FER_QP_RESET && !available(call, qp)) ||
+	if (call->failed || (state == FER_QP_RESET && !traffic_stopped(call)) ||
 	    !library_ok(call, fer_qp_set_state(qp->qp, state)) || state != FER_QP_RESET)
 		return;
 	cqs_forget(call->shell, qp);
@@ -321,7 +321,7 @@ static const struct command commands[] = {
 	{"set-timers", "QP " TIMER_USAGE, "Change its timers and retries", set_timers},
 	{"why", "QP", "Say why it failed", why},
 	{"info", "QP", "Show all about it", info},
-	{"destroy", "QP", "Destroy one in any state", run_destroy},
+	{"destroy", "QP", "Destroy one in any state", run_destroy_queue},
 	{0},
 };
 

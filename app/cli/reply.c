@@ -19,21 +19,37 @@ static void put(json_t *fields, const char *key, json_t *value)
 		need(NULL);
 }
 
-void fail(struct call *call, const char *format, ...)
+static __rte_format_printf(2, 0) void fail_with(struct call *call, const char *format, va_list args)
 {
 	char *text = NULL;
-	va_list args;
 
 	if (call->failed)
 		return;
 	call->failed = true;
-	va_start(args, format);
 	if (vasprintf(&text, format, args) < 0)
 		need(NULL);
-	va_end(args);
 	put_bool(call->reply, "ok", false);
 	put_text(call->reply, "error", text);
 	free(text);
+}
+
+void fail(struct call *call, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	fail_with(call, format, args);
+	va_end(args);
+}
+
+void mistyped(struct call *call, const char *format, ...)
+{
+	va_list args;
+
+	call->mistyped |= !call->failed;
+	va_start(args, format);
+	fail_with(call, format, args);
+	va_end(args);
 }
 
 bool library_ok(struct call *call, int result)

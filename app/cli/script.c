@@ -35,7 +35,7 @@ static void fails(struct call *call)
 	json_t *reply = run_words(call->shell, words, call->arg_count, &inner);
 
 	/* A mistyped command would otherwise pass for the refusal that the script is after. */
-	if (!inner.understood)
+	if (inner.mistyped)
 		fail(call, "%s", field_text(reply, "error"));
 	else if (!inner.failed)
 		fail(call, "the command succeeded, but was expected to fail");

@@ -80,10 +80,10 @@ static void refuse_verb(struct call *call, const char *verb)
 		used += snprintf(verbs + used, sizeof(verbs) - used, "%s%s", used ? ", " : "",
 				 command->verb);
 	if (verb == NULL)
-		fail(call, "'%s' needs one of: %s", call->noun->name, verbs);
+		mistyped(call, "'%s' needs one of: %s", call->noun->name, verbs);
 	else
-		fail(call, "unknown command '%s %s'; '%s' takes: %s", call->noun->name, verb,
-		     call->noun->name, verbs);
+		mistyped(call, "unknown command '%s %s'; '%s' takes: %s", call->noun->name, verb,
+			 call->noun->name, verbs);
 }
 
 static void dispatch(struct call *call, char **words, size_t count)
@@ -93,7 +93,7 @@ static void dispatch(struct call *call, char **words, size_t count)
 
 	call->noun = noun_find(words[0]);
 	if (call->noun == NULL) {
-		fail(call, "unknown command '%s'; 'help' lists them", words[0]);
+		mistyped(call, "unknown command '%s'; 'help' lists them", words[0]);
 		return;
 	}
 	call->command = command_find(call->noun, verb);
@@ -107,8 +107,7 @@ static void dispatch(struct call *call, char **words, size_t count)
 	call->args = zeroed(count, sizeof(*call->args));
 	match_usage(call, params, usage_parse(call->command->usage, params), words + skipped,
 		    count - skipped);
-	call->understood = !call->failed;
-	if (call->understood)
+	if (!call->failed)
 		call->command->run(call);
 	free(call->args);
 	call->args = NULL;

@@ -70,7 +70,7 @@ static void show(struct call *call)
 	const struct noun *noun = find_kind(word);
 
 	if (noun == NULL)
-		fail(call, "'%s' is not a kind of object; 'help show' lists them", word);
+		mistyped(call, "'%s' is not a kind of object; 'help show' lists them", word);
 	else if (noun->object_size > 0)
 		show_kind(call, noun, true);
 	else
@@ -101,7 +101,7 @@ static void counters(struct call *call)
 	unsigned int max = fer_counter_count();
 
 	if (qp != NULL && engine != NULL)
-		fail(call, "give qp= or engine=, not both");
+		mistyped(call, "give qp= or engine=, not both");
 	if (call->failed)
 		return;
 

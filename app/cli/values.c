@@ -53,9 +53,9 @@ uint64_t parse_number(struct call *call, const char *what, const char *text, uin
 		err = app_parse_size(text, &value);
 	}
 	if (err == -EINVAL)
-		fail(call, "%s: '%s' is not a number", what, text);
+		mistyped(call, "%s: '%s' is not a number", what, text);
 	else if (err != 0 || value > max)
-		fail(call, "%s: '%s' is out of range, which is 0 to %" PRIu64, what, text, max);
+		mistyped(call, "%s: '%s' is out of range, which is 0 to %" PRIu64, what, text, max);
 	return call->failed ? 0 : value;
 }
 
@@ -86,7 +86,7 @@ uint64_t arg_duration(struct call *call, const char *key, uint64_t fallback)
 	if (text == NULL)
 		return fallback;
 	if (app_parse_real(text, &value) != 0 || value * unit > MAX_WAIT_SECONDS * NS_PER_SECOND)
-		fail(call, "%s: '%s' is not a length of time", key, text);
+		mistyped(call, "%s: '%s' is not a length of time", key, text);
 	return call->failed ? fallback : (uint64_t)(value * unit);
 }
 
@@ -101,7 +101,7 @@ unsigned int arg_choice(struct call *call, const char *key, unsigned int fallbac
 	for (unsigned int i = 0; (choice = next_piece(&choices, '|')) != NULL; i++)
 		if (strcasecmp(choice, argument->value) == 0)
 			return i;
-	fail(call, "%s: '%s' is not one of %s", key, argument->value, argument->param->hint);
+	mistyped(call, "%s: '%s' is not one of %s", key, argument->value, argument->param->hint);
 	return fallback;
 }
 
@@ -120,10 +120,10 @@ uint32_t arg_access(struct call *call, uint32_t fallback)
 		while (bit < RTE_DIM(rights) && strcasecmp(rights[bit], right) != 0)
 			bit++;
 		if (bit == RTE_DIM(rights))
-			fail(call,
-			     "access: '%s' is not local-write, remote-write, remote-read, "
-			     "remote-atomic, bind or zero-based",
-			     right);
+			mistyped(call,
+				 "access: '%s' is not local-write, remote-write, remote-read, "
+				 "remote-atomic, bind or zero-based",
+				 right);
 		access |= 1U << bit;
 	}
 	return access;
@@ -145,7 +145,7 @@ void arg_ip(struct call *call, const char *key, struct fer_ip *ip)
 	const char *text = arg(call, key);
 
 	if (text != NULL && fer_ip_parse(text, ip) != 0)
-		fail(call, "%s: '%s' is not an IPv4 or IPv6 address", key, text);
+		mistyped(call, "%s: '%s' is not an IPv4 or IPv6 address", key, text);
 }
 
 void arg_transport(struct call *call, struct fer_transport_opts *transport)
@@ -171,7 +171,7 @@ size_t arg_hex(struct call *call, const char *key, const uint8_t **bytes)
 	size_t digits = strlen(text);
 
 	if (strspn(text, "0123456789abcdefABCDEF") != digits || digits % 2 != 0) {
-		fail(call, "%s: '%s' is not pairs of hex digits", key, text);
+		mistyped(call, "%s: '%s' is not pairs of hex digits", key, text);
 		return 0;
 	}
 	for (size_t i = 0; i < digits / 2; i++)
@@ -197,7 +197,7 @@ size_t arg_bytes(struct call *call, const uint8_t **bytes)
 	if (text == NULL)
 		return arg_hex(call, "hex", bytes);
 	if (arg(call, "hex") != NULL)
-		fail(call, "give text= or hex=, not both");
+		mistyped(call, "give text= or hex=, not both");
 	text = unquote(text);
 	*bytes = (const uint8_t *)text;
 	return strlen(text);

@@ -95,9 +95,9 @@ static void refuse_word(struct call *call, const char *problem, const char *word
 {
 	const struct command *command = call->command;
 
-	fail(call, "%s '%s'; usage: %s%s%s%s%s", problem, word, call->noun->name,
-	     command->verb ? " " : "", command->verb ? command->verb : "",
-	     *command->usage ? " " : "", command->usage);
+	mistyped(call, "%s '%s'; usage: %s%s%s%s%s", problem, word, call->noun->name,
+		 command->verb ? " " : "", command->verb ? command->verb : "",
+		 *command->usage ? " " : "", command->usage);
 }
 
 /* Which parameter takes a word: an option by its key, then a free position, a flag or the rest. */
@@ -141,7 +141,7 @@ void match_usage(struct call *call, const struct param *params, unsigned int par
 		size_t skipped = param->form == PARAM_OPTION ? strlen(param->key) + 1 : 0;
 
 		if (seen[found] && !param->repeats)
-			fail(call, "'%s' is given twice", param->key);
+			mistyped(call, "'%s' is given twice", param->key);
 		seen[found] = true;
 		call->args[call->arg_count++] = (struct argument){param, words[i] + skipped};
 	}

@@ -57,8 +57,9 @@ static void set_state(struct call *call)
 	struct object *wq = subject(call);
 	enum fer_wq_state state = arg_choice(call, "state", FER_WQ_READY);
 
-	if (available(call, wq) && library_ok(call, fer_wq_set_state(wq->wq, state)) &&
-	    state == FER_WQ_RESET)
+	if (call->failed || (state == FER_WQ_RESET && !traffic_stopped(call)))
+		return;
+	if (library_ok(call, fer_wq_set_state(wq->wq, state)) && state == FER_WQ_RESET)
 		cqs_forget(call->shell, wq);
 }
 
@@ -77,7 +78,7 @@ static const struct command commands[] = {
 	{"state", "WQ reset|ready|error", "Move it to another state", set_state},
 	{"arm", "WQ low-water=N", "Ask for one event when fewer receives remain", arm},
 	{"info", "WQ", "Show one", run_info},
-	{"destroy", "WQ", "Destroy one that nothing uses", run_destroy},
+	{"destroy", "WQ", "Destroy one that nothing uses", run_destroy_queue},
 	{0},
 };
 

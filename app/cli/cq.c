@@ -89,37 +89,31 @@ void cqs_forget(struct shell *shell, const struct object *queue)
 	}
 }
 
-/* Appends one completion to the list, if there is one. */
-static bool reap(struct call *call, struct completion_queue *cq, json_t *list)
+/* Returns as fer_cq_poll() does. */
+static int reap(struct completion_queue *cq, struct fer_wc *wc)
 {
-	struct fer_wc wc;
-
-	if (cq->held_next < cq->held_count) {
-		wc = cq->held[cq->held_next++];
-	} else {
-		int count = fer_cq_poll(cq->object.cq, &wc, 1);
-
-		/* An overflow is reported once what came before it has been. */
-		if (count < 0 && json_array_size(list) == 0)
-			fail(call, "cq '%s' overflowed, and its queues are lost", cq->object.name);
-		if (count <= 0)
-			return false;
-	}
-	describe_completion(&wc, append_fields(list));
-	return true;
+	if (cq->held_next == cq->held_count)
+		return fer_cq_poll(cq->object.cq, wc, 1);
+	*wc = cq->held[cq->held_next++];
+	return 1;
 }
 
 static void collect(struct call *call, json_t *list, size_t least, size_t most)
 {
 	struct completion_queue *cq = subject(call);
 	uint64_t deadline = arg_deadline(call);
+	struct fer_wc wc;
+	int count = 0;
 
 	if (cq == NULL || !available(call, &cq->object))
 		return;
 	do {
-		while (json_array_size(list) < most && reap(call, cq, list))
-			continue;
-	} while (json_array_size(list) < least && keep_waiting(call, deadline));
+		while (json_array_size(list) < most && (count = reap(cq, &wc)) > 0)
+			describe_completion(&wc, append_fields(list));
+	} while (count == 0 && json_array_size(list) < least && keep_waiting(call, deadline));
+	/* An overflow is reported once what came before it has been. */
+	if (count < 0 && json_array_size(list) == 0)
+		fail(call, "cq '%s' overflowed, and its queues are lost", cq->object.name);
 }
 
 static void poll_cq(struct call *call)

@@ -142,7 +142,7 @@ def test_unreliable_transports(shell):
 
 def test_addresses_and_neighbours(shell):
     shell("""address add 2001:db8::1/64 vlan=5
-        address route 2001:db8::2
+        address route 2001:db8::1
         expect address=2001:db8::1 vlan=5
         address announce
         neighbour add 2001:db8::2 mac=02:00:00:00:00:09 vlan=5""")

@@ -110,6 +110,7 @@ static void set_rate(struct pacer *pacer, uint64_t now, uint32_t rate)
 
 void pacer_notified(struct pacer *pacer, uint64_t now, uint32_t link_mbps)
 {
+	pacer->notified = true;
 	if (!pacer->rate || now - pacer->slowed_at >= SLOWING_INTERVAL_NS)
 		set_rate(pacer, now, current_rate(pacer, link_mbps) / 16 * 13);
 }
@@ -138,13 +139,14 @@ void pacer_repeated(struct pacer *pacer, uint64_t now, uint32_t link_mbps, uint3
 
 void pacer_sent(struct pacer *pacer, uint64_t now, uint32_t link_mbps, uint32_t payload)
 {
+	const uint32_t rate = current_rate(pacer, link_mbps);
+	const uint32_t ns = (payload + RESPONSE_OVERHEAD) * 8 * 1000 / rate;
+
 	if (pacer->next_response + PACER_BURST_NS < now)
 		pacer->next_response = now - PACER_BURST_NS;
-	const uint32_t ns =
-		(payload + RESPONSE_OVERHEAD) * 8 * 1000 / current_rate(pacer, link_mbps);
-
 	pacer->next_response += ns;
-	pacer->climb_ns += ns;
+	/* Where loss is the only signal, do not hurry back to it. */
+	pacer->climb_ns += !pacer->notified && pacer->clean_run < 2 * CONGESTED_RUN ? ns / 8 : ns;
 	if (now - pacer->slowed_at > PACER_MEMORY)
 		pacer->rate = 0;
 }

@@ -19,7 +19,8 @@ enum {
 /* The peer decides how much it READs, so responses have a rate where requests have a window. */
 struct pacer {
 	uint32_t rate;	     /* Mb/s at `slowed_at`, from which it climbs; 0 for no limit. */
-	uint32_t clean_run;  /* Responses that get through between repeats, smoothed. */
+	uint16_t clean_run;  /* Responses that get through between repeats, smoothed. */
+	bool notified;	     /* The path marks congestion. */
 	uint32_t repeat_psn; /* Where the peer last went back to. */
 	uint32_t sequel_psn; /* The READ that it will ask for next, as part of that. */
 	uint32_t climb_ns;   /* Time spent sending since then. */

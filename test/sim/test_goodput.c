@@ -2,8 +2,10 @@
 /*
  * Payload goodput in virtual time, on the simulator's default network with 64 KiB messages. It
  * prints the table in doc/reliability.md, and holds each figure to a floor.
+ * Usage: test_goodput [PATTERN [SEED]]
  */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "rig.h"
 
@@ -11,7 +13,8 @@ enum {
 	MESSAGE = 64 << 10,
 	DEPTH = 64,
 	SINK = 0,
-	FLOWS = RIG_HOSTS - 1
+	SENDERS = RIG_HOSTS - 1,
+	FLOWS = 8 * SENDERS
 };
 
 #define WARM_UP (5 * SIM_MS)
@@ -21,27 +24,28 @@ enum {
 static struct scenario {
 	const char *name;
 	enum fer_op op;
-	unsigned int flows;
+	unsigned int senders, flows;
 	double loss;
 	double least_gbps;
 	double least_fairness;
 	bool without_ecn;
-	bool one_host; /* The flows share a source too. */
-	bool mixed;    /* Every second flow uses the other operation. */
+	bool mixed; /* Every second flow uses the other operation. */
 } scenarios[] = {
-	{"WRITE, clean", FER_OP_WRITE, 1, 0, 96},
-	{"WRITE, 0.1% loss", FER_OP_WRITE, 1, 0.001, 85},
-	{"WRITE, 1% loss", FER_OP_WRITE, 1, 0.01, 60},
-	{"WRITE, 64 into one", FER_OP_WRITE, FLOWS, 0, 85, 0.9},
-	{"WRITE, 64 into one without ECN", FER_OP_WRITE, FLOWS, 0, 0, 0, .without_ecn = true},
-	{"READ, clean", FER_OP_READ, 1, 0, 96},
-	{"READ, 0.1% loss", FER_OP_READ, 1, 0.001, 0},
-	{"READ, 1% loss", FER_OP_READ, 1, 0.01, 0},
-	{"READ, 64 into one", FER_OP_READ, FLOWS, 0, 0, 0},
-	{"READ, 64 into one without ECN", FER_OP_READ, FLOWS, 0, 0, 0, .without_ecn = true},
-	{"WRITE, 16 QPs on one link", FER_OP_WRITE, 16, 0, 96, 0.99, .one_host = true},
-	{"WRITE and READ, 16 QPs on one link", FER_OP_WRITE, 16, 0, 96, 0.9, .one_host = true,
-	 .mixed = true},
+	{"WRITE, clean", FER_OP_WRITE, 1, 1, 0, 96},
+	{"WRITE, 0.1% loss", FER_OP_WRITE, 1, 1, 0.001, 85},
+	{"WRITE, 1% loss", FER_OP_WRITE, 1, 1, 0.01, 60},
+	{"WRITE, 64 into one", FER_OP_WRITE, 64, 64, 0, 85, 0.9},
+	{"WRITE, 64 into one, no ECN", FER_OP_WRITE, 64, 64, 0, 85, 0.7, .without_ecn = true},
+	{"WRITE, 512 QPs into one", FER_OP_WRITE, 64, 512, 0, 85, 0.4},
+	{"WRITE, 16 QPs on one link", FER_OP_WRITE, 1, 16, 0, 96, 0.99},
+	{"READ, clean", FER_OP_READ, 1, 1, 0, 96},
+	{"READ, 0.1% loss", FER_OP_READ, 1, 1, 0.001, 85},
+	{"READ, 1% loss", FER_OP_READ, 1, 1, 0.01, 60},
+	{"READ, 64 into one", FER_OP_READ, 64, 64, 0, 85, 0.9},
+	{"READ, 64 into one, no ECN", FER_OP_READ, 64, 64, 0, 75, 0.3, .without_ecn = true},
+	{"READ, 512 QPs into one", FER_OP_READ, 64, 512, 0, 60, 0.2},
+	{"READ, 16 QPs on one link", FER_OP_READ, 1, 16, 0, 96, 0.99},
+	{"Both, 16 QPs on one link", FER_OP_WRITE, 1, 16, 0, 96, 0.99, .mixed = true},
 };
 
 struct flow {
@@ -50,6 +54,7 @@ struct flow {
 	uint64_t messages;
 };
 
+static uint64_t seed = 1;
 static struct rig rig;
 static struct flow flows[FLOWS];
 
@@ -64,21 +69,23 @@ static void open_flows(const struct scenario *scenario)
 	struct sim_opts opts;
 
 	sim_opts_init(&opts);
+	opts.seed = seed;
 	if (scenario->without_ecn)
 		opts.ecn_min_bytes = UINT32_MAX;
 	rig_open(&rig, &opts);
-	for (unsigned int i = 0; i <= (scenario->one_host ? 1 : scenario->flows); i++)
+	for (unsigned int i = 0; i <= scenario->senders; i++)
 		rig_add(&rig, NULL, MESSAGE + FLOWS);
 	for (unsigned int i = 0; i < scenario->flows; i++) {
 		const enum fer_op op = scenario->mixed && i % 2 ? FER_OP_READ : scenario->op;
 		struct end ends[2];
 
-		rig_pair(&rig.hosts[scenario->one_host ? 1 : 1 + i], &rig.hosts[SINK],
+		rig_pair(&rig.hosts[1 + i % scenario->senders], &rig.hosts[SINK],
 			 connect_opts(4096), ends);
 		flows[i] = (struct flow){ends[op == FER_OP_READ], op};
 	}
+	must(fer_cq_resize(rig.hosts[SINK].cq, 16 * FLOWS));
 	sim_set_faults(rig.sim, &(struct sim_faults){.loss = scenario->loss});
-	for (unsigned int i = 0; i < scenario->flows * DEPTH; i++)
+	for (unsigned int i = 0; i < RTE_MAX((unsigned int)DEPTH, 16 * scenario->flows); i++)
 		post(&flows[i % scenario->flows]);
 }
 
@@ -136,6 +143,8 @@ int main(int argc, char **argv)
 					       .initial_state = &scenarios[i]};
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
+	if (argc > 2)
+		seed = strtoull(argv[2], NULL, 10);
 	sim_eal_init(384);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shlex
+import socket
 import subprocess
 from pathlib import Path
 from typing import Iterator
@@ -217,7 +218,9 @@ class VfioGuest(Guest):
             "e1000e": "e1000e",
         }[nic]
         self.tap = f"{name}-nic"
+        self._monitor = f"/run/{name}.monitor"
         super().__init__(image, name, [
+            "-monitor", f"unix:{self._monitor},server=on,wait=off",
             "-device", "intel-iommu,intremap=on,caching-mode=on,device-iotlb=on",
             "-netdev", f"tap,id=nic,ifname={self.tap},script=no,downscript=no,queues={queues}",
             "-device", f"{device},netdev=nic,addr=0x10,romfile=,mac={rdma.mac}",
@@ -236,3 +239,13 @@ class VfioGuest(Guest):
             echo vfio-pci >driver_override
             [ ! -e driver ] || echo {self.PCI_ADDRESS} >driver/unbind
             echo {self.PCI_ADDRESS} >/sys/bus/pci/drivers_probe""")
+
+    def set_carrier(self, up: bool) -> None:
+        """Plugs in or pulls the cable of the VFIO NIC."""
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.connect(self._monitor)
+            monitor.sendall(f"set_link nic {'on' if up else 'off'}\n".encode())
+            # The second prompt follows the command.
+            answer = b""
+            while answer.count(b"(qemu)") < 2 and (more := monitor.recv(4096)):
+                answer += more

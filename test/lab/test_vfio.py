@@ -30,6 +30,18 @@ def test_verified_transfers(guest, linux):
             rxe = verbs_peer(linux, ip)
             exchange(*dial(Qp(rxe), Qp(ferrule), 7300), size=100_001)
             rxe.quit()
+
+    # A connection outlasts a short loss of the carrier.
+    ferrule.ip = ours.ip
+    pair = wire(Qp(ferrule), Qp(verbs_peer(linux)))
+    guest.set_carrier(False)
+    try:
+        ferrule.ask("await-event", "link-down")
+    finally:
+        guest.set_carrier(True)
+    ferrule.ask("await-event", "link-up")
+    exchange(*pair)
+
     assert ferrule.counter("drop_icrc") == ferrule.counter("drop_malformed") == 0
     ferrule.quit()
     assert "DMAR" not in guest.console.read_text()

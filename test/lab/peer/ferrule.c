@@ -18,7 +18,7 @@
 
 enum {
 	MAX_COUNTERS = 256,
-	ACK_TIMEOUT = 15, /* An emulated peer may be kept off its CPU. */
+	ACK_TIMEOUT = 13, /* An emulated peer may be kept off its CPU. */
 	NAP_US = 1000,
 	REMOTE_ACCESS = FER_ACCESS_REMOTE_WRITE | FER_ACCESS_REMOTE_READ | FER_ACCESS_REMOTE_ATOMIC,
 };
@@ -317,6 +317,13 @@ bool stack_disconnected(unsigned int qp)
 	while (endpoints[qp].id && !endpoints[qp].disconnected && take_event(&event))
 		continue;
 	return endpoints[qp].disconnected;
+}
+
+const char *stack_event(void)
+{
+	struct fer_event event;
+
+	return check(fer_dev_poll_events(dev, &event, 1)) ? fer_event_name(event.type) : NULL;
 }
 
 uint64_t stack_counter(const char *name, unsigned int engine)

@@ -224,6 +224,14 @@ static void do_await_disconnect(void)
 		usleep(NAP_US);
 }
 
+static void do_await_event(void)
+{
+	const char *wanted = word();
+
+	for (const char *name = NULL; !name || strcmp(name, wanted) != 0; name = stack_event())
+		usleep(NAP_US);
+}
+
 static void do_counter(void)
 {
 	const char *name = word();
@@ -250,6 +258,7 @@ static const struct {
 	{"dial", do_dial},
 	{"hang-up", do_hang_up},
 	{"await-disconnect", do_await_disconnect},
+	{"await-event", do_await_event},
 	{"counter", do_counter},
 };
 

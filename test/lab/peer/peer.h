@@ -92,6 +92,9 @@ void stack_hang_up(unsigned int qp);
 /* Takes the CM's events, and tells whether that QP's connection has ended. */
 bool stack_disconnected(unsigned int qp);
 
+/* The name of the device's next event, or NULL. */
+const char *stack_event(void);
+
 uint64_t stack_counter(const char *name, unsigned int engine);
 
 #endif

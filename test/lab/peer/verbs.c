@@ -393,6 +393,11 @@ bool stack_disconnected(unsigned int qp)
 	return endpoints[qp].disconnected;
 }
 
+const char *stack_event(void)
+{
+	errx(EXIT_FAILURE, "only Ferrule's peer takes events");
+}
+
 uint64_t stack_counter(const char *name, unsigned int engine)
 {
 	errx(EXIT_FAILURE, "verbs has no counter %s on engine %u", name, engine);

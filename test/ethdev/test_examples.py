@@ -14,10 +14,10 @@ TIMEOUT = 120
 ECHO_ETHERTYPE = 0x88b5
 
 
-def on_port(program, interface, *arguments):
+def on_port(program, interface, *arguments, driver="af_packet"):
     options = ",blocksz=8192,framesz=8192" if interface.startswith("jumbo") else ""
     return [program, "--no-huge", "-m", "128", "--no-pci", "--no-shconf", "--no-telemetry",
-            "--vdev", f"net_af_packet0,iface={interface}{options}", "--", *arguments]
+            "--vdev", f"net_{driver}0,iface={interface}{options}", "--", *arguments]
 
 
 def run(command):
@@ -58,6 +58,14 @@ def test_rping_serves_one_client_after_another(serve):
         assert [len(line) for line in lines] == [len("ping data: ") + size - 1] * 3
         assert lines[2].startswith("ping data: rdma-ping-2: CDEFGHIJK")
     assert "6 pings" in interrupt(server)
+
+
+def test_tap_port_and_its_kernel_side_tell_each_other_apart(serve):
+    server = serve(on_port(RPING, "tap0", "--ip", "192.0.2.1/24", "-s", driver="tap"), "listening")
+    client = run(on_port(RPING, "tap0", "--ip", "192.0.2.2/24", "-c", "-a", "192.0.2.1",
+                         "-C", "3", "-S", "5000", "-V"))
+    assert client.returncode == 0 and "3 pings" in client.stderr, client.stderr
+    assert "3 pings" in server.communicate(timeout=TIMEOUT)[0]
 
 
 @pytest.mark.parametrize("arguments, words", [

@@ -96,6 +96,13 @@ static uint8_t ack_timeout_for_peer(const struct fer_transport_opts *transport)
 	return RTE_MIN(transport->timeout + BACK_OFF_ALLOWANCE, LINUX_ACK_TIMEOUT + 0);
 }
 
+static void take_transport(struct conn *conn, const struct fer_cm_opts *opts)
+{
+	conn->transport = opts->transport;
+	conn->ours.rnr_retries = opts->transport.rnr_retries;
+	conn->rnr_retries_from_peer = opts->rnr_retries_from_peer != 0;
+}
+
 static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
 {
 	struct cm *cm = conn->cm;
@@ -113,7 +120,8 @@ static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
 	conn->cm_timeout = opts->cm_timeout;
 	conn->cm_retries = opts->cm_retries;
 	conn->ack_timeout = ack_timeout_for_peer(&opts->transport);
-	conn->transport = opts->transport;
+	take_transport(conn, opts);
+	conn->listener_retries = opts->listener_retries;
 	conn->ours.reads_in = opts->transport.reads_in;
 	conn->ours.reads_out = opts->transport.reads_out;
 	private_data_set(&conn->sent, opts->private_data, opts->private_len);
@@ -214,7 +222,7 @@ static int accept_request(struct conn *conn, struct fer_qp *qp, const struct fer
 	if (err < 0)
 		return err;
 	conn->qp_serial = qp->serial;
-	conn->transport = opts->transport;
+	take_transport(conn, opts);
 	err = conn->id.datagram ? 0 : connect_accepted(conn, mtu);
 	if (err < 0)
 		return err;

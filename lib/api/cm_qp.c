@@ -62,6 +62,8 @@ int cm_qp_connect(struct conn *conn, uint32_t mtu)
 	if (conn->passive)
 		opts.path.udp_port = 0;
 	opts.transport = conn->transport;
+	if (conn->rnr_retries_from_peer)
+		opts.transport.rnr_retries = conn->theirs.rnr_retries;
 	opts.transport.reads_out = RTE_MIN(opts.transport.reads_out, conn->theirs.reads_in);
 	opts.transport.reads_in = RTE_MIN(opts.transport.reads_in, conn->theirs.reads_out);
 

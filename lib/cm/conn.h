@@ -87,7 +87,8 @@ struct conn {
 	bool queued;	 /* On cm::unsent. */
 	bool extended;	 /* By an MRA. */
 	bool failed;	 /* It was never established. */
-	bool drives_qp;	 /* It connected the QP, and has not flushed it. */
+	bool rnr_retries_from_peer;
+	bool drives_qp; /* It connected the QP, and has not flushed it. */
 
 	uint16_t message; /* The kind that it sends now. */
 	uint8_t subject;
@@ -99,6 +100,7 @@ struct conn {
 	uint16_t mtu;
 	uint16_t local_port;
 	uint16_t peer_port;
+	uint32_t listener_retries;
 	uint32_t peer_id;
 	uint32_t qp_serial;
 	uint64_t transaction;
@@ -177,6 +179,8 @@ void conn_close_route(struct conn *conn);
 void conn_on_timer(struct timer *timer);
 /* Moves to a state in which `kind` is repeated until it is answered. */
 void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind);
+/* Repeats a REQ shortly, with all its tries, in case the peer has begun to listen. */
+void conn_await_listener(struct conn *conn);
 void conn_await_answer(struct conn *conn);
 void conn_accept(struct conn *conn, uint32_t mtu);
 void conn_establish(struct conn *conn);

@@ -4,6 +4,7 @@
 
 #define FIRST_HOP_WAIT (10 * MICROSECONDS)
 #define LAST_HOP_WAIT (16 * MILLISECONDS)
+#define LISTENER_WAIT (10 * MILLISECONDS)
 
 enum {
 	SHORTEST_TIME_WAIT = 12
@@ -47,6 +48,16 @@ void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind)
 	conn->hop_wait = FIRST_HOP_WAIT;
 	conn->extended = false;
 	spend_try(conn);
+}
+
+void conn_await_listener(struct conn *conn)
+{
+	const uint64_t again_at = conn->cm->site->now + LISTENER_WAIT;
+
+	conn->listener_retries--;
+	conn->tries = conn->cm_retries;
+	conn->resend_at = again_at + cm_duration(conn->cm_timeout);
+	wake_at(conn, again_at);
 }
 
 /* A passive side does not wait as long for a formality as its peer asked it to for the RTU. */

@@ -134,7 +134,7 @@ static void write_req(uint8_t *body, const struct cm_message *message)
 	put_be24(body + REQ_PSN, message->offer.psn);
 	body[REQ_OUR_TIMEOUT] = (uint8_t)(message->cm_timeout << 3 | message->retries);
 	put_be16(body + REQ_PKEY, DEFAULT_PKEY);
-	body[REQ_MTU] = mtu_bits(message->mtu) | message->rnr_retries;
+	body[REQ_MTU] = mtu_bits(message->mtu) | message->offer.rnr_retries;
 	body[REQ_CM_RETRIES] =
 		(uint8_t)(message->cm_retries << 4 | message->offer.shared_receives << 3);
 	put_be32(body + REQ_LIDS, UINT32_MAX);
@@ -156,7 +156,7 @@ static void write_rep(uint8_t *body, const struct cm_message *message)
 	body[REP_READS_OUT] = message->offer.reads_out;
 	body[REP_ACK_DELAY] = ACK_DELAY << 3;
 	body[REP_RNR_RETRIES] =
-		(uint8_t)(message->rnr_retries << 5 | message->offer.shared_receives << 4);
+		(uint8_t)(message->offer.rnr_retries << 5 | message->offer.shared_receives << 4);
 	put_be64(body + REP_GUID, message->guid);
 }
 
@@ -253,6 +253,7 @@ static void read_req(struct cm_message *message, const uint8_t *body)
 		.psn = get_be24(body + REQ_PSN),
 		.reads_in = body[REQ_READS_IN],
 		.reads_out = body[REQ_READS_OUT],
+		.rnr_retries = body[REQ_MTU] & 7,
 	};
 	message->cm_timeout = body[REQ_OUR_TIMEOUT] >> 3;
 	message->cm_retries = body[REQ_CM_RETRIES] >> 4;
@@ -274,6 +275,7 @@ static void read_rep(struct cm_message *message, const uint8_t *body)
 		.psn = get_be24(body + REP_PSN),
 		.reads_in = body[REP_READS_IN],
 		.reads_out = body[REP_READS_OUT],
+		.rnr_retries = body[REP_RNR_RETRIES] >> 5,
 	};
 }
 

@@ -45,6 +45,7 @@ struct cm_offer {
 	uint32_t psn; /* The first that it expects to receive. */
 	uint32_t qkey;
 	uint8_t reads_in;
+	uint8_t rnr_retries;
 	uint8_t reads_out;
 	bool shared_receives;
 };
@@ -67,7 +68,6 @@ struct cm_message {
 	uint8_t cm_retries;
 	uint8_t ack_timeout;
 	uint8_t retries;
-	uint8_t rnr_retries;
 	uint8_t private_len;
 	const uint8_t *private_data;
 };

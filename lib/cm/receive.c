@@ -261,7 +261,9 @@ static void on_disconnected(struct conn *conn)
 static void on_rej(struct conn *conn, const struct cm_message *rej)
 {
 	if (conn->state == CONN_REQ_SENT) {
-		if (rej->reason != FER_CM_REJECT_MTU) {
+		if (rej->reason == FER_CM_REJECT_NO_LISTENER && conn->listener_retries) {
+			conn_await_listener(conn);
+		} else if (rej->reason != FER_CM_REJECT_MTU) {
 			on_rejected(conn, rej);
 		} else if (rej->transaction == conn->transaction) {
 			if (conn->mtu > MIN_MTU)

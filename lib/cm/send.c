@@ -47,7 +47,6 @@ static void transmit(struct conn *conn)
 		.cm_retries = conn->cm_retries,
 		.ack_timeout = conn->ack_timeout,
 		.retries = conn->transport.retries,
-		.rnr_retries = conn->transport.rnr_retries,
 		.private_len = conn->state == CONN_MTU_REFUSED ? 0 : conn->sent.length,
 		.private_data = conn->sent.bytes,
 	};

@@ -140,6 +140,48 @@ static void a_device_connects_to_itself(void **state __rte_unused)
 	assert_int_equal(duo.tap->count, 0);
 }
 
+static void a_request_can_wait_for_a_listener(void **state __rte_unused)
+{
+	struct fer_cm_opts opts = duo_opts();
+	struct fer_cm_listen_opts listen;
+	struct fer_cm_id *late;
+
+	fer_cm_listen_opts_init(&listen, sizeof(listen));
+	listen.port = ++opts.port;
+	opts.cm_retries = 0;
+	opts.listener_retries = 3;
+	duo_connect(&duo, &opts);
+	duo_expect_silence(&duo, 29 * SIM_MS);
+	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_NO_LISTENER);
+	duo_clear(&duo);
+
+	duo_connect(&duo, &opts);
+	duo_expect_silence(&duo, 25 * SIM_MS);
+	must(fer_cm_listen(duo.channels[SERVER], &listen, &late));
+	duo_expect(&duo, SERVER, FER_CM_REQUEST);
+	duo_accept(&duo, NULL);
+	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
+	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
+	must(fer_cm_destroy(late));
+}
+
+static void rnr_retries_can_come_from_the_peer(void **state __rte_unused)
+{
+	struct fer_cm_opts client = duo_opts(), server = duo_opts();
+
+	client.transport.rnr_retries = 2;
+	server.transport.rnr_retries = 5;
+	for (uint32_t from_peer = 0; from_peer < 2; from_peer++) {
+		client.rnr_retries_from_peer = server.rnr_retries_from_peer = from_peer;
+		duo_establish(&duo, &client, &server);
+		assert_int_equal(qp_info(duo.ends[CLIENT].qp).transport.rnr_retries,
+				 from_peer ? 5 : 2);
+		assert_int_equal(qp_info(duo.ends[SERVER].qp).transport.rnr_retries,
+				 from_peer ? 2 : 5);
+		duo_clear(&duo);
+	}
+}
+
 static void refusals_give_their_reason_and_leave_the_qp_usable(void **state __rte_unused)
 {
 	struct fer_cm_opts opts = duo_opts();
@@ -586,6 +628,8 @@ int main(void)
 		TEST(a_whole_life),
 		TEST(the_server_answers_with_the_clients_marks),
 		TEST(a_device_connects_to_itself),
+		TEST(a_request_can_wait_for_a_listener),
+		TEST(rnr_retries_can_come_from_the_peer),
 		TEST(refusals_give_their_reason_and_leave_the_qp_usable),
 		TEST(the_smallest_mtu_wins),
 		TEST(silence_is_unreachable_after_the_retries),

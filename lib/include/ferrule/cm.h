@@ -112,6 +112,13 @@ struct fer_cm_opts {
 	uint16_t private_len;		     /**< Bytes at `private_data`. */
 	const void *private_data;	     /**< For the peer's event. */
 	void *context;			     /**< Returned in the ID's events. */
+	/** Connecting: while nobody listens, ask again so many times, 10 ms apart. Default 0. */
+	uint32_t listener_retries;
+	/**
+	 * Nonzero: as in Linux, `transport.rnr_retries` is only for the peer's QP, and ours takes
+	 * the peer's count. Default 0: it is for both.
+	 */
+	uint32_t rnr_retries_from_peer;
 };
 
 /** Fills in the defaults. */

@@ -53,7 +53,8 @@ def af_packet(interface):
 def started(log, port, address, command):
     cpus = ",".join(map(str, os.sched_getaffinity(0)))
     words = (f"--lcores 0@({cpus}) --no-huge -m 128 --no-shconf --no-telemetry --vdev {port} -- "
-             f"--ip {address} --sleep-after 50 --adaptive --verbose {command}")
+             f"--ip {address} --sleep-after 50 --listener-wait 60000 --adaptive --verbose "
+             + command)
     with log.open("w") as output, subprocess.Popen([RUN, *words.split()], stdout=output,
                                                    stderr=output, env=ENVIRONMENT) as process:
         try:

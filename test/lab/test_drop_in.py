@@ -11,7 +11,7 @@ from verbs_programs import MORE_PAIRS, PAIRS
 @pytest.mark.parametrize("role", ["server", "client"])
 @pytest.mark.parametrize("pair", PAIRS + MORE_PAIRS, ids=str)
 def test_against_linux(host, linux, pair, role):
-    ends = [End(host, "--adaptive --sleep-after 200"), End(linux)]
+    ends = [End(host, "--adaptive --listener-wait 60000 --sleep-after 200"), End(linux)]
     run_pair(pair, *(ends if role == "server" else reversed(ends)))
 
 

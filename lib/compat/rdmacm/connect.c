@@ -5,6 +5,7 @@
 
 /* About 2 s, which is what programs get from Linux. */
 #define LINUX_ACK_TIMEOUT 19
+#define LISTENER_RETRY_MS 10
 #define ALL_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
 /* An adaptive timeout doubles, so it starts lower in order to give up about when Linux would. */
@@ -44,6 +45,8 @@ static void describe(const struct id *id, const struct rdma_conn_param *param,
 	transport->retries = accepting ? MAX_RETRIES : RTE_MIN(param->retry_count, MAX_RETRIES);
 	transport->rnr_retries = RTE_MIN(param->rnr_retry_count, FER_RNR_UNLIMITED);
 	choose_timeout(id, transport);
+	opts->rnr_retries_from_peer = 1;
+	opts->listener_retries = cm.device->settings.listener_wait_ms / LISTENER_RETRY_MS;
 }
 
 static const struct rdma_conn_param defaults = {

@@ -21,6 +21,7 @@ static const char usage[] =
 	"Runs a libibverbs or librdmacm program on Ferrule. With no EAL options, its device is a\n"
 	"loopback one.\n\n" APP_NET_USAGE
 	"  --sleep-after US     let the service lcore sleep once idle for US microseconds\n"
+	"  --listener-wait MS   how long rdma_connect() tries while nobody listens (250)\n"
 	"  --adaptive           resend sooner, and give up later, than a QP's timeout says\n"
 	"  --verbose            say why a call or a QP failed\n"
 	"  --help, --version\n";
@@ -28,6 +29,7 @@ static const char usage[] =
 static const struct option options[] = {
 	APP_NET_OPTIONS,
 	{"sleep-after", required_argument, NULL, SETTINGS_SLEEP_AFTER},
+	{"listener-wait", required_argument, NULL, SETTINGS_LISTENER_WAIT},
 	{"adaptive", no_argument, NULL, SETTINGS_ADAPTIVE},
 	{"verbose", no_argument, NULL, SETTINGS_VERBOSE},
 	{"help", no_argument, NULL, 'h'},

@@ -14,6 +14,9 @@
 /* A variable for each option, holding "CODE=VALUE", so that no value needs quoting. */
 #define NAME_SIZE 32
 
+/* perftest connects a moment before its server listens, and counts on the kernel being slow. */
+#define LISTENER_WAIT_MS 250
+
 static const char *variable(unsigned int index, char name[NAME_SIZE])
 {
 	snprintf(name, NAME_SIZE, "FERRULE_RUN_%u", index);
@@ -22,13 +25,24 @@ static const char *variable(unsigned int index, char name[NAME_SIZE])
 
 void settings_init(struct settings *settings)
 {
-	*settings = (struct settings){.sleep_after_us = FER_NEVER_SLEEP};
+	*settings = (struct settings){.sleep_after_us = FER_NEVER_SLEEP,
+				      .listener_wait_ms = LISTENER_WAIT_MS};
+}
+
+static int take_time(const char *option, const char *value, const char *unit, uint32_t *time)
+{
+	uint64_t number;
+
+	if (app_parse_number(value, &number) != 0 || number > INT32_MAX) {
+		warnx("%s: '%s' is not a number of %s up to %d", option, value, unit, INT32_MAX);
+		return -EINVAL;
+	}
+	*time = number;
+	return 0;
 }
 
 int settings_take(struct settings *settings, int option, const char *value)
 {
-	uint64_t number;
-
 	switch (option) {
 	case SETTINGS_EAL_WORD:
 		if (settings->eal_count == SETTINGS_MAX_EAL_WORDS) {
@@ -39,12 +53,10 @@ int settings_take(struct settings *settings, int option, const char *value)
 		settings->eal_words[settings->eal_count++] = (char *)value;
 		return 0;
 	case SETTINGS_SLEEP_AFTER:
-		if (app_parse_number(value, &number) != 0 || number >= FER_NEVER_SLEEP) {
-			warnx("--sleep-after: '%s' is not a number of microseconds", value);
-			return -EINVAL;
-		}
-		settings->sleep_after_us = number;
-		return 0;
+		return take_time("--sleep-after", value, "microseconds", &settings->sleep_after_us);
+	case SETTINGS_LISTENER_WAIT:
+		return take_time("--listener-wait", value, "milliseconds",
+				 &settings->listener_wait_ms);
 	case SETTINGS_ADAPTIVE:
 		settings->adaptive = true;
 		return 0;

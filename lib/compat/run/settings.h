@@ -10,6 +10,7 @@
 enum settings_option {
 	SETTINGS_EAL_WORD = 256,
 	SETTINGS_SLEEP_AFTER,
+	SETTINGS_LISTENER_WAIT,
 	SETTINGS_ADAPTIVE,
 	SETTINGS_VERBOSE,
 };
@@ -19,6 +20,7 @@ struct settings {
 	int eal_count;
 	struct app_net net;
 	uint32_t sleep_after_us;
+	uint32_t listener_wait_ms;
 	bool adaptive;
 	bool verbose;
 };

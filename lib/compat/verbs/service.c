@@ -20,6 +20,9 @@
 #define NIC_CARRIER_STEPS 1000
 #define VIRTUAL_CARRIER_STEPS 50
 
+void __lsan_disable(void) __attribute__((weak));
+void __lsan_enable(void) __attribute__((weak));
+
 struct compat_device the_device;
 
 static struct {
@@ -72,8 +75,14 @@ static void *serve(void *unused)
 
 	is_service_thread = true;
 
+	/* The device is never closed, and a leak checker cannot follow pointers in DPDK's heap. */
+	if (__lsan_disable != NULL)
+		__lsan_disable();
+
 	int err = open_device(&the_device);
 
+	if (__lsan_enable != NULL)
+		__lsan_enable();
 	service.error = -err;
 	service.running = err == 0;
 	sem_post(&service.opened);

@@ -15,7 +15,8 @@ from results import Sample
 Job = Callable[[], Sample]
 
 FIGURES = ('gbps', 'mops', 'p50_ns', 'p99_ns', 'floor_ratio', 'floor_gbps', 'floor_p50_ns',
-           'fairness', 'qp_errors', 'connections_per_second', 'bytes_per_qp')
+           'fairness', 'qp_errors', 'connections_per_second', 'bytes_per_qp',
+           'bytes_with_least_rings', 'bytes_with_default_rings')
 
 
 class JobFailed(Exception):

@@ -77,7 +77,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
             'memory': perf('send-bw --link ring --size 64K'),
             'dump-fill': perf('send-bw --link ring --size 64K --lkey dump-fill'),
         }),
-        'memory': Part(1, {'idle': perf('qp-memory --qps 10000', huge=False)}),
+        'memory': Part(1, {'idle': perf('qp-memory', huge=False)}),
         'connections': Part(3, {'memif': perf('conn-rate --link memif --count 10000')}),
         'sim': Part(1, {
             f'{op} {name}': perf(f'{op}-bw --link sim --size 64K {faults}', virtual_seconds, False)

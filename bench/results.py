@@ -44,6 +44,9 @@ class Results:
     def series(self, part: str, job: str, name: str) -> list[float]:
         return self.parts[part].samples.get(job, {}).get(name, []) if part in self.parts else []
 
+    def names(self, part: str, job: str) -> list[str]:
+        return list(self.parts[part].samples.get(job, {})) if part in self.parts else []
+
     def median(self, part: str, job: str, name: str) -> float | None:
         values = self.series(part, job, name)
         return statistics.median(values) if values else None

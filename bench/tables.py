@@ -14,7 +14,7 @@ MISSING = 'not measured'
 def number(value: float | None) -> str:
     if value is None:
         return MISSING
-    return f'{value:,.0f}' if abs(value) >= 100 else f'{value:#.3g}'.rstrip('.')
+    return f'{value:,.0f}' if value >= 100 or value == 0 else f'{value:#.3g}'.rstrip('.')
 
 
 def target(measure: str, values: list[float], sign: str, bound: float, unit: str = '') -> Row:
@@ -24,7 +24,10 @@ def target(measure: str, values: list[float], sign: str, bound: float, unit: str
     median = statistics.median(values)
     met = {'≥': median >= bound, '≤': median <= bound, '>': median > bound}[sign]
     spread = f'{number(min(values))} to {number(max(values))}' if len(values) > 1 else ''
-    return [measure, wanted, number(median) + unit, spread, 'met' if met else '**missed**']
+    shown = number(median)
+    if not met and shown == number(bound):  # rounding would hide the miss
+        shown = f'{median:.5g}'
+    return [measure, wanted, shown + unit, spread, 'met' if met else '**missed**']
 
 
 def speed_targets(results: Results) -> Iterator[Row]:
@@ -120,6 +123,21 @@ def modes(results: Results) -> list[Row]:
               for mode in ('inline', 'service'))]
 
 
+def verbs(results: Results) -> list[Row]:
+    return [['64-byte WRITEs', 'libibverbs, M/s', 'Native, M/s'],
+            *([f'{burst} a post', *(number(results.median('verbs', 'cost', f'{name} {burst}'))
+                                    for name in ('mops', 'native_mops'))]
+              for burst in (32, 1))]
+
+
+def memory(results: Results) -> list[Row]:
+    names = {'bytes_per_qp': 'Without rings', 'bytes_with_least_rings': 'One entry in each ring',
+             'bytes_with_default_rings': 'Default rings'}
+    return [['An idle RC QP', 'Bytes'],
+            *([name, number(results.median('memory', 'idle', figure))]
+              for figure, name in names.items())]
+
+
 def pages(results: Results) -> list[Row]:
     return [['WRITE on the ring', *THREE_HEADINGS[:2], '64 B on 10,000 QPs, M/s'],
             *([name, *three_figures(results, 'pages', '{} ' + kind)[:2],
@@ -138,7 +156,7 @@ def simulated(results: Results) -> list[Row]:
     def figure(job: str, name: str) -> list[float]:
         return results.series('sim', job, name)
 
-    rows = [['Simulated', 'Target for WRITE', 'WRITE', 'READ', 'Verdict']]
+    rows = [['Simulated', 'Target for WRITE', 'WRITE', 'READ', 'Verdict for WRITE']]
     cases = [(f'{network.capitalize()}, Gb/s', network, 'gbps', '≥', bound)
              for network, bound in zip(NETWORKS, (96.0, 85.0, 60.0, 85.0))]
     cases += [("64 senders, Jain's index", '64 senders', 'fairness', '≥', 0.9),
@@ -153,7 +171,7 @@ def simulated(results: Results) -> list[Row]:
 def crc(results: Results) -> list[Row]:
     columns = {'icrc 120': 'ICRC of 120 B, ns', 'icrc 4136': 'ICRC of 4136 B, ns',
                'copy 4096': 'Copy and CRC of 4096 B, ns'}
-    timed = results.parts['crc'].samples.get('kernels', {}) if 'crc' in results.parts else {}
+    timed = results.names('crc', 'kernels')
     return [['Kernel', *columns.values()],
             *([kernel, *(number(results.median('crc', 'kernels', f'{kernel} {column}'))
                          for column in columns)]
@@ -174,7 +192,8 @@ def machine(results: Results) -> list[Row]:
 
 
 TABLES = {table.__name__: table for table in (
-    machine, ring, memif, rivals, modes, pages, registration, crc, simulated, targets)}
+    machine, ring, memif, rivals, modes, verbs, pages, memory, registration, crc, simulated,
+    targets)}
 
 
 def markdown(rows: list[Row]) -> str:

@@ -240,6 +240,8 @@ static void settle_link(struct options *options)
 	if (options->floor && (options->link != LINK_MEMIF || options->count != 0 ||
 			       options->service || workload->connects))
 		misuse("--floor is for timed transfers on --link memif, without --service");
+	if (options->service && workload == &qp_memory)
+		misuse("qp-memory polls nothing, so it takes no --service");
 	if (options->service && options->link == LINK_SIM)
 		misuse("the simulator polls its own engines, so it takes no --service");
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * qp-memory: what an idle, connected RC QP costs by the allocators' own books, with its share of
- * the device's tables. It is measured with no receive or READ ring and a send ring of one entry,
- * and again with the default rings.
+ * the device's tables. A QP always has a send ring, whose cost shows from doubling it.
  */
 #include <malloc.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include <rte_eal.h>
@@ -13,6 +13,14 @@
 #include "result.h"
 #include "rig.h"
 #include "workload.h"
+
+enum shape {
+	ONE_SEND,
+	TWO_SENDS,
+	LEAST_RINGS,
+	DEFAULT_RINGS,
+	SHAPES
+};
 
 static double allocated_bytes(void)
 {
@@ -37,15 +45,14 @@ static int create_connected(struct node *node, struct fer_pd *pd, const struct f
 		return cannot("create a QP");
 	fer_connect_opts_init(&connect, sizeof(connect));
 	connect.path.peer = node->ip;
-	if (opts->rq_depth == 0)
-		connect.transport.reads_in = 0;
+	connect.transport.reads_in = RTE_MIN(connect.transport.reads_in, opts->rq_depth);
 	connect.qpn = fer_qp_number(*qp);
 	connect.rq_psn = fer_qp_first_psn(*qp);
 	return fer_qp_connect(*qp, &connect) != 0 ? cannot("connect a QP") : 0;
 }
 
-/* Bytes for each of `count` QPs on a fresh device, or -1. */
-static double measure(struct node *node, size_t count, bool rings)
+/* Bytes for each of the second half of `count` QPs, or -1. The first half takes the fixed costs. */
+static double measure(struct node *node, size_t count, enum shape shape)
 {
 	struct fer_qp **qps = allocate(count, sizeof(struct fer_qp *));
 	struct fer_pd *pd = NULL;
@@ -53,21 +60,28 @@ static double measure(struct node *node, size_t count, bool rings)
 	double bytes = -1;
 
 	fer_qp_opts_init(&opts, sizeof(opts));
-	if (!rings) {
-		opts.sq_depth = opts.max_send_sge = 1;
-		opts.rq_depth = opts.max_inline = 0;
+	if (shape != DEFAULT_RINGS) {
+		opts.sq_depth = shape == TWO_SENDS ? 2 : 1;
+		opts.rq_depth = shape == LEAST_RINGS;
+		opts.max_send_sge = opts.max_recv_sge = 1;
+		opts.max_inline = 0;
 	}
 	if (fer_pd_create(node->dev, 0, &pd) != 0 ||
 	    fer_cq_create(node->engine, NULL, &opts.send_cq) != 0) {
 		cannot("create a PD and a CQ");
 	} else {
-		double before = allocated_bytes();
+		const size_t half = count / 2;
+		double before = 0;
 		size_t made = 0;
 
-		while (made < count && create_connected(node, pd, &opts, &qps[made]) == 0)
-			made++;
+		for (; made < count; made++) {
+			if (made == half)
+				before = allocated_bytes();
+			if (create_connected(node, pd, &opts, &qps[made]) != 0)
+				break;
+		}
 		if (made == count)
-			bytes = (allocated_bytes() - before) / (double)count;
+			bytes = (allocated_bytes() - before) / (double)(count - half);
 		for (size_t i = 0; i < count && qps[i] != NULL; i++)
 			fer_qp_destroy(qps[i]);
 		fer_cq_destroy(opts.send_cq);
@@ -78,32 +92,40 @@ static double measure(struct node *node, size_t count, bool rings)
 	return bytes;
 }
 
-static int measure_both(struct rig *rig)
+static int measure_shapes(struct rig *rig)
 {
 	const struct options *options = rig->options;
 	struct figures figures = {.hugepages = rte_eal_has_hugepages()};
-	double bytes[2];
+	double bytes[SHAPES];
 	json_t *result;
 
-	for (unsigned int i = 0; i < 2; i++) {
+	for (unsigned int i = 0; i < SHAPES; i++) {
 		if (rig_add_loopback(rig) != 0)
 			return APP_EXIT_FAILURE;
-		bytes[i] = measure(&rig->nodes[i], options->qps, i == 1);
+		bytes[i] = measure(rig->nodes,
+				   i == DEFAULT_RINGS ? options->qps / 16 + 1 : options->qps, i);
 		if (bytes[i] < 0)
 			return APP_EXIT_FAILURE;
+		/* Closing the device returns the allocator's spare pages, so the next starts alike.
+		 */
+		fer_dev_close(rig->nodes[0].dev);
+		rig->node_count = rig->polled = 0;
 	}
-	figures.verified = bytes[0] > 0 && bytes[1] > bytes[0];
+	figures.verified = bytes[ONE_SEND] > 0 && bytes[DEFAULT_RINGS] > bytes[ONE_SEND];
 	result = result_new(qp_memory.name, options->link, 0, &figures);
 	result_add_count(result, "qps", options->qps);
-	result_add_real(result, "bytes_per_qp", bytes[0]);
-	result_add_real(result, "bytes_with_default_rings", bytes[1]);
+	result_add_count(result, "bytes_per_qp",
+			 lround(fmax(2 * bytes[ONE_SEND] - bytes[TWO_SENDS], 0)));
+	result_add_count(result, "bytes_with_least_rings", lround(bytes[LEAST_RINGS]));
+	result_add_count(result, "bytes_with_default_rings", lround(bytes[DEFAULT_RINGS]));
 	return result_print(result, options);
 }
 
 static int qp_memory_run(const struct options *options)
 {
 	struct rig rig;
-	int status = rig_init(&rig, options, 2, false) == 0 ? measure_both(&rig) : APP_EXIT_FAILURE;
+	int status =
+		rig_init(&rig, options, 1, false) == 0 ? measure_shapes(&rig) : APP_EXIT_FAILURE;
 
 	rig_close(&rig);
 	return status;
@@ -111,7 +133,7 @@ static int qp_memory_run(const struct options *options)
 
 const struct workload qp_memory = {
 	.name = "qp-memory",
-	.summary = "the memory of an idle QP, rings apart (--qps, 10000)",
-	.qps = 10000,
+	.summary = "the memory of an idle QP, rings apart (--qps, 60000)",
+	.qps = 60000,
 	.run_alone = qp_memory_run,
 };

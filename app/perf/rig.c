@@ -59,7 +59,7 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 		(32 + (options->link == LINK_SIM ? 4 : 16) * nodes) * MIB + options->keys * 256;
 
 	if (options->listen || workload->run_alone != NULL)
-		return bytes + qps * 32768;
+		return bytes + qps * 4096;
 	if (workload->connects)
 		qps += options->count;
 	bytes += sides * qps *

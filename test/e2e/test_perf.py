@@ -121,7 +121,7 @@ def test_connections_leave_nothing(link):
 
 
 def test_qp_memory_tells_rings_from_the_rest():
-    result = verified('qp-memory --qps 2000')
+    result = verified('qp-memory --qps 20000')
     assert 100 < result['bytes_per_qp'] < result['bytes_with_default_rings'] - 2 * 128 * 16
 
 

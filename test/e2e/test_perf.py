@@ -201,7 +201,7 @@ def listener(arguments, address):
     with started(f'{port}near -- {arguments} --listen --ip {address} --json',
                  ['unshare', '-rn', 'sh', '-c', wire, 'sh']) as process:
         assert any('listening' in line for line in process.stderr)
-        yield process, f'nsenter -t {process.pid} -Un --preserve-credentials {PERF} {port}far --'
+        yield process, f'nsenter -t {process.pid} -U -n --preserve-credentials {PERF} {port}far --'
 
 
 @pytest.mark.parametrize('near, far', [('192.0.2.1/24', '192.0.2.2/24'),

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Multicast filters, with the fall-backs that ports without them need. */
+/* Multicast and VLAN filters, with the fall-backs that ports without them need. */
 
 #include "filter.h"
 
@@ -91,4 +91,17 @@ void filter_clear(struct filter *filter, const struct port *port)
 	if (filter->promiscuous)
 		rte_eth_promiscuous_disable(port->id);
 	*filter = (struct filter){0};
+}
+
+bool filter_needs_vlans(const struct port *port)
+{
+	return port->quirks->filters_vlans &&
+	       (port->info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER);
+}
+
+int filter_admit_vlan(const struct port *port, uint16_t vlan)
+{
+	int err = filter_needs_vlans(port) ? rte_eth_dev_vlan_filter(port->id, vlan, 1) : 0;
+
+	return err ? port_refuse(port, err, "add a VLAN to its filter", NULL) : 0;
 }

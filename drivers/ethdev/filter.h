@@ -27,4 +27,8 @@ void filter_leave(struct filter *filter, const struct port *port, const struct r
 /* Undoes all of the above. */
 void filter_clear(struct filter *filter, const struct port *port);
 
+/* Whether tagged frames need the VLAN filter offload, and then an entry each. */
+bool filter_needs_vlans(const struct port *port);
+int filter_admit_vlan(const struct port *port, uint16_t vlan);
+
 #endif

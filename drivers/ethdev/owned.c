@@ -68,7 +68,8 @@ static int configure(const struct port *port, bool rx_interrupts, bool one_pool)
 	const struct rte_eth_dev_info *info = &port->info;
 	struct rte_eth_conf conf = {
 		.rxmode.mtu = port->link.mtu,
-		.intr_conf.lsc = !!(*info->dev_flags & RTE_ETH_DEV_INTR_LSC),
+		.intr_conf.lsc =
+			(*info->dev_flags & RTE_ETH_DEV_INTR_LSC) && !port->quirks->no_interrupts,
 		.intr_conf.rmv = !!(*info->dev_flags & RTE_ETH_DEV_INTR_RMV),
 		.intr_conf.rxq = rx_interrupts,
 	};
@@ -85,6 +86,8 @@ static int configure(const struct port *port, bool rx_interrupts, bool one_pool)
 			conf.txmode.offloads =
 				info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
 	}
+	if (filter_needs_vlans(port))
+		conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 	steering_add_rss(port, &conf);
 
 	int err = rte_eth_dev_configure(port->id, port->link.queues, port->link.queues, &conf);
@@ -159,7 +162,8 @@ static int start_with_fallbacks(struct owned *owned, const struct link_request *
 {
 	struct fer_link *link = &owned->port.link;
 	bool software = owned->port.quirks->software;
-	bool rx_interrupts = owned->opts.rx_interrupts && !software;
+	bool rx_interrupts =
+		owned->opts.rx_interrupts && !software && !owned->port.quirks->no_interrupts;
 	int err = start_port(owned, request, rx_interrupts);
 
 	if (err == 0 || err == -EBUSY || err == -ENOMEM || software)
@@ -219,7 +223,9 @@ static int owned_start(struct fer_link *link, const struct link_request *request
 		return err;
 
 	owned->has_rules = steering_add_rules(port, request->qpn_shift);
-	if (owned->opts.promiscuous)
+	/* VLAN 0 stands for frames that are tagged only with a priority. */
+	err = filter_admit_vlan(port, 0);
+	if (err == 0 && owned->opts.promiscuous)
 		err = filter_take_all(&owned->filter, port);
 	if (err == 0)
 		err = port_attach(port, request);
@@ -261,6 +267,16 @@ static int owned_multicast(struct fer_link *link, const struct rte_ether_addr *m
 	return err;
 }
 
+static int owned_admit_vlan(struct fer_link *link, uint16_t vlan)
+{
+	struct port *port = port_of(link);
+
+	pthread_mutex_lock(&port->lock);
+	int err = filter_admit_vlan(port, vlan);
+	pthread_mutex_unlock(&port->lock);
+	return err;
+}
+
 static const struct link_ops owned_ops = {
 	.start = owned_start,
 	.stop = owned_stop,
@@ -269,6 +285,7 @@ static const struct link_ops owned_ops = {
 	.transmit = port_transmit,
 	.now = port_now,
 	.multicast = owned_multicast,
+	.admit_vlan = owned_admit_vlan,
 	.rx_fd = port_rx_fd,
 	.rx_arm = port_rx_arm,
 };

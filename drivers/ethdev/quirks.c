@@ -70,8 +70,15 @@ static const struct quirks table[] = {
 		.every_queue = true,
 	},
 	{
+		/* It sets up neither the MSI-X vectors nor the second queue of an 82574. */
 		.driver = "net_e1000_em",
+		.one_queue = true,
+		.no_interrupts = true,
 		.binary_buffers = true,
+	},
+	{
+		.driver = "net_virtio",
+		.filters_vlans = true,
 	},
 };
 

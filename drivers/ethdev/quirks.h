@@ -22,8 +22,10 @@ struct quirks {
 	bool passes_mbufs;   /* What it sent stays allocated until the other end receives it. */
 	bool unfiltered;     /* Every frame arrives, whatever its address. */
 	bool shares_mac;     /* Its other end has the port's own MAC address. */
-	bool one_queue;	     /* Further queues work only if the other end has them too. */
+	bool one_queue;	     /* Further queues are offered, but may lead nowhere. */
 	bool every_queue;    /* Frames go to all its queues, configured or not. */
+	bool no_interrupts;  /* It offers RX and link interrupts that never come. */
+	bool filters_vlans;  /* It drops tagged frames even with the filter offload off. */
 	bool binary_buffers; /* It uses only a power of two of each RX buffer. */
 };
 

@@ -67,6 +67,8 @@ struct link_ops {
 	random_fill_fn *random;
 	/* Starts or stops taking frames for a multicast address. Calls are counted per address. */
 	int (*multicast)(struct fer_link *link, const struct rte_ether_addr *mac, bool join);
+	/* Takes the frames of a VLAN, from now until stop(). */
+	int (*admit_vlan)(struct fer_link *link, uint16_t vlan);
 	/* A descriptor that a frame makes readable while rx_arm() is on, or -1. */
 	int (*rx_fd)(struct fer_link *link, uint16_t queue);
 	/* Turning it off also clears the descriptor. The engine polls once more after turning it

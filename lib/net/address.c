@@ -117,7 +117,10 @@ int net_add_address(struct net *net, const struct fer_address *address)
 			      IP_TEXT(&address->ip));
 	if (net->address_count == MAX_ADDRESSES)
 		return refuse(ENOSPC, "a device has at most %d addresses", MAX_ADDRESSES);
-	err = nd_join(net, &address->ip);
+	if (address->vlan && net->link->ops->admit_vlan)
+		err = net->link->ops->admit_vlan(net->link, address->vlan);
+	if (err == 0)
+		err = nd_join(net, &address->ip);
 	if (err < 0)
 		return err;
 	net->addresses[net->address_count++] =

@@ -48,7 +48,7 @@ def test_verified_transfers(guest, linux):
 
 
 def test_four_engines(guest, linux):
-    """virtio has a queue for each engine. The e1000e has fewer, which the engines share."""
+    """virtio has a queue for each engine. The e1000e has one, which the engines share."""
     ferrule, rxe = ferrule_peer(guest, engines=ENGINES), verbs_peer(linux)
     pairs = [wire(Qp(rxe), Qp(ferrule, engine=i % ENGINES)) for i in range(4 * ENGINES)]
     for pair in pairs[:ENGINES]:

@@ -58,7 +58,7 @@ void sim_node_opts_init(struct sim_node_opts *opts)
 	};
 }
 
-int sim_create(const struct sim_opts *opts, struct sim **out)
+int sim_create(const struct sim_opts *opts, struct sim **created)
 {
 	if (opts && (opts->rate_mbps == 0 || opts->poll_ns == 0))
 		return refuse(EINVAL, "a simulation's rate and poll time must not be 0");
@@ -72,7 +72,7 @@ int sim_create(const struct sim_opts *opts, struct sim **out)
 	else
 		sim_opts_init(&sim->opts);
 	sim->dice.state = dice_mix(sim->opts.seed);
-	*out = sim;
+	*created = sim;
 	return 0;
 }
 

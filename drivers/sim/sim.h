@@ -70,7 +70,7 @@ void sim_opts_init(struct sim_opts *opts);
 void sim_node_opts_init(struct sim_node_opts *opts);
 
 /* NULL options mean the defaults. */
-int sim_create(const struct sim_opts *opts, struct sim **sim);
+int sim_create(const struct sim_opts *opts, struct sim **created);
 
 /* Close the devices first. */
 void sim_destroy(struct sim *sim);

@@ -235,6 +235,7 @@ void switch_run(struct sim *sim)
 	while (sim->arrival_count && sim->arrivals[0].when <= sim->now) {
 		const struct arrival arrival = take_earliest(sim);
 
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a frame is in the heap only once. */
 		if (arrival.frame->to)
 			nic_arrive(arrival.frame->to, arrival.frame);
 		else

@@ -107,12 +107,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		open_party(&parties[i], &script->rig.hosts[i]);
 	while (script_next(script, MAD_OFFSET))
 		act(script, parties);
-	EACH(party, parties)
-	{
+	EACH(party, parties) {
 		EACH(id, party->ids)
-		destroy_id(id);
+			destroy_id(id);
 		EACH(id, party->listeners)
-		destroy_id(id);
+			destroy_id(id);
 		must(fer_cm_channel_destroy(party->channel));
 	}
 	rig_close(&script->rig);

@@ -158,7 +158,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	sim_settle(rig->sim);
 	EACH(target, state.targets)
-	close_target(target);
+		close_target(target);
 	rig_close(rig);
 	return 0;
 }

@@ -62,8 +62,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (script_next(script, ETHERNET))
 		act(script, ahs);
 	EACH(ah, ahs)
-	if (*ah)
-		must(fer_ah_destroy(*ah));
+		if (*ah)
+			must(fer_ah_destroy(*ah));
 	rig_close(&script->rig);
 	return 0;
 }

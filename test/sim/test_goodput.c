@@ -68,6 +68,7 @@ static void open_flows(const struct scenario *scenario)
 {
 	struct sim_opts opts;
 
+	require(scenario->senders && scenario->flows, "an empty scenario");
 	sim_opts_init(&opts);
 	opts.seed = seed;
 	if (scenario->without_ecn)

@@ -138,10 +138,11 @@ static void psns_wrap(void **state __rte_unused)
 	struct fer_connect_opts opts = connect_opts(MTU);
 
 	for (unsigned int i = 0; i < 16 * 8; i++) {
+		const double chance = 0.04 * (i >> 4);
+
 		opts.sq_psn = PSN_SPACE - 1 - i % 16;
 		rig_open_pair(&rig, 4 * MTU, opts, ends);
-		sim_set_faults(rig.sim, &(struct sim_faults){.loss = i / 16 * 0.04,
-							     .duplicate = i / 16 * 0.04});
+		sim_set_faults(rig.sim, &(struct sim_faults){.loss = chance, .duplicate = chance});
 		EACH(op, transfers)
 			transfer(*op, 4 * MTU);
 		memset(far->memory, 0, 8);

@@ -59,12 +59,13 @@ static void check_success(struct world *world, const struct side *side, struct r
 	if (is_atomic(request->op)) {
 		require(read_word(request->local) == request->counter_before,
 			"an atomic saw a value that an earlier one did not leave");
+	} else if (!grant || request->op == FER_OP_SEND_INV) {
+		return; /* The receiver checks these. */
 	} else if (request->op == FER_OP_READ) {
 		require(holds_pattern(request->local->bytes, request->length, grant->pattern),
 			"a READ brought the wrong bytes");
 		buffer_freeze(grant->buffer, true);
-	} else if ((request->op == FER_OP_WRITE || request->op == FER_OP_WRITE_IMM) && grant &&
-		   reliable) {
+	} else if ((request->op == FER_OP_WRITE || request->op == FER_OP_WRITE_IMM) && reliable) {
 		check_written(request);
 		buffer_freeze(grant->buffer, true);
 	} else if (request->op == FER_OP_FAST_REG || request->op == FER_OP_BIND) {

@@ -15,6 +15,8 @@
 
 #define CHECK(call) ((call) < 0 ? errx(1, "%s", fer_last_error()) : (void)0)
 
+/* These last until the program ends; hello.c shows how to close them. */
+static struct fer_link *loopback;
 static struct fer_dev *dev;
 static struct fer_address address;
 static struct fer_cq *cq; /* Takes every completion. */
@@ -25,13 +27,11 @@ struct connection {
 
 static inline void open_loopback(int argc, char **argv)
 {
-	struct fer_link *link;
-
 	if (rte_eal_init(argc, argv) < 0)
 		errx(1, "DPDK does not start");
 	CHECK(fer_address_parse("127.0.0.1/8", &address));
-	CHECK(fer_link_open_loopback(&link));
-	CHECK(fer_dev_open(link, NULL, &dev));
+	CHECK(fer_link_open_loopback(&loopback));
+	CHECK(fer_dev_open(loopback, NULL, &dev));
 	CHECK(fer_cq_create(fer_dev_engine(dev, 0), NULL, &cq));
 	CHECK(fer_dev_add_address(dev, &address));
 }

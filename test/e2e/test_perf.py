@@ -186,9 +186,9 @@ def test_the_second_process_never_outlives_the_first():
         assert process.communicate(timeout=100)[0] == ''  # the pipe closes only when both end
 
 
-def test_losing_the_second_process_is_a_failure():
-    with running_on_a_terminal('write-lat') as process:
-        os.kill(child_of(process), signal.SIGKILL)
+def test_a_silent_second_process_is_a_failure():
+    with running_on_a_terminal('write-bw') as process:
+        os.kill(child_of(process), signal.SIGSTOP)
         assert json.loads(process.communicate(timeout=100)[0])['verified'] is False
     assert process.returncode == 1
 

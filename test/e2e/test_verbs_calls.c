@@ -314,6 +314,22 @@ TEST(a_datagram_can_be_answered_and_its_handle_destroyed_early)
 	refused(ibv_create_ah(rig.pd, &path) == NULL, EINVAL);
 }
 
+TEST(a_cq_does_not_shrink_below_the_datagrams_just_posted)
+{
+	struct ibv_qp *a = rig_qp(IBV_QPT_UD, NULL), *b = rig_qp(IBV_QPT_UD, NULL);
+	struct ibv_ah_attr path = rig_path();
+	struct ibv_send_wr wr = {.opcode = IBV_WR_SEND,
+				 .wr.ud = {ibv_create_ah(rig.pd, &path), b->qp_num, QKEY}};
+
+	rig_connect(a, b);
+	for (int i = 0; i < 4; i++)
+		ok(rig_post(a, wr, rig_sge(rig.data.from, 8)));
+	assert_int_equal(ibv_resize_cq(rig.send_cq, 3), EINVAL);
+	ok(ibv_resize_cq(rig.send_cq, 4));
+	for (int i = 0; i < 4; i++)
+		rig_await(rig.send_cq, IBV_WC_SUCCESS);
+}
+
 TEST(a_wq_takes_the_frames_of_an_rss_qp)
 {
 	struct ibv_wq_init_attr wq_attr = {
@@ -495,6 +511,7 @@ int main(void)
 		CASE(a_signal_ends_the_wait_for_an_event),
 		CASE(an_srq_reports_its_limit_and_a_last_request),
 		CASE(a_datagram_can_be_answered_and_its_handle_destroyed_early),
+		CASE(a_cq_does_not_shrink_below_the_datagrams_just_posted),
 		CASE(a_wq_takes_the_frames_of_an_rss_qp),
 		CASE(an_extended_batch_is_posted_whole_or_not_at_all),
 		CASE(threads_share_a_qp_and_a_cq),

@@ -15,7 +15,6 @@ TIMEOUT = 1800
 
 # The only tests that may pass on rxe and not on Ferrule, or fail on Ferrule. See doc/verbs.md.
 EXCEPTIONS = {
-    r"test_rdmacm\.": "two processes share one device, and find its interface in sysfs",
     r"test_shared_pd\.": "imports objects through the kernel device's descriptor",
 }
 

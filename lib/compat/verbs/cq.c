@@ -3,10 +3,13 @@
 
 #include <endian.h>
 #include <err.h>
+#include <unistd.h>
 
 #include "objects.h"
 
 #define REAP_BURST 32
+#define SETTLE_STEP_US 1000
+#define SETTLE_STEPS 2000
 
 static const uint8_t statuses[] = {
 	[FER_STATUS_SUCCESS] = IBV_WC_SUCCESS,
@@ -170,6 +173,12 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	struct cq *ours = (struct cq *)cq;
 
 	pthread_spin_lock(&ours->lock);
+	/*
+	 * Programs take a datagram as complete once it is posted. Were its completion still to
+	 * come, it could overflow the smaller CQ, where the call should have been refused.
+	 */
+	for (int i = 0; cqe < cq->cqe && i < SETTLE_STEPS && datagrams_are_leaving(cq); i++)
+		usleep(SETTLE_STEP_US);
 
 	int err = cqe < 1 ? fail(EINVAL) : compat_result(fer_cq_resize(ours->native, cqe));
 

@@ -193,6 +193,8 @@ void qp_ops(struct verbs_context *ops);
 /* Keeps every other thread from reaping the QP's completions. */
 void qp_lock_cqs(struct qp *qp);
 void qp_unlock_cqs(struct qp *qp);
+/* With the CQ's lock held: whether a UD send that completes there has yet to end. */
+bool datagrams_are_leaving(struct ibv_cq *cq);
 
 /* post.c, with post_ex.c */
 void post_ops(struct verbs_context *ops);

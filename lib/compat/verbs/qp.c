@@ -183,6 +183,8 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 
 	int err = compat_result(fer_qp_destroy(ours->native));
 
+	if (err == 0)
+		ours->native = NULL;
 	qp_unlock_cqs(ours);
 	if (err)
 		return err;
@@ -210,6 +212,26 @@ struct ibv_qp *compat_find_qp(struct ibv_context *context, uint32_t qpn)
 			break;
 	pthread_mutex_unlock(&context->mutex);
 	return owned != NULL ? &container_of(owned, struct qp, owned)->verbs : NULL;
+}
+
+bool datagrams_are_leaving(struct ibv_cq *cq)
+{
+	struct fer_qp_info info = {0};
+	struct owned *owned;
+
+	pthread_mutex_lock(&cq->context->mutex);
+	LIST_FOREACH(owned, &to_context(cq->context)->objects, link) {
+		if (owned->destroy != destroy_owned_qp || info.sends_posted != 0)
+			continue;
+
+		const struct qp *qp = container_of(owned, struct qp, owned);
+
+		if (qp->verbs.send_cq == cq && qp->verbs.qp_type == IBV_QPT_UD &&
+		    qp->native != NULL)
+			fer_qp_query(qp->native, &info, sizeof(info));
+	}
+	pthread_mutex_unlock(&cq->context->mutex);
+	return info.sends_posted != 0;
 }
 
 void qp_ops(struct verbs_context *ops)

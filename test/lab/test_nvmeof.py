@@ -1,0 +1,165 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""examples/nvmeof-target on a VFIO NIC, against Linux's own nvme-rdma host."""
+import json
+import re
+
+import pytest
+
+from machines import LinuxGuest
+from process import TIMEOUT, wait_until
+
+NQN = "nqn.2026-01.com.example:lab"
+HOST = "--hostnqn nqn.2026-01.com.example:host --hostid 5e1f7c1a-0b52-4c7e-9a41-3d2f6b8c9e10"
+IMAGE = "/tmp/nvmeof.img"
+FILE, RAM = "/dev/nvme0n1", "/dev/nvme0n2"
+# Linux resends a lost packet after 2 s, and its keep-alive waits behind that.
+KEEP_ALIVE = 10
+
+
+def fio(disk, sizes, options=""):
+    """For each range of block sizes, writes so much at random and then reads it all back."""
+    jobs = " ".join(f"--name={blocks} --stonewall --bsrange={blocks} --size={size}"
+                    for blocks, size in sizes.items())
+    return (f"fio --filename={disk} --ioengine=libaio --direct=1 --iodepth=32 --rw=randwrite "
+            "--verify=crc32c --verify_fatal=1 --verify_state_save=0 --output-format=json "
+            f"{options} {jobs}")
+
+
+def verified_bytes(output):
+    jobs = json.loads(output[output.index("{"):])["jobs"]
+    assert all(job["error"] == 0 for job in jobs)
+    assert all(job["read"]["io_bytes"] == job["write"]["io_bytes"] for job in jobs)
+    return sum(job["read"]["io_bytes"] for job in jobs)
+
+
+class Appliance:
+    """The target's process, and Linux's connection to it."""
+
+    def __init__(self, server, client: LinuxGuest):
+        self.server = server
+        self.client = client
+        self.target = None
+
+    def start(self, disks=f"--file {IMAGE} --ram 32M"):
+        self.target = self.server.ferrule(
+            "examples/nvmeof-target/nvmeof-target",
+            f"--ip {self.server.rdma.cidr6} --nqn {NQN} --sleep {disks}")
+        self.target.expect("serving .* with 2 lcores")
+
+    def connect(self, *devices, io_timeout=120):
+        self.client.run(f"""
+            echo {io_timeout} >/sys/module/nvme_core/parameters/io_timeout
+            nvme connect {HOST} -t rdma -a {self.server.rdma.ip} -s 4420 -n {NQN} \\
+                --reconnect-delay 1 --keep-alive-tmo {KEEP_ALIVE}
+            for disk in {' '.join(devices)}; do until [ -b $disk ]; do sleep .1; done; done""")
+
+    def verify(self, disk, sizes, options=""):
+        return verified_bytes(self.client.run(fio(disk, sizes, options), 2 * TIMEOUT))
+
+    def controllers(self):
+        return len(re.findall(f"controller \\d+ of {NQN}", self.target.output))
+
+
+@pytest.fixture(scope="module")
+def initiator(image):
+    """Two CPUs make Linux open two I/O queues, one for each of the target's lcores."""
+    guest = LinuxGuest(image, "initiator", cpus=2)
+    guest.run("modprobe -a crc32c_generic ext4")
+    yield guest
+    guest.stop()
+
+
+@pytest.fixture
+def appliance(vfio, initiator):
+    vfio.run(f"truncate -s 64M {IMAGE}")
+    initiator.run("modprobe nvme_rdma")
+    appliance = Appliance(vfio, initiator)
+    yield appliance
+    initiator.run(f"""
+        ! mountpoint -q /mnt || umount -l /mnt
+        nvme disconnect -n {NQN}
+        until rmmod nvme_rdma; do sleep .1; done""")
+    # The device refuses to close if anything of a host is left.
+    assert appliance.target.kill("TERM") == 0
+    vfio.run(f"rm {IMAGE}")
+
+
+def test_discovery_ext4_and_fio(appliance, initiator, vfio):
+    appliance.start()
+    for address in vfio.rdma.ip, vfio.rdma.ip6:
+        records = json.loads(initiator.run(
+            f"nvme discover {HOST} -t rdma -a {address} -s 4420 -o json"))["records"]
+        assert [(r["subnqn"], r["traddr"].strip(), r["trsvcid"].strip(), r["trtype"])
+                for r in records] == [(NQN, address, "4420", "rdma")]
+
+    appliance.connect(FILE, RAM)
+    facts = initiator.run(f"""
+        cat /sys/class/nvme/nvme0/queue_count
+        blockdev --getsize64 {FILE} {RAM}""")
+    assert facts.split() == ["3", str(64 << 20), str(32 << 20)]
+    initiator.run(f"cmp -n 2M {RAM} /dev/zero")
+
+    initiator.run(f"""
+        mkfs.ext4 -q {FILE}
+        mkdir /tmp/tree
+        cp -r /usr/include/linux/netfilter /tmp/tree
+        head -c 4M /dev/urandom >/tmp/tree/large
+        mount {FILE} /mnt
+        cp -r /tmp/tree /mnt
+        umount /mnt
+        echo 3 >/proc/sys/vm/drop_caches
+        mount {FILE} /mnt
+        diff -r /tmp/tree /mnt/tree
+        umount /mnt""")
+    # The file is a plain image, which other tools can read.
+    vfio.run(f"e2fsck -fn {IMAGE}")
+
+    small = {"512-512": "128k", "512-64k": "2m"}
+    assert appliance.verify(FILE, {**small, "1m-1m": "32m"}) >= 34 << 20
+    assert appliance.verify(RAM, {**small, "1m-1m": "4m"}) >= 6 << 20
+    health = json.loads(initiator.run("nvme smart-log /dev/nvme0 -o json"))
+    assert int(health["host_write_commands"]) > 800
+    assert appliance.controllers() == 1
+
+
+def verify_with_loss(appliance, options=""):
+    sizes = {"512-512": "16k", "512-64k": "1m", "1m-1m": "4m"}
+    with appliance.client.loss(1):
+        assert appliance.verify(FILE, sizes, options) >= 5 << 20
+        assert appliance.client.frames_lost() > 0
+
+
+def test_fio_with_loss(appliance):
+    """rxe stops sending when it must go back over a fast registration, which a lost command causes.
+
+    The host then times out and reconnects. The data must come through that too.
+    """
+    appliance.start()
+    appliance.connect(FILE, io_timeout=10)
+    verify_with_loss(appliance)
+
+
+def test_loss_costs_no_reconnect_without_fast_registration(appliance, initiator):
+    """With this option, Linux uses one standing key for contiguous buffers."""
+    initiator.run("""
+        rmmod nvme_rdma
+        modprobe nvme_rdma register_always=N
+        echo 32 >/proc/sys/vm/nr_hugepages""")
+    appliance.start()
+    appliance.connect(FILE)
+    verify_with_loss(appliance, "--iomem=shmhuge --hugepage-size=2m")
+    assert appliance.controllers() == 1
+
+
+def test_acknowledged_writes_survive_kill(appliance, initiator, vfio):
+    appliance.start(f"--file {IMAGE}")
+    appliance.connect(FILE)
+    # Each block is written once, so one that was acknowledged and then lost stays lost.
+    load = initiator.start(fio(FILE, {"4k-64k": "16m"}, "--rate=,2m"))
+    wait_until(lambda: int(vfio.run(f"du -k {IMAGE}").split()[0]) > 1024, "writes to arrive")
+    assert appliance.target.kill() == 128 + 9
+    assert 1024 < int(vfio.run(f"du -k {IMAGE}").split()[0]) < 15 << 10
+
+    appliance.start(f"--file {IMAGE}")
+    assert verified_bytes(load.finish()) >= 15 << 20
+    assert appliance.controllers() == 1

@@ -18,7 +18,8 @@ def draw(path: Path, title: str, axes: tuple[str, str], ticks: dict[int, str],
         'set terminal svg size 720,380 font "sans-serif,13" background "white" noenhanced',
         f'set title "{title}"; set xlabel "{axes[0]}"; set ylabel "{axes[1]}"',
         f'set logscale x; set xtics ({labels}) nomirror; set ytics nomirror; set yrange [0:*]',
-        'set border 3; set grid ytics lt 1 lc "#e0e0e0"; set key below',
+        'set border 3; set grid ytics lt 1 lc "#e0e0e0"; set key above',
+        f'set xrange [{min(ticks) / 1.3}:{max(ticks) * 1.3}]',
         'plot ' + ', '.join(f'"-" with linespoints lw 2 pt {5 + 2 * i} ps 0.7 lc "{COLOURS[i]}" '
                             f'title "{name}"' for i, name in enumerate(curves)),
     ]

@@ -203,8 +203,8 @@ def markdown(rows: list[Row]) -> str:
 
 def for_terminal(rows: list[Row]) -> str:
     """The rows that have figures, in columns."""
-    rows = [rows[0], *(row for row in rows[1:] if MISSING not in row[1:3] or
-                       any(cell[:1].isdigit() for cell in row[1:]))]
+    rows = [rows[0], *(row for row in rows[1:]
+                       if MISSING not in row or any(cell[:1].isdigit() for cell in row[1:]))]
     rows = [[re.sub('[*`]', '', cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ['  '.join(map(str.ljust, row, widths)).rstrip() + '\n' for row in rows]

@@ -167,7 +167,7 @@ static void fetch(struct shell *shell, void *channel)
 static struct connection *connection_new(struct call *call, const char *state)
 {
 	struct channel *channel = call->failed ? NULL : arg_channel(call);
-	struct connection *connection = object_new(call);
+	struct connection *connection = channel != NULL ? object_new(call) : NULL;
 
 	if (connection != NULL) {
 		connection->channel = channel;

@@ -181,7 +181,7 @@ struct content {
 /* The pattern's period is far longer than any packet or page, so misplaced bytes show. */
 static uint8_t content_at(const struct content *content, uint64_t index)
 {
-	if (content->bytes != NULL)
+	if (content->bytes != NULL && content->length > 0)
 		return content->bytes[index < content->length ? index : index % content->length];
 	return ((index + content->seed) * UINT64_C(0x9e3779b97f4a7c15)) >> 56;
 }

@@ -236,7 +236,7 @@ struct region *registered(struct call *call, struct region *region);
 void cq_hold(struct completion_queue *cq, const struct fer_wc *wc);
 /* Drops the held completions of a queue that was destroyed or reset. */
 void cqs_forget(struct shell *shell, const struct object *queue);
-void queue_forget_page_lists(struct queue *queue);
+void queue_forget_page_lists(struct queue *qp);
 struct queue *named_queue(struct call *call, const char *name);
 int queue_post_recv(struct queue *queue, const struct fer_recv_wr *wrs, unsigned int count);
 /* Drops the events about an object from an inbox. */

@@ -166,7 +166,7 @@ static void keep_mapped(struct region *region, struct buffer *buffer)
 		if (region->mapped[i] == buffer)
 			return;
 	region->mapped = need(
-		reallocarray(region->mapped, region->mapped_count + 1, sizeof(*region->mapped)));
+		reallocarray(region->mapped, region->mapped_count + 1, sizeof(struct buffer *)));
 	region->mapped[region->mapped_count++] = buffer_hold(buffer);
 }
 

@@ -10,7 +10,7 @@ static void create(struct call *call)
 {
 	char *list = arg(call, "wqs"), *name;
 	char *names = need(strdup(list));
-	struct fer_wq **wqs = zeroed(strlen(list) + 1, sizeof(*wqs));
+	struct fer_wq **wqs = zeroed(strlen(list) + 1, sizeof(struct fer_wq *));
 	const uint8_t *key = NULL;
 	unsigned int count = 0;
 

@@ -149,7 +149,8 @@ static EditLine *editor_create(struct terminal *terminal, History *past)
 	el_set(editor, EL_EDITOR, "emacs");
 	el_set(editor, EL_HIST, history, past);
 	el_set(editor, EL_GETCFN, read_key);
-	el_set(editor, EL_ADDFN, "ferrule-complete", "Complete the word", complete);
+	/* The narrow form of this call leaks copies of the strings. */
+	el_wset(editor, EL_ADDFN, L"ferrule-complete", L"Complete the word", complete);
 	el_set(editor, EL_BIND, "^I", "ferrule-complete", NULL);
 	el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
 	el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);

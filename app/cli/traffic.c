@@ -92,8 +92,8 @@ static void assign(struct call *call, struct traffic *traffic, struct flow *flow
 	struct worker *worker = &traffic->workers[flow->cq->engine];
 
 	if (worker->flows == NULL) {
-		worker->flows = zeroed(call->shell->object_count, sizeof(*worker->flows));
-		worker->cqs = zeroed(call->shell->object_count, sizeof(*worker->cqs));
+		worker->flows = zeroed(call->shell->object_count, sizeof(struct flow *));
+		worker->cqs = zeroed(call->shell->object_count, sizeof(struct completion_queue *));
 	}
 	if (!flow->cq->object.lent) {
 		worker->cqs[worker->cq_count++] = flow->cq;

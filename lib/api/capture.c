@@ -116,26 +116,26 @@ static int start_locked(struct fer_dev *dev, const char *path, const struct fer_
 	return 0;
 }
 
-int fer_capture_start(struct fer_dev *dev, const char *path, const struct fer_capture_opts *given)
+int fer_capture_start(struct fer_dev *dev, const char *path, const struct fer_capture_opts *opts)
 {
 	if (REQUIRE(dev) || REQUIRE(path))
 		return -EINVAL;
 
 	/* Populating more would wake the out-of-memory killer rather than fail. */
 	unsigned long half_of_memory = sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE);
-	struct fer_capture_opts opts;
-	int err = OPTIONS_LOAD(fer_capture_opts, &opts, given);
+	struct fer_capture_opts ours;
+	int err = OPTIONS_LOAD(fer_capture_opts, &ours, opts);
 
 	if (err == 0)
-		err = check_range("the capture's snap_length", opts.snap_length, RTE_ETHER_HDR_LEN,
+		err = check_range("the capture's snap_length", ours.snap_length, RTE_ETHER_HDR_LEN,
 				  UINT16_MAX);
 	if (err == 0)
-		err = check_range("the capture's max_bytes", opts.max_bytes, CAPTURE_FILE_HEADER,
+		err = check_range("the capture's max_bytes", ours.max_bytes, CAPTURE_FILE_HEADER,
 				  half_of_memory);
 	if (err)
 		return err;
 	dev_lock(dev);
-	err = start_locked(dev, path, &opts);
+	err = start_locked(dev, path, &ours);
 	dev_unlock(dev);
 	return err;
 }

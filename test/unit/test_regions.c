@@ -348,3 +348,20 @@ TEST(an_empty_region_grants_nothing)
 	DENIED(ANY_SIZE, span_at(NULL, 1, new_key(NULL, 0, ALL_RIGHTS)), KEY_RANGE);
 	DENIED(ANY_SIZE, span_at(b.mem, 1, new_key(b.mem, 0, ALL_RIGHTS)), KEY_RANGE);
 }
+
+TEST(a_read_in_flight_stops_when_its_region_changes)
+{
+	const size_t size = 4 << 20;
+	void *big = test_calloc(1, size);
+	struct fer_mr *mr = new_region(b.pd, big, size, ALL_RIGHTS);
+
+	POST(a.qp, .op = FER_OP_READ, SGES({0, size, a.dump_key}),
+	     .remote = {VA(big), fer_mr_rkey(mr)});
+	sim_run(sim, 50 * SIM_US);
+	assert_int_not_equal(counted(&b, FER_COUNTER_TX_BYTES), 0);
+	OK(fer_mr_reregister(mr, b.pd, big, size, VA(big), FER_ACCESS_LOCAL_WRITE));
+	mark();
+	completion(a.cq, FER_STATUS_REMOTE_ACCESS_ERROR);
+	assert_int_equal(counted(&b, FER_COUNTER_TX_BYTES), 0);
+	test_free(big);
+}

@@ -320,6 +320,7 @@ TEST(a_reply_of_the_wrong_kind_or_size_writes_nothing)
 		{FER_OP_READ, 8, ATOMIC_ACKNOWLEDGE, 0},
 		{FER_OP_FETCH_ADD, 8, READ_ONLY, 8},
 		{FER_OP_WRITE, 8, READ_ONLY, 8},
+		{FER_OP_WRITE, 3 * MTU, READ_MIDDLE, MTU},
 		{FER_OP_FETCH_ADD, 8, ATOMIC_ACKNOWLEDGE, 4},
 		{FER_OP_SEND, 8, ATOMIC_ACKNOWLEDGE, 0},
 	};
@@ -400,4 +401,37 @@ TEST(why_suspects_the_mtu_when_only_large_frames_vanish)
 			check_contains(qp_why(a.qp).text, "MTU");
 		}
 	}
+}
+
+TEST(a_response_to_a_read_that_was_never_sent_writes_nothing)
+{
+	a.qp_opts.sq_depth = 1;
+	new_pair(FER_QP_RC);
+	wire.cut = true;
+	POST(a.qp, .op = FER_OP_READ, SGES(AT(a, 0, 3 * MTU)), REMOTE(b, 0));
+	sim_settle(sim);
+	a.connect.sq_psn = sent(&a, 0)->psn;
+	reconnect();
+	reply(READ_MIDDLE, AETH_ACK, a.connect.sq_psn, MTU);
+	assert_int_equal(counted(&a, FER_COUNTER_STALE_RESPONSES), 1);
+}
+
+TEST(short_requests_keep_their_fence_and_solicitation)
+{
+	POST(a.qp, .op = FER_OP_READ);
+	POST(a.qp, .op = FER_OP_WRITE, .flags = FER_SEND_FENCE, SGES(AT(a, 0, 8)), REMOTE(b, 0));
+	POST(a.qp, .op = FER_OP_SEND, .flags = FER_SEND_SOLICITED, SGES(AT(a, 0, 8)));
+	RECEIVE(b.qp, SGES(AT(b, 0, 8)));
+	assert_int_equal(success(b.cq).flags, FER_WC_SOLICITED);
+	assert_true(position(WRITE_ONLY, 0) > position(READ_ONLY, 0));
+	check_bytes(b.mem, a.mem, 8);
+}
+
+TEST(every_packet_that_is_sent_again_is_counted)
+{
+	wire.drop = 4;
+	POST(a.qp, .op = FER_OP_WRITE, SGES(AT(a, 0, 9 * MTU)), REMOTE(b, 0));
+	success(a.cq);
+	assert_int_equal(counted(&a, FER_COUNTER_RETRANSMITS), sent_count(&a) - 9);
+	check_bytes(b.mem, a.mem, 9 * MTU);
 }

@@ -506,3 +506,24 @@ TEST(a_qp_with_no_receive_queue_is_never_ready)
 	inject(&b, forge(&b, SEND_ONLY, 0));
 	assert_int_equal(counted(&b, FER_COUNTER_NAK_RNR_SENT), 1);
 }
+
+TEST(a_write_stops_when_the_qp_loses_its_right)
+{
+	begin_message(WRITE_FIRST, 3 * MTU);
+	OK(fer_qp_set_access(b.qp, 0));
+	inject(&b, forge(&b, WRITE_MIDDLE, MTU));
+	check_failed(&b, FER_COUNTER_QP_RIGHTS);
+}
+
+TEST(a_refused_write_is_not_continued_while_its_nak_waits)
+{
+	struct roce first = forge_rdma(&b, WRITE_FIRST, MTU, 3 * MTU);
+
+	first.payload = b.mem;
+	enqueue(forge_rdma(&b, READ_REQUEST, 0, 8), 0);
+	enqueue(first, 1);
+	enqueue(forge(&b, WRITE_MIDDLE, 8), 2);
+	enqueue(forge(&b, WRITE_MIDDLE, MTU), 2);
+	sim_settle(sim);
+	check_failed(&b, FER_COUNTER_BAD_LENGTH);
+}

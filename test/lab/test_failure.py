@@ -2,6 +2,7 @@
 """What each stack does when the other refuses, or is killed."""
 import pytest
 
+from machines import MTU
 from peers import Qp, dial, exchange, ferrule_peer, verbs_peer
 
 RPING = "examples/rping/rping"
@@ -20,15 +21,19 @@ def test_ferrule_has_no_listener(linux, host):
     assert "RDMA_CM_EVENT_REJECTED, error 8" in client.output
 
 
-def test_too_large_an_mtu_is_named_as_the_cause(linux, host):
-    with linux.mtu(1500):
-        rxe, ferrule = verbs_peer(linux), ferrule_peer(host)
-        rxe.ask("listen", 7206, "rc")
+def test_switch_without_jumbo_frames_is_named_as_the_cause(linux, host):
+    rxe, ferrule = verbs_peer(linux), ferrule_peer(host)
+    rxe.ask("listen", 7206, "rc")
+    host.run(f"ip link set {linux.name} mtu 1500")
+    try:
         ours, _ = dial(Qp(ferrule), Qp(rxe), 7206)
-        ours.post("read", 0, 1024, rxe)
-        ours.post("read", 0, 4096, rxe)
-        assert ours.statuses(2) == ["success", "retry-exceeded"]
-        assert "path MTU" in ferrule.process.output
+        ours.post("write", 0, 1024, rxe)
+        ours.succeed()
+        ours.post("write", 0, 4096, rxe)
+        assert ours.statuses() == ["retry-exceeded"]
+    finally:
+        host.run(f"ip link set {linux.name} mtu {MTU}")
+    assert "path MTU" in ferrule.process.output
 
 
 def test_ferrule_outlives_a_killed_linux_program(linux, host):

@@ -312,6 +312,8 @@ static struct rdma_conn_param follow_cm(const struct endpoint *end, bool agreed)
 		int mask;
 
 		check(rdma_init_qp_attr(end->id, &attr, &mask), "ask the CM for attributes");
+		attr.timeout = ACK_TIMEOUT + 1;
+		attr.retry_cnt = 6; /* rxe takes 7 to mean for ever, and would never miss a peer. */
 		modify(end->qp, state, &attr, mask);
 	}
 	return (struct rdma_conn_param){.responder_resources = READ_DEPTH,
@@ -333,22 +335,12 @@ void stack_listen(uint16_t port, enum transport transport)
 	rdma_freeaddrinfo(address);
 }
 
-static void shorten_timeout(struct rdma_cm_id *id)
-{
-	uint8_t timeout = ACK_TIMEOUT;
-
-	check(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout,
-			      sizeof(timeout)),
-	      "set the ACK timeout");
-}
-
 void stack_accept(unsigned int qp)
 {
 	struct endpoint *end = &endpoints[qp];
 
 	end->id = await(RDMA_CM_EVENT_CONNECT_REQUEST).id;
 	end->id->context = end;
-	shorten_timeout(end->id);
 
 	struct rdma_conn_param param = follow_cm(end, true);
 
@@ -364,7 +356,6 @@ uint32_t stack_dial(unsigned int qp, const char *ip, uint16_t port,
 	struct rdma_conn_param param = follow_cm(end, false);
 
 	check(rdma_create_id(channel, &end->id, end, RDMA_PS_TCP), "create an ID");
-	shorten_timeout(end->id);
 	check(rdma_resolve_addr(end->id, NULL, address->ai_dst_addr, RESOLVE_MS), "resolve");
 	rdma_freeaddrinfo(address);
 	await(RDMA_CM_EVENT_ADDR_RESOLVED);

@@ -131,8 +131,8 @@ static void say_cause(char *text, const struct fer_qp *qp)
 	static const char *const plain[QP_COUNTERS] = {
 		[FER_COUNTER_BAD_SEQUENCE] = "its opcode may not follow the one before",
 		[FER_COUNTER_BAD_ALIGNMENT] = "an atomic's address is not a multiple of 8",
-		[FER_COUNTER_BAD_RESPONSE] = "the reply was of the wrong kind or size; check that "
-					     "both ends have one MTU",
+		[FER_COUNTER_BAD_RESPONSE] = ("the reply was of the wrong kind or size; check that "
+					      "both ends have one MTU"),
 		[FER_COUNTER_WQ_WITHDRAWN] =
 			"the WQ left the ready state in the middle of a message",
 		[FER_COUNTER_CQ_OVERFLOWS] = "its CQ overflowed; use a deeper one, or reap sooner",

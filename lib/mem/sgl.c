@@ -66,10 +66,11 @@ enum fer_counter sgl_check(const struct sgl *list, uint32_t need, struct fault *
 	return cause;
 }
 
-/* Copies into `to` if that is given, and else out of `from`. */
+/* Copies into `to` if reading, and else out of `from`. */
 static __rte_always_inline enum fer_counter walk(const struct sgl *list, uint32_t offset,
-						 uint8_t *to, const uint8_t *from, uint32_t length,
-						 uint32_t *crc, struct fault *fault)
+						 bool reading, uint8_t *to, const uint8_t *from,
+						 uint32_t length, uint32_t *crc,
+						 struct fault *fault)
 {
 	uint32_t done = 0;
 
@@ -83,11 +84,11 @@ static __rte_always_inline enum fer_counter walk(const struct sgl *list, uint32_
 		struct span span;
 		enum fer_counter cause =
 			check_piece(list, sge, offset, run,
-				    to ? ACCESS_LOCAL_READ : ACCESS_LOCAL_WRITE, &span, fault);
+				    reading ? ACCESS_LOCAL_READ : ACCESS_LOCAL_WRITE, &span, fault);
 
 		if (cause)
 			return cause;
-		if (to)
+		if (reading)
 			span_read(&span, to + done, run, crc);
 		else
 			span_write(&span, from + done, run);
@@ -100,11 +101,11 @@ static __rte_always_inline enum fer_counter walk(const struct sgl *list, uint32_
 enum fer_counter sgl_read(const struct sgl *list, uint32_t offset, uint8_t *to, uint32_t length,
 			  uint32_t *crc, struct fault *fault)
 {
-	return walk(list, offset, to, NULL, length, crc, fault);
+	return walk(list, offset, true, to, NULL, length, crc, fault);
 }
 
 enum fer_counter sgl_write_pieces(const struct sgl *list, uint32_t offset, const uint8_t *from,
 				  uint32_t length, struct fault *fault)
 {
-	return walk(list, offset, NULL, from, length, NULL, fault);
+	return walk(list, offset, false, NULL, from, length, NULL, fault);
 }

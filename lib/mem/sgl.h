@@ -48,6 +48,7 @@ static inline uint8_t *span_address(const struct span *span)
 {
 	if (likely(span->at))
 		return span->at;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a span without `at` has pages. */
 	return (uint8_t *)span->pages[span->offset >> span->page_shift] +
 	       (span->offset & ((UINT64_C(1) << span->page_shift) - 1));
 }

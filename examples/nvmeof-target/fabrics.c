@@ -29,6 +29,18 @@ static struct queue *find_queue(struct target *target, uint16_t controller, uint
 	return queue;
 }
 
+static uint16_t attach(struct request *request, struct controller *controller)
+{
+	struct queue *queue = request->queue;
+
+	controller->queues++;
+	queue->controller = controller;
+	queue->slots = request->command.connect.last_slot + 1;
+	queue->head = 1;
+	request->result = controller->id;
+	return NVME_SUCCESS;
+}
+
 static uint16_t create_controller(struct request *request, const struct nvme_connect_data *data)
 {
 	struct queue *queue = request->queue;
@@ -50,10 +62,9 @@ static uint16_t create_controller(struct request *request, const struct nvme_con
 	controller->discovery = strcmp(data->subsystem_nqn, NVME_DISCOVERY_NQN) == 0;
 	controller->keep_alive_ms = request->command.connect.keep_alive_ms;
 	controller->heard = true;
-	queue->controller = controller;
 	warnx("controller %u of %s is for %s at %s", controller->id, data->subsystem_nqn,
 	      data->host_nqn, fer_ip_format(&queue->host->ip, ip));
-	return NVME_SUCCESS;
+	return attach(request, controller);
 }
 
 static uint16_t join_controller(struct request *request, const struct nvme_connect_data *data)
@@ -75,8 +86,7 @@ static uint16_t join_controller(struct request *request, const struct nvme_conne
 	if (admin->controller->status != NVME_CSTS_READY ||
 	    find_queue(target, data->controller, queue->qid))
 		return NVME_SEQUENCE_ERROR;
-	queue->controller = admin->controller;
-	return NVME_SUCCESS;
+	return attach(request, admin->controller);
 }
 
 static uint16_t connect_queue(struct request *request, const struct nvme_connect_data *data)
@@ -97,16 +107,7 @@ static uint16_t connect_queue(struct request *request, const struct nvme_connect
 		return bad_parameter(request, IN_DATA(subsystem_nqn));
 	if (!nqn_is_valid(data->host_nqn))
 		return bad_parameter(request, IN_DATA(host_nqn));
-
-	const uint16_t status = (queue->qid ? join_controller : create_controller)(request, data);
-
-	if (status)
-		return status;
-	queue->controller->queues++;
-	queue->slots = command->connect.last_slot + 1;
-	queue->head = 1;
-	request->result = queue->controller->id;
-	return NVME_SUCCESS;
+	return queue->qid ? join_controller(request, data) : create_controller(request, data);
 }
 
 static void connect_with_data(struct request *request)

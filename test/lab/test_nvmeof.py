@@ -6,7 +6,7 @@ import re
 import pytest
 
 from machines import LinuxGuest
-from process import TIMEOUT, wait_until
+from process import TIMEOUT, Process, wait_until
 
 NQN = "nqn.2026-01.com.example:lab"
 HOST = "--hostnqn nqn.2026-01.com.example:host --hostid 5e1f7c1a-0b52-4c7e-9a41-3d2f6b8c9e10"
@@ -38,7 +38,7 @@ class Appliance:
     def __init__(self, server, client: LinuxGuest):
         self.server = server
         self.client = client
-        self.target = None
+        self.target: Process
 
     def start(self, disks=f"--file {IMAGE} --ram 32M"):
         self.target = self.server.ferrule(

@@ -171,7 +171,7 @@ static void the_response_invalidates_the_key_if_asked(void **state __rte_unused)
 
 	attach(0);
 	must(fer_mw_create(io.host->pd, FER_MW_TYPE_2, &window));
-	for (uint8_t opcode = NVME_WRITE; opcode <= NVME_READ + 1; opcode++) {
+	for (int opcode = NVME_WRITE; opcode <= NVME_READ + 1; opcode++) {
 		const struct fer_send_wr bind = {
 			.op = FER_OP_BIND,
 			.bind = {0, 512, fer_mw_next_rkey(window), io.host->key,

@@ -265,7 +265,7 @@ void qp_clear(struct fer_qp *qp)
 	const struct responder *resp = &qp->responder;
 
 	/* The peer is still owed its last acknowledgement. */
-	if (qp->is_owing && qp_site(qp)->out.room > resp->owes_cnp)
+	if (resp->syndrome && qp_site(qp)->out.room > resp->owes_cnp)
 		responder_pay(qp);
 	publisher_finish(&qp->transport->publisher);
 	mailbox_cancel(&engine->fabric->events, &qp->events.notice);

@@ -107,9 +107,12 @@ static void withdraw(uint64_t addr, uint64_t length)
 static void on_memory_event(enum rte_mem_event event, const void *addr, size_t length,
 			    __rte_unused void *arg)
 {
+	const struct rte_memseg_list *list = rte_mem_virt2memseg_list(addr);
+
+	/* External heaps are the application's to add, whenever they were made. */
 	if (event == RTE_MEM_EVENT_FREE)
 		withdraw((uintptr_t)addr, length);
-	else if (grant((uintptr_t)addr, length))
+	else if (list && !list->external && grant((uintptr_t)addr, length))
 		LOG(ERR, "DMA keys will not reach %zu new bytes at %p", length, addr);
 }
 

@@ -10,7 +10,7 @@ enum {
 };
 
 /*
- * In a ping-pong, an ACK for each message would double the packets. So a lone unsignalled request
+ * In a ping-pong, an ACK for each message would double the packets. So a lone unsignalled WRITE
  * asks for none while the ring and the window have room. If the peer then stays silent, the early
  * resend asks.
  */
@@ -20,8 +20,8 @@ static inline bool ack_can_be_skipped(const struct fer_qp *qp, unsigned int limi
 	const struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
 	const uint32_t unacked = req->next - ring_tail(&qp->sq) + 1;
 
-	return limit == 1 && !(wqe->flags & FER_SEND_SIGNALED) && qp->opts.adaptive &&
-	       qp->opts.timeout && !req->probing && unacked < MAX_UNASKED &&
+	return limit == 1 && wqe->op == FER_OP_WRITE && !(wqe->flags & FER_SEND_SIGNALED) &&
+	       qp->opts.adaptive && qp->opts.timeout && !req->probing && unacked < MAX_UNASKED &&
 	       2 * unacked < qp->sq.depth &&
 	       2 * (req->send_psn - req->acked_psn + 1) < qp->cc.window;
 }
@@ -150,7 +150,8 @@ unsigned int express_reply(struct fer_qp *qp, struct reply *reply, unsigned int 
 	const uint32_t bytes = count << qp->mtu_shift;
 	struct span span;
 
-	if (!reply->started || count == 0 || qp->cc.pacer.rate ||
+	if (!reply->started || count == 0 || !(qp->access & FER_ACCESS_REMOTE_READ) ||
+	    qp->cc.pacer.rate ||
 	    key_check(qp->pd, qp->serial, reply->rkey, reply->addr, bytes, FER_ACCESS_REMOTE_READ,
 		      &span) ||
 	    !span.at)

@@ -269,6 +269,9 @@ void requester_check_deadlines(struct fer_qp *qp)
 		return;
 	}
 	req->resume_at = 0;
+	/* Local requests that waited for the next hop end without a packet to stop the clock. */
+	if (ring_tail(&qp->sq) == ring_head(&qp->sq))
+		stop_clocks(req);
 	if (now >= req->timeout_at) {
 		qp_count(qp, FER_COUNTER_TIMEOUTS);
 		stop_clocks(req);

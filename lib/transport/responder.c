@@ -96,11 +96,12 @@ void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 
 	const uint8_t syndrome = execute(qp, packet, &refusal);
 
-	if (likely(syndrome == ACCEPTED)) {
+	if (likely(syndrome == ACCEPTED && packet->flags & HAS_PAYLOAD)) {
+		responder_accepted(qp, packet_wants_ack(packet));
+	} else if (syndrome == ACCEPTED) {
 		/* A response acknowledges all before it. */
-		if (packet->flags & (IS_READ | IS_ATOMIC))
-			resp->syndrome = 0;
-		responder_accepted(qp, packet->flags & HAS_PAYLOAD && packet_wants_ack(packet));
+		resp->syndrome = 0;
+		resp->nak_sent = false;
 	} else if (syndrome == SYNDROME_RNR) {
 		resp->nak_sent = true;
 		responder_owe(qp, SYNDROME_RNR | qp->opts.rnr_delay);

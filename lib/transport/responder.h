@@ -30,7 +30,7 @@ static inline void responder_accepted(struct fer_qp *qp, bool ack_wanted)
 	/* A NAK that has not left yet is out of date. */
 	if (ack_wanted || resp->syndrome > SYNDROME_ACK) {
 		responder_owe(qp, SYNDROME_ACK);
-	} else if (!resp->syndrome && !resp->message && !responder_has_replies(qp)) {
+	} else if (!resp->syndrome && !resp->message) {
 		resp->syndrome = SYNDROME_ACK;
 		qp_wake_at(qp, qp_site(qp)->now + UNASKED_ACK_DELAY);
 	}

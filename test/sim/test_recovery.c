@@ -210,6 +210,97 @@ static void a_cnp_slows_requests_and_responses(void **state __rte_unused)
 	rig_close(&rig);
 }
 
+static void post_unsignalled_write(void)
+{
+	const struct fer_sge sge = {0, 8, near->key};
+	const struct fer_send_wr write = {
+		.op = FER_OP_WRITE, .sge = &sge, .num_sge = 1, .remote.rkey = far->key};
+
+	memset(near->memory, ~far->memory[7], 8);
+	assert_int_equal(fer_post_send(ends[0].qp, &write, 1), 1);
+}
+
+/* The rig's own QPs signal everything, and so always ask for an ACK. */
+static void open_quiet_pair(struct fer_connect_opts opts)
+{
+	rig_open(&rig, NULL);
+	for (unsigned int i = 0; i < 2; i++) {
+		struct host *host = rig_add(&rig, NULL, MEMORY);
+		struct fer_qp_opts qp = host_qp_opts(host, FER_QP_RC);
+
+		qp.signal_all = 0;
+		ends[i] = (struct end){host, host_qp(host, &qp), &rig.hosts[!i]};
+	}
+	rig_connect(ends, opts);
+}
+
+static void a_destroyed_qp_sends_the_ack_that_it_had_put_off(void **state __rte_unused)
+{
+	open_quiet_pair(connect_opts(MTU));
+	sim_run(rig.sim, SIM_MS);
+	post_unsignalled_write();
+	for (unsigned int i = 0; i < 100 && far->memory[7] != near->memory[7]; i++)
+		sim_run(rig.sim, SIM_US);
+	assert_int_equal(host_counter(far, FER_COUNTER_TX_PACKETS), 0);
+	host_destroy_qp(far, ends[1].qp);
+	sim_run(rig.sim, 100 * SIM_US);
+	assert_int_equal(qp_info(ends[0].qp).sends_posted, 0);
+	rig_close(&rig);
+}
+
+static void a_write_that_asks_for_no_ack_gets_one_behind_a_read(void **state __rte_unused)
+{
+	open_quiet_pair(connect_opts(MTU));
+	sim_run(rig.sim, SIM_MS);
+
+	const struct fer_sge sge = {MTU, 4 * MTU, near->key};
+	const struct fer_send_wr read = {
+		.op = FER_OP_READ, .sge = &sge, .num_sge = 1, .remote.rkey = far->key};
+
+	assert_int_equal(fer_post_send(ends[0].qp, &read, 1), 1);
+	post_unsignalled_write();
+	sim_run(rig.sim, 10 * SIM_MS);
+	assert_int_equal(qp_info(ends[0].qp).sends_posted, 0);
+	assert_int_equal(host_counter(near, FER_COUNTER_RETRANSMITS), 0);
+	rig_close(&rig);
+}
+
+static void a_read_stops_when_its_qp_loses_the_right(void **state __rte_unused)
+{
+	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
+	start(FER_OP_READ, MEMORY);
+	sim_run(rig.sim, 20 * SIM_US);
+	must(fer_qp_set_access(ends[1].qp, 0));
+
+	const uint64_t sent = host_counter(far, FER_COUNTER_TX_BYTES);
+
+	assert_in_range(sent, MTU, MEMORY - 16 * MTU);
+	host_expect(near, FER_STATUS_REMOTE_ACCESS_ERROR);
+	assert_int_equal(host_counter(far, FER_COUNTER_TX_BYTES), sent);
+	rig_close(&rig);
+}
+
+static void a_local_request_that_waited_for_arp_leaves_no_timeout(void **state __rte_unused)
+{
+	struct fer_connect_opts opts = connect_opts(MTU);
+	struct fer_mw *window;
+
+	opts.transport.retries = 0;
+	open_quiet_pair(opts);
+	must(fer_mw_create(near->pd, FER_MW_TYPE_1, &window));
+
+	const struct fer_send_wr bind = {.op = FER_OP_BIND,
+					 .flags = FER_SEND_SIGNALED,
+					 .bind.rkey = fer_mw_next_rkey(window)};
+
+	assert_int_equal(fer_post_send(ends[0].qp, &bind, 1), 1);
+	host_expect(near, FER_STATUS_SUCCESS);
+	sim_run(rig.sim, 200 * SIM_MS);
+	assert_int_equal(qp_info(ends[0].qp).state, FER_QP_RTS);
+	must(fer_mw_destroy(window));
+	rig_close(&rig);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -222,6 +313,10 @@ int main(void)
 		cmocka_unit_test(a_path_slower_than_the_first_guess_gets_measured),
 		cmocka_unit_test(a_peer_that_is_only_late_costs_no_window),
 		cmocka_unit_test(a_cnp_slows_requests_and_responses),
+		cmocka_unit_test(a_destroyed_qp_sends_the_ack_that_it_had_put_off),
+		cmocka_unit_test(a_write_that_asks_for_no_ack_gets_one_behind_a_read),
+		cmocka_unit_test(a_read_stops_when_its_qp_loses_the_right),
+		cmocka_unit_test(a_local_request_that_waited_for_arp_leaves_no_timeout),
 	};
 
 	sim_eal_init(64);

@@ -58,9 +58,9 @@ static void reap(struct worker *worker, struct completion_queue *cq)
 static int work(void *arg)
 {
 	struct worker *worker = arg;
-	int phase;
 
-	while ((phase = worker->traffic->phase) != PHASE_LEAVE) {
+	/* However soon it is stopped, each flow runs once: a self-test needs data to compare. */
+	for (int phase = PHASE_RUN; phase != PHASE_LEAVE; phase = worker->traffic->phase) {
 		bool sending = false;
 
 		for (unsigned int i = 0; i < worker->flow_count; i++) {
@@ -359,7 +359,12 @@ static void stop(struct call *call)
 	}
 	if (!self_test)
 		return;
-	put_bool(call->reply, "verified", self_test_verified(shell, &totals));
+
+	bool verified = self_test_verified(shell, &totals);
+
+	put_bool(call->reply, "verified", verified);
+	if (!verified)
+		fail(call, "the self-test's data did not arrive as it was sent");
 	self_test_destroy(shell);
 }
 

@@ -5,7 +5,7 @@ import os
 import struct
 
 import pytest
-from cli_driver import ALL_RIGHTS, EAL, PAIR, PATIENCE, Shell
+from cli_driver import ALL_RIGHTS, EAL, PAIR, PATIENCE, Shell, run
 
 
 def completions(shell, cq, count):
@@ -214,6 +214,19 @@ def test_self_test_on_two_engines_leaves_nothing():
             assert totals["verified"] and totals["drained"]
             assert totals["bytes"] == totals["operations"] * (8 if op == "fetch-add" else 65536)
             assert shell("show") == {"ok": True}
+
+
+def test_self_test_that_is_stopped_at_once_still_moves_data(tmp_path):
+    """The lcore used to wake up to `stop`, move nothing, and report the data as wrong."""
+    script = tmp_path / "brief.cli"
+    script.write_text("start size=64\nstop\nexpect verified=true operations>0\n" * 100)
+    result = run(f"--script {script}")
+    assert result.returncode == 0, result.stderr
+
+
+def test_self_test_with_wrong_data_fails(shell):
+    shell("start op=fetch-add\nmr fill self-test.to offset=7 byte=1")
+    assert "did not arrive" in shell.refusal("stop")
 
 
 @pytest.mark.parametrize("service", [False, True])

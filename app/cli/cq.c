@@ -33,13 +33,17 @@ static void describe(struct object *cq, json_t *fields)
 	put_number(fields, "engine", ((struct completion_queue *)cq)->engine);
 }
 
-static int release(struct shell *shell __rte_unused, struct object *cq)
+static int release(struct shell *shell __rte_unused, struct object *object)
 {
-	int err = fer_cq_destroy(cq->cq);
+	struct completion_queue *cq = (struct completion_queue *)object;
+	int err = fer_cq_destroy(object->cq);
 
-	if (err == 0)
-		free(((struct completion_queue *)cq)->held);
-	return err;
+	if (err < 0)
+		return err;
+	if (cq->listed)
+		LIST_REMOVE(cq, entry);
+	free(cq->held);
+	return 0;
 }
 
 static void describe_completion(const struct fer_wc *wc, json_t *fields)
@@ -71,14 +75,19 @@ void cq_hold(struct completion_queue *cq, const struct fer_wc *wc)
 	cq->held[cq->held_count++] = *wc;
 }
 
+void cq_reclaim(struct shell *shell, struct completion_queue *cq)
+{
+	if (cq->held_count > 0 && !cq->listed) {
+		LIST_INSERT_HEAD(&shell->holders, cq, entry);
+		cq->listed = true;
+	}
+}
+
 void cqs_forget(struct shell *shell, const struct object *queue)
 {
-	struct object *object;
+	struct completion_queue *cq;
 
-	if (shell->traffic_runs == 0)
-		return;
-	OBJECT_FOREACH(object, shell, &cq_noun) {
-		struct completion_queue *cq = (struct completion_queue *)object;
+	LIST_FOREACH(cq, &shell->holders, entry) {
 		size_t kept = 0;
 
 		for (size_t i = cq->held_next; i < cq->held_count; i++)

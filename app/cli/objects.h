@@ -94,6 +94,8 @@ struct completion_queue {
 	/* Reaped by a traffic lcore but not its own, and kept for `cq poll`. */
 	struct fer_wc *held;
 	size_t held_count, held_next;
+	bool listed; /* Among the shell's `holders`. */
+	LIST_ENTRY(completion_queue) entry;
 };
 
 /* A QP or a WQ. */
@@ -147,6 +149,7 @@ struct shell {
 
 	struct traffic *traffic;
 	uint32_t traffic_runs;
+	LIST_HEAD(, completion_queue) holders; /* The CQs that may have held completions. */
 	json_t *capture_file; /* NULL while none is being written. */
 	uint64_t capture_flush_ns;
 };
@@ -234,6 +237,8 @@ void arg_datagram(struct call *call, const struct object *qp, struct fer_send_wr
 /* NULL, after failing the call, for a region without a key. */
 struct region *registered(struct call *call, struct region *region);
 void cq_hold(struct completion_queue *cq, const struct fer_wc *wc);
+/* Takes a CQ back from a traffic lcore. */
+void cq_reclaim(struct shell *shell, struct completion_queue *cq);
 /* Drops the held completions of a queue that was destroyed or reset. */
 void cqs_forget(struct shell *shell, const struct object *queue);
 void queue_forget_page_lists(struct queue *qp);

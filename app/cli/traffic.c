@@ -142,6 +142,8 @@ void traffic_abandon(struct shell *shell)
 			worker->engine->poller = POLLER_SHELL;
 		for (unsigned int j = 0; j < worker->flow_count; j++)
 			lend(worker->flows[j], false);
+		for (unsigned int j = 0; j < worker->cq_count; j++)
+			cq_reclaim(shell, worker->cqs[j]);
 		free(worker->flows);
 		free(worker->cqs);
 	}

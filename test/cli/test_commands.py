@@ -247,6 +247,22 @@ def test_flows_share_a_cq_without_losing_completions(shell, service):
         shell("engine stop\nengine list\nexpect engines.0.polled_by=shell")
 
 
+def test_held_completions_go_with_their_qp(shell):
+    shell(PAIR + "qp create x pd=p cq=c\nqp connect x peer=x\npost write x\npost write a id=77")
+    shell("flow create f queue=a op=write sge=src remote=dst\nstart\nstop\nqp destroy x")
+    assert [each["id"] for each in shell("cq poll c")["completions"]] == [77]
+
+
+def test_leaving_is_quick_with_every_qp_after_traffic(tmp_path):
+    """Once traffic had run, destroying each QP walked every object, for minutes in all."""
+    script = tmp_path / "many.cli"
+    script.write_text("start\nstop\npd create p\ncq create c\n" + "".join(
+        f"qp create q{i} pd=p cq=c sq-depth=1 rq-depth=1\n" for i in range(65536)))
+    before = os.times().children_user
+    assert run(f"--script {script}").returncode == 0
+    assert os.times().children_user - before < 25
+
+
 def test_start_without_a_worker_lcore_says_what_to_do():
     with Shell(f"{EAL} -l {min(os.sched_getaffinity(0))} --") as shell:
         assert "-l 0-1" in shell.refusal("start")

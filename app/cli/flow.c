@@ -50,6 +50,7 @@ static void create(struct call *call)
 		return;
 	plan.object = flow->object;
 	*flow = plan;
+	flow->request.id = FLOW_ID_BIT | call->shell->flows_made++;
 	flow->request.sge = flow->sges;
 	flow->request.flags = FER_SEND_SIGNALED;
 	for (unsigned int i = 0; i < request->num_sge; i++)
@@ -84,10 +85,22 @@ static int release(struct shell *shell __rte_unused, struct object *object)
 	return 0;
 }
 
-void flow_rewind(struct flow *flow, uint64_t id)
+static uint32_t still_posted(const struct flow *flow)
 {
-	flow->request.id = id;
-	flow->outstanding = 0;
+	const struct object *queue = &flow->queue->object;
+	struct fer_wq_info info = {0};
+
+	if (queue->noun == &qp_noun)
+		return flow->receives ? qp_query(queue).receives_posted
+				      : qp_query(queue).sends_posted;
+	fer_wq_query(queue->wq, &info, sizeof(info));
+	return info.posted;
+}
+
+void flow_rewind(struct flow *flow)
+{
+	/* Some may have ended since, or been discarded by a reset. */
+	flow->outstanding = RTE_MIN(flow->outstanding, still_posted(flow));
 	flow->operations = 0;
 	flow->bytes = 0;
 	flow->failure = NULL;
@@ -143,7 +156,9 @@ static void add(_Atomic uint64_t *figure, uint64_t amount)
 
 void flow_complete(struct flow *flow, const struct fer_wc *wc)
 {
-	flow->outstanding--;
+	/* A service may have ended it just before flow_rewind() counted. */
+	if (flow->outstanding > 0)
+		flow->outstanding--;
 	if (wc->status == FER_STATUS_SUCCESS) {
 		add(&flow->operations, 1);
 		add(&flow->bytes, flow->receives ? wc->length : flow->bytes_each);

@@ -34,8 +34,8 @@ struct totals {
 /* Of the flows that send; or if none does, of those that receive. */
 struct totals flow_totals(struct shell *shell);
 
-/* Clears the figures of the last run. */
-void flow_rewind(struct flow *flow, uint64_t id);
+/* Clears the figures of the last run. What that left posted counts towards the depth. */
+void flow_rewind(struct flow *flow);
 
 /* On the traffic lcore. */
 void flow_top_up(struct flow *flow);

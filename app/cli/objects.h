@@ -11,7 +11,7 @@
 /* The most that a confined shell allocates or moves at once. */
 #define CONFINED_BYTES (256 * 1024)
 #define CONFINED_COUNT 1024
-/* Set in the IDs of the requests that flows post, and in no others. */
+/* Set in the IDs of the requests that flows post, and in no others. Each flow has one ID. */
 #define FLOW_ID_BIT (UINT64_C(1) << 62)
 
 extern const struct noun dev_noun, engine_noun, address_noun, neighbour_noun, pd_noun, ah_noun,
@@ -148,7 +148,7 @@ struct shell {
 	LIST_HEAD(, ping) pings;
 
 	struct traffic *traffic;
-	uint32_t traffic_runs;
+	uint64_t flows_made;
 	LIST_HEAD(, completion_queue) holders; /* The CQs that may have held completions. */
 	json_t *capture_file; /* NULL while none is being written. */
 	uint64_t capture_flush_ns;

@@ -24,7 +24,7 @@ struct worker {
 	struct engine *engine;
 	bool polls; /* The engine has no service. */
 	unsigned int lcore;
-	struct flow **flows;
+	struct flow **flows; /* By rising ID. */
 	unsigned int flow_count;
 	struct completion_queue **cqs;
 	unsigned int cq_count;
@@ -33,12 +33,18 @@ struct worker {
 
 struct traffic {
 	_Atomic int phase;
-	uint64_t id_base; /* Tells this run's completions from an earlier one's. */
 	uint64_t start_ns;
 	bool self_test;
 	unsigned int worker_count;
 	struct worker workers[];
 };
+
+static int compare_id(const void *id, const void *flow)
+{
+	uint64_t a = *(const uint64_t *)id, b = (*(struct flow *const *)flow)->request.id;
+
+	return (a > b) - (a < b);
+}
 
 static void reap(struct worker *worker, struct completion_queue *cq)
 {
@@ -46,10 +52,11 @@ static void reap(struct worker *worker, struct completion_queue *cq)
 	int count = fer_cq_poll(cq->object.cq, wcs, RTE_DIM(wcs));
 
 	for (int i = 0; i < count; i++) {
-		uint64_t index = wcs[i].id - worker->traffic->id_base;
+		struct flow **flow = bsearch(&wcs[i].id, worker->flows, worker->flow_count,
+					     sizeof(struct flow *), compare_id);
 
-		if (index < worker->flow_count)
-			flow_complete(worker->flows[index], &wcs[i]);
+		if (flow != NULL)
+			flow_complete(*flow, &wcs[i]);
 		else
 			cq_hold(cq, &wcs[i]);
 	}
@@ -98,12 +105,15 @@ static void assign(struct call *call, struct traffic *traffic, struct flow *flow
 	if (!flow->cq->object.lent) {
 		worker->cqs[worker->cq_count++] = flow->cq;
 		flow->cq->promised = 0;
+		/* What ended before this run is no part of it. */
+		for (struct fer_wc wc; fer_cq_poll(flow->cq->object.cq, &wc, 1) > 0;)
+			cq_hold(flow->cq, &wc);
 	}
 	flow->cq->promised += flow->depth;
 	if (flow->cq->promised > fer_cq_depth(flow->cq->object.cq))
 		fail(call, "the flows' depths add up to more than cq '%s' holds",
 		     flow->cq->object.name);
-	flow_rewind(flow, traffic->id_base + worker->flow_count);
+	flow_rewind(flow);
 	worker->flows[worker->flow_count++] = flow;
 	lend(flow, true);
 }
@@ -160,7 +170,6 @@ static void run_flows(struct call *call)
 	unsigned int lcores = 0;
 
 	shell->traffic = traffic;
-	traffic->id_base = FLOW_ID_BIT | (uint64_t)++shell->traffic_runs << 32;
 	traffic->worker_count = shell->engine_count;
 	for (unsigned int i = 0; i < traffic->worker_count; i++) {
 		traffic->workers[i].traffic = traffic;

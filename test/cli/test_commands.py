@@ -247,6 +247,21 @@ def test_flows_share_a_cq_without_losing_completions(shell, service):
         shell("engine stop\nengine list\nexpect engines.0.polled_by=shell")
 
 
+def test_flow_keeps_its_receives_from_run_to_run(shell):
+    """They used to count for nothing, and to turn up in `cq poll` as somebody else's."""
+    shell(PAIR + "flow create r queue=b op=recv sge=dst depth=8\nstart\nstop")
+    for _ in range(2):
+        shell("start\npost send a sge=src:10 repeat=3")
+        completions(shell, "c", 3)
+        shell("stop\nexpect operations=3 bytes=30\nstart\nstop\nqp info b\nexpect receives_posted=8")
+    assert shell("cq poll peer timeout-ms=0")["completions"] == []
+    shell("post send a repeat=5")
+    completions(shell, "c", 5)
+    shell("start\nstop\nexpect operations=0\nqp info b\nexpect receives_posted=8")
+    assert len(completions(shell, "peer", 5)) == 5
+    shell("qp state b reset\nqp state b init\nstart\nstop\nqp info b\nexpect receives_posted=8")
+
+
 def test_held_completions_go_with_their_qp(shell):
     shell(PAIR + "qp create x pd=p cq=c\nqp connect x peer=x\npost write x\npost write a id=77")
     shell("flow create f queue=a op=write sge=src remote=dst\nstart\nstop\nqp destroy x")

@@ -7,6 +7,7 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 #include <wchar.h>
 
@@ -27,6 +28,21 @@ struct offers {
 	size_t replaced;
 };
 
+/* libedit's own signal handling works only with its own reader, and would take SIGINT too. */
+static struct termios editing_modes;
+static volatile sig_atomic_t editing, display_stale;
+
+static void on_resume_or_resize(int signal)
+{
+	int saved = errno;
+
+	/* While we were stopped, the user's shell put the terminal back in line mode. */
+	if (signal == SIGCONT && editing && tcgetpgrp(STDIN_FILENO) == getpgrp())
+		tcsetattr(STDIN_FILENO, TCSANOW, &editing_modes);
+	display_stale = 1;
+	errno = saved;
+}
+
 static struct terminal *terminal_of(EditLine *editor)
 {
 	void *terminal = NULL;
@@ -42,13 +58,31 @@ static char *prompt(EditLine *editor __rte_unused)
 	return text;
 }
 
+static bool await_key(EditLine *editor)
+{
+	struct terminal *terminal = terminal_of(editor);
+
+	editing = tcgetattr(STDIN_FILENO, &editing_modes) == 0;
+
+	bool ready = shell_await_input(terminal->shell, STDIN_FILENO);
+
+	editing = 0;
+	if (display_stale) {
+		display_stale = 0;
+		el_resize(editor);
+		fputc('\r', terminal->out);
+		el_set(editor, EL_REFRESH);
+	}
+	return ready;
+}
+
 /* Returns 1, or 0 at the end of the input, which an interrupt counts as. */
 static int read_key(EditLine *editor, wchar_t *key)
 {
 	mbstate_t state = {0};
 	char byte;
 
-	while (shell_await_input(terminal_of(editor)->shell, STDIN_FILENO)) {
+	while (await_key(editor)) {
 		ssize_t count = read(STDIN_FILENO, &byte, 1);
 
 		if (count < 0 && (errno == EINTR || errno == EAGAIN))
@@ -155,6 +189,11 @@ static EditLine *editor_create(struct terminal *terminal, History *past)
 	el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
 	el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);
 	el_source(editor, NULL);
+
+	struct sigaction action = {.sa_handler = on_resume_or_resize, .sa_flags = SA_RESTART};
+
+	sigaction(SIGCONT, &action, NULL);
+	sigaction(SIGWINCH, &action, NULL);
 	return editor;
 }
 

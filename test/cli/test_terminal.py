@@ -2,6 +2,7 @@
 """The prompt, through a real terminal."""
 
 import os
+import signal
 import termios
 import time
 
@@ -64,6 +65,30 @@ def test_editing_mistakes_and_history(terminal):
     enter(again, UP + " four", "\none two three four\r")
     again.send("QUIT\r")
     leaves_cleanly(again)
+
+
+def test_editing_works_after_ctrl_z_and_fg(terminal):
+    """The terminal used to stay in the line mode that the user's shell had put it in."""
+    terminal.send("ech")
+    terminal.expect_exact("ech")
+    time.sleep(0.2)
+    terminal.kill(signal.SIGSTOP)
+    os.waitpid(terminal.pid, os.WUNTRACED)
+    modes = termios.tcgetattr(terminal.child_fd)
+    modes[3] |= termios.ICANON | termios.ECHO
+    termios.tcsetattr(terminal.child_fd, termios.TCSANOW, modes)
+    terminal.kill(signal.SIGCONT)
+    assert terminal.waitnoecho(20)
+    terminal.send("\t")
+    terminal.expect_exact(PROMPT + "ech")
+    enter(terminal, "back", "\nback\r")
+
+
+def test_editor_follows_the_width_of_the_window(terminal):
+    terminal.setwinsize(24, 30)
+    enter(terminal, "echo", "\n")
+    terminal.send("echo " + "y" * 40 + "\x01")
+    terminal.expect(r"\x1b\[\d?A")
 
 
 def test_pasted_lines_all_run(terminal):

@@ -123,8 +123,10 @@ static void take_event(struct shell *shell, struct channel *channel,
 		put_text(fields, "listener", connection->listener->object.name);
 	else
 		connection->listener = NULL;
-	if (event->type == FER_CM_REJECTED)
+	if (event->type == FER_CM_REJECTED) {
 		put_number(fields, "reason", event->reason);
+		put_text(fields, "why", fer_cm_reason_text(event->reason));
+	}
 	if (event->type == FER_CM_REQUEST || event->type == FER_CM_ESTABLISHED) {
 		put_number(fields, "peer_qpn", event->peer_qpn);
 		put_number(fields, "peer_reads_out", event->peer_reads_out);

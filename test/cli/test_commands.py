@@ -189,6 +189,11 @@ def test_connection_manager(shell):
     assert "disconnected" in [event["type"] for event in shell("cm poll")["events"]]
 
 
+def test_rejection_says_why_in_words(shell):
+    shell("pd create p\ncq create c\nqp create a pd=p cq=c\ncm connect x qp=a port=9")
+    assert "nobody listens" in shell(f"cm expect rejected {PATIENCE}")["why"]
+
+
 def test_rping(shell):
     assert shell.ask("rping run")["pings"] == 0
     shell("rping serve s")

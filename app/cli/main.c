@@ -116,6 +116,8 @@ static void take_option(struct options *options, int option, const char *name)
 	case 'v':
 		printf("ferrule-cli %s\n", fer_version());
 		exit(APP_EXIT_SUCCESS);
+	case '?':
+		errx(APP_EXIT_USAGE, "--help lists the options; the EAL's go first, and end with --");
 	default:
 		if (app_net_option(&options->net, option, optarg) != 0)
 			bad_usage();
@@ -153,6 +155,8 @@ static void parse_options(const struct app_args *args, struct options *options)
 		errx(APP_EXIT_USAGE,
 		     "unexpected '%s'; commands come from --script or standard input",
 		     args->argv[optind + options->doctor]);
+	if (app_net_check(&options->net) != 0)
+		bad_usage();
 	if (options->memory != 0 && args->eal_argc > 0)
 		errx(APP_EXIT_USAGE, "--memory: with EAL options, use their -m");
 }

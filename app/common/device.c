@@ -82,8 +82,7 @@ int app_net_option(struct app_net *net, int option, const char *value)
 	}
 }
 
-/* A gateway or VLAN that no address took would be dropped in silence. */
-static int check_all_used(const struct app_net *net)
+int app_net_check(const struct app_net *net)
 {
 	bool has_family[2] = {false, false};
 
@@ -162,7 +161,7 @@ int app_device_open(const struct app_args *args, const struct app_net *net,
 	struct app_net settled = *net;
 	struct fer_link *link = NULL;
 	uint16_t port = 0;
-	int err = check_all_used(net);
+	int err = app_net_check(net);
 
 	if (err == 0 && !loopback)
 		err = find_port(args, net->port, &port);

@@ -56,6 +56,9 @@ struct app_net {
  */
 int app_net_option(struct app_net *net, int option, const char *value);
 
+/* After the last option: refuses a gateway or VLAN that no address took, as above. */
+int app_net_check(const struct app_net *net);
+
 /* Whether the EAL options name a port, with -a, -b or --vdev. */
 bool app_names_port(const struct app_args *args);
 

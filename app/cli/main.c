@@ -117,7 +117,8 @@ static void take_option(struct options *options, int option, const char *name)
 		printf("ferrule-cli %s\n", fer_version());
 		exit(APP_EXIT_SUCCESS);
 	case '?':
-		errx(APP_EXIT_USAGE, "--help lists the options; the EAL's go first, and end with --");
+		errx(APP_EXIT_USAGE,
+		     "--help lists the options; the EAL's go first and end with --");
 	default:
 		if (app_net_option(&options->net, option, optarg) != 0)
 			bad_usage();

@@ -150,7 +150,7 @@ struct shell {
 	struct traffic *traffic;
 	uint64_t flows_made;
 	LIST_HEAD(, completion_queue) holders; /* The CQs that may have held completions. */
-	json_t *capture_file; /* NULL while none is being written. */
+	json_t *capture_file;		       /* NULL while none is being written. */
 	uint64_t capture_flush_ns;
 };
 

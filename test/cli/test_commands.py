@@ -258,7 +258,8 @@ def test_flow_keeps_its_receives_from_run_to_run(shell):
     for _ in range(2):
         shell("start\npost send a sge=src:10 repeat=3")
         completions(shell, "c", 3)
-        shell("stop\nexpect operations=3 bytes=30\nstart\nstop\nqp info b\nexpect receives_posted=8")
+        shell("stop\nexpect operations=3 bytes=30")
+        shell("start\nstop\nqp info b\nexpect receives_posted=8")
     assert shell("cq poll peer timeout-ms=0")["completions"] == []
     shell("post send a repeat=5")
     completions(shell, "c", 5)

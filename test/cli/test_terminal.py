@@ -86,7 +86,7 @@ def test_editing_works_after_ctrl_z_and_fg(terminal):
 
 def test_editor_follows_the_width_of_the_window(terminal):
     terminal.setwinsize(24, 30)
-    enter(terminal, "echo", "\n")
+    time.sleep(0.2)
     terminal.send("echo " + "y" * 40 + "\x01")
     terminal.expect(r"\x1b\[\d?A")
 

@@ -149,6 +149,32 @@ TEST(attributes_are_checked_and_read_back)
 	send_16_bytes(rig.a, rig.b, 0);
 }
 
+TEST(the_move_to_rts_may_change_the_rnr_timer)
+{
+	const int to_rts = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+			   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	struct ibv_qp *qp = rig_qp(IBV_QPT_RC, NULL);
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	ok(ibv_query_qp(rig.a, &attr, IBV_QP_STATE, &init));
+	attr.qp_state = IBV_QPS_INIT;
+	ok(ibv_modify_qp(qp, &attr,
+			 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
+	attr.qp_state = IBV_QPS_RTR;
+	ok(ibv_modify_qp(qp, &attr,
+			 IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+				 IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+	attr.qp_state = IBV_QPS_RTS;
+	attr.min_rnr_timer = 32;
+	assert_int_equal(ibv_modify_qp(qp, &attr, to_rts), EINVAL);
+	attr.min_rnr_timer = 5;
+	ok(ibv_modify_qp(qp, &attr, to_rts));
+	ok(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init));
+	assert_true(attr.qp_state == IBV_QPS_RTS && attr.min_rnr_timer == 5);
+	assert_int_equal(attr.max_rd_atomic, 2);
+}
+
 TEST(a_null_region_reads_as_zeros_and_drops_writes)
 {
 	struct ibv_mr *null = ibv_alloc_null_mr(rig.pd);
@@ -504,6 +530,7 @@ int main(void)
 		CASE(a_place_is_free_only_once_its_completion_is_reaped),
 		CASE(a_list_is_posted_up_to_its_first_bad_request),
 		CASE(attributes_are_checked_and_read_back),
+		CASE(the_move_to_rts_may_change_the_rnr_timer),
 		CASE(a_null_region_reads_as_zeros_and_drops_writes),
 		CASE(reregistration_moves_a_region_or_leaves_it_alone),
 		CASE(windows_of_both_types_open_and_close),

@@ -213,7 +213,7 @@ static int apply(struct qp *qp, const struct ibv_qp_attr *attr, int mask, bool a
 
 	if (attr->pkey_index != 0 || attr->port_num != COMPAT_PORT)
 		return EINVAL;
-	if ((mask & IBV_QP_MIN_RNR_TIMER && attr->cur_qp_state >= IBV_QPS_RTR) ||
+	if ((mask & IBV_QP_MIN_RNR_TIMER && attr->cur_qp_state > IBV_QPS_RTR) ||
 	    (mask & RETRIES && attr->cur_qp_state == IBV_QPS_SQD))
 		err = compat_result(fer_qp_set_transport(qp->native, &transport));
 	if (attr->qp_state == IBV_QPS_SQD && attr->cur_qp_state == IBV_QPS_RTS)
@@ -221,6 +221,9 @@ static int apply(struct qp *qp, const struct ibv_qp_attr *attr, int mask, bool a
 			mask & IBV_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify;
 	if (err == 0)
 		err = move(qp, attr);
+	/* Only the move to RTS, which has checked the timer too, may set the READ depth. */
+	if (err == 0 && mask & IBV_QP_MIN_RNR_TIMER && attr->cur_qp_state == IBV_QPS_RTR)
+		err = compat_result(fer_qp_set_transport(qp->native, &transport));
 	if (err == 0 && mask & IBV_QP_ACCESS_FLAGS)
 		err = set_access(qp, attr->qp_access_flags);
 	if (err == 0 && mask & IBV_QP_QKEY)

@@ -191,6 +191,29 @@ TEST(a_null_region_reads_as_zeros_and_drops_writes)
 	ok(ibv_dereg_mr(null));
 }
 
+/* Programs leave the key of inline data unset, and the null region's is a small number. */
+TEST(inline_data_is_sent_whatever_its_key)
+{
+	struct ibv_sge sges[3];
+	struct ibv_send_wr wrs[3], *bad;
+
+	for (int i = 0; i < 3; i++) {
+		sges[i] = rig_sge(rig.data.from + 8 * i, 8);
+		sges[i].lkey = ibv_alloc_null_mr(rig.pd)->lkey;
+		wrs[i] = (struct ibv_send_wr){
+			.next = i < 2 ? &wrs[i + 1] : NULL,
+			.sg_list = &sges[i],
+			.num_sge = 1,
+			.opcode = IBV_WR_RDMA_WRITE,
+			.send_flags = IBV_SEND_INLINE | (i == 2 ? IBV_SEND_SIGNALED : 0),
+			.wr.rdma = {TO + 8 * i, rig.mr->rkey},
+		};
+	}
+	ok(ibv_post_send(rig.a, wrs, &bad));
+	rig_await(rig.send_cq, IBV_WC_SUCCESS);
+	assert_memory_equal(rig.data.to, rig.data.from, 24);
+}
+
 TEST(reregistration_moves_a_region_or_leaves_it_alone)
 {
 	struct ibv_mr *mr = ibv_reg_mr(rig.pd, rig.data.from, 16, 0);
@@ -532,6 +555,7 @@ int main(void)
 		CASE(attributes_are_checked_and_read_back),
 		CASE(the_move_to_rts_may_change_the_rnr_timer),
 		CASE(a_null_region_reads_as_zeros_and_drops_writes),
+		CASE(inline_data_is_sent_whatever_its_key),
 		CASE(reregistration_moves_a_region_or_leaves_it_alone),
 		CASE(windows_of_both_types_open_and_close),
 		CASE(a_channel_gives_one_event_for_each_arming),

@@ -93,6 +93,24 @@ static inline int translate_send(const struct qp *qp, const struct ibv_send_wr *
 	return 0;
 }
 
+/*
+ * Verbs ignores the keys of inline data, where Ferrule sends zeros for the dump-and-fill one. Moves
+ * the SGEs of such a request to `keyless`, and returns whether it did.
+ */
+static inline bool drop_inline_keys(struct fer_send_wr *wr, struct fer_sge *keyless)
+{
+	bool fills = false;
+
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		fills |= wr->sge[i].lkey == the_device.limits.dump_fill_lkey;
+	if (likely(!fills))
+		return false;
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		keyless[i] = (struct fer_sge){wr->sge[i].addr, wr->sge[i].length, FER_KEY_INVALID};
+	wr->sge = keyless;
+	return true;
+}
+
 /* Verbs has two answers to a request that is not taken: the queue is full, or it is invalid. */
 static __rte_cold int refusal(int taken)
 {
@@ -121,19 +139,23 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 {
 	struct qp *qp = (struct qp *)verbs;
 	struct fer_send_wr burst[POST_BURST];
+	struct fer_sge keyless[UINT8_MAX];
 	int err = 0;
 
 	pthread_spin_lock(&qp->sends.lock);
 	while (wr != NULL && err == 0) {
 		uint32_t room = free_places(&qp->sends);
 		struct ibv_send_wr *first = wr;
-		unsigned int count = 0;
+		unsigned int count = 0, max = POST_BURST;
 
-		for (; wr != NULL && count < POST_BURST; wr = wr->next, count++) {
+		for (; wr != NULL && count < max; wr = wr->next, count++) {
 			err = count < room ? translate_send(qp, wr, &burst[count]) : ENOMEM;
 			if (unlikely(err))
 				break;
 			burst[count].id = store_send_id(qp, count, wr->wr_id);
+			if (burst[count].flags & FER_SEND_INLINE &&
+			    drop_inline_keys(&burst[count], keyless))
+				max = count + 1;
 		}
 
 		unsigned int taken = post_sends(qp, burst, count, &err);

@@ -164,6 +164,22 @@ TEST(refusals_say_why)
 	refused(rdma_connect(new_id(clients), NULL) == -1, EINVAL);
 }
 
+TEST(requests_beyond_the_backlog_are_not_refused)
+{
+	struct rdma_cm_id *listener = new_id(servers);
+
+	ok(rdma_bind_addr(listener, address(V4, 7000)));
+	ok(rdma_listen(listener, 1));
+	for (int i = 0; i < 3; i++) {
+		struct pollfd either[] = {{servers->fd, POLLIN}, {clients->fd, POLLIN}};
+
+		dial(V4, 7000, NULL);
+		assert_int_equal(poll(either, 2, PATIENCE_MS), 1);
+		ok(either[1].revents);
+		ok(pass(servers, RDMA_CM_EVENT_CONNECT_REQUEST));
+	}
+}
+
 TEST(ports_are_held_from_the_bind)
 {
 	struct rdma_cm_id *first = new_id(servers), *second = new_id(servers);
@@ -270,6 +286,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		CASE(a_connection_carries_its_data_addresses_and_depths),
 		CASE(refusals_say_why),
+		CASE(requests_beyond_the_backlog_are_not_refused),
 		CASE(ports_are_held_from_the_bind),
 		CASE(unread_requests_follow_their_listener),
 		CASE(synchronous_endpoints_wait_for_each_step),

@@ -14,6 +14,11 @@
 #define PATH_EXACTLY 2
 #define HOP_LIMIT 64
 #define ECN_BITS 2
+/*
+ * Linux's largest, whatever the program asks for. Linux lets a request beyond the backlog be
+ * repeated until there is room, where Ferrule would reject it.
+ */
+#define BACKLOG 1024
 
 socklen_t address_size(const struct sockaddr *address)
 {
@@ -209,7 +214,7 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 	return unlock_with(bind_address(lock_id(id), addr));
 }
 
-static int start_listening(struct id *id, int backlog)
+static int start_listening(struct id *id)
 {
 	const struct sockaddr_in any = {.sin_family = AF_INET};
 	int err = id->state == ID_IDLE ? bind_address(id, (const struct sockaddr *)&any) : 0;
@@ -220,8 +225,7 @@ static int start_listening(struct id *id, int backlog)
 	if (id->state != ID_BOUND)
 		return EINVAL;
 	fer_cm_listen_opts_init(&opts, sizeof(opts));
-	/* As in Linux, which also takes this many for a backlog of 0. */
-	opts.backlog = backlog > 0 && backlog < 1024 ? backlog : 1024;
+	opts.backlog = BACKLOG;
 	opts.port = be16toh(rdma_get_src_port(&id->rdma));
 	opts.type = id->rdma.ps == RDMA_PS_UDP ? FER_QP_UD : FER_QP_RC;
 	opts.context = id;
@@ -241,9 +245,9 @@ static int start_listening(struct id *id, int backlog)
 	return 0;
 }
 
-int rdma_listen(struct rdma_cm_id *id, int backlog)
+int rdma_listen(struct rdma_cm_id *id, int backlog __rte_unused)
 {
-	return unlock_with(start_listening(lock_id(id), backlog));
+	return unlock_with(start_listening(lock_id(id)));
 }
 
 /* Finds both ends. Returns 0, or the negative status of the event that says why not. */

@@ -180,6 +180,24 @@ TEST(requests_beyond_the_backlog_are_not_refused)
 	}
 }
 
+/* A program that takes back its buffers waits for the flush. */
+TEST(a_rejection_or_a_disconnection_flushes_a_qp_that_never_connected)
+{
+	struct rdma_cm_id *client = dial(V4, 7000, NULL);
+
+	ok(rdma_post_recvv(client, NULL, NULL, 0));
+	pass(clients, RDMA_CM_EVENT_REJECTED);
+	assert_int_equal(client->qp->state, IBV_QPS_ERR);
+	rig_await(client->recv_cq, IBV_WC_WR_FLUSH_ERR);
+
+	listen_on(V4, 7000);
+	client = dial(V4, 7000, NULL);
+	ok(rdma_post_recvv(client, NULL, NULL, 0));
+	rdma_disconnect(client);
+	assert_int_equal(client->qp->state, IBV_QPS_ERR);
+	rig_await(client->recv_cq, IBV_WC_WR_FLUSH_ERR);
+}
+
 TEST(ports_are_held_from_the_bind)
 {
 	struct rdma_cm_id *first = new_id(servers), *second = new_id(servers);
@@ -250,6 +268,9 @@ TEST(synchronous_endpoints_wait_for_each_step)
 	void *failed;
 
 	refused(rdma_connect(client, NULL) == -1, ECONNREFUSED);
+	/* No event is to come, so it must not wait for one. */
+	ok(fcntl(client->channel->fd, F_SETFL, O_NONBLOCK));
+	ok(rdma_disconnect(client));
 	rdma_destroy_ep(client);
 
 	client = endpoint(0);
@@ -287,6 +308,7 @@ int main(void)
 		CASE(a_connection_carries_its_data_addresses_and_depths),
 		CASE(refusals_say_why),
 		CASE(requests_beyond_the_backlog_are_not_refused),
+		CASE(a_rejection_or_a_disconnection_flushes_a_qp_that_never_connected),
 		CASE(ports_are_held_from_the_bind),
 		CASE(unread_requests_follow_their_listener),
 		CASE(synchronous_endpoints_wait_for_each_step),

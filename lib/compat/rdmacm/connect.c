@@ -157,20 +157,26 @@ int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 	return unlock_with(event == IBV_EVENT_COMM_EST && locked->native != NULL ? 0 : EINVAL);
 }
 
+void flush_qp(struct id *id)
+{
+	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
+
+	if (id->rdma.qp != NULL)
+		ibv_modify_qp(id->rdma.qp, &attr, IBV_QP_STATE);
+}
+
 int rdma_disconnect(struct rdma_cm_id *id)
 {
 	struct id *locked = lock_id(id);
+	int err = locked->native != NULL && id->qp_type == IBV_QPT_RC ? 0 : EINVAL;
+	bool had_ended = locked->state == ID_ENDED;
 
-	if (locked->native == NULL || id->qp_type != IBV_QPT_RC)
-		return unlock_with(EINVAL);
-	if (locked->state == ID_ENDED)
-		return unlock_with(0);
-
-	int err = compat_result(fer_cm_disconnect(locked->native));
-
+	if (err == 0 && !had_ended)
+		err = compat_result(fer_cm_disconnect(locked->native));
 	if (err == 0)
 		locked->state = ID_ENDED;
-	return complete(locked, err);
+	flush_qp(locked);
+	return had_ended ? unlock_with(err) : complete(locked, err);
 }
 
 /* Ferrule's CM connects the QP itself; past init, these are only for the program to read. */

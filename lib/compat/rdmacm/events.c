@@ -257,6 +257,17 @@ static int hand_over_request(struct event *event)
 	return err;
 }
 
+/* What an event does to its ID and QP as the program takes it. */
+static void follow_event(struct id *id, enum rdma_cm_event_type type)
+{
+	if (type == RDMA_CM_EVENT_ESTABLISHED && id->state == ID_CONNECTING && id->rdma.qp != NULL)
+		id->rdma.qp->state = IBV_QPS_RTS;
+	if (type == RDMA_CM_EVENT_REJECTED || type == RDMA_CM_EVENT_UNREACHABLE)
+		id->state = ID_ENDED;
+	if (type == RDMA_CM_EVENT_REJECTED)
+		flush_qp(id);
+}
+
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
 	if (event == NULL)
@@ -271,13 +282,11 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	struct id *id = (struct id *)taken->rdma.id;
 	int err = 0;
 
+	follow_event(id, taken->rdma.event);
 	if (taken->rdma.event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		err = hand_over_request(taken);
 	else
 		id->unacknowledged++;
-	if (taken->rdma.event == RDMA_CM_EVENT_ESTABLISHED && id->state == ID_CONNECTING &&
-	    id->rdma.qp != NULL)
-		id->rdma.qp->state = IBV_QPS_RTS;
 	if (err)
 		free(taken);
 	else

@@ -125,6 +125,8 @@ socklen_t address_size(const struct sockaddr *address);
 /* connect.c */
 /* Takes a QP from reset as far as it can go before there is a peer. Needs no lock. */
 int prepare_qp(struct id *id, struct ibv_qp *qp);
+/* Moves the ID's QP, if it has one, to error. Ferrule does so only for one that it connected. */
+void flush_qp(struct id *id);
 
 /* events.c */
 int events_start(void);

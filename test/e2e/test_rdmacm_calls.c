@@ -3,6 +3,8 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 
 #include <rdma/rdma_verbs.h>
 #include <rdma/rsocket.h>
@@ -232,6 +234,33 @@ TEST(unread_requests_follow_their_listener)
 	rdma_destroy_event_channel(other);
 }
 
+static atomic_bool destroyed;
+
+static void *destroy(void *id)
+{
+	destroyed = rdma_destroy_id(id) == 0;
+	return NULL;
+}
+
+/* The thread that handles the request may still follow `listen_id`. */
+TEST(a_listener_lasts_until_its_requests_are_acknowledged)
+{
+	struct rdma_cm_id *listener = listen_on(V4, 7000);
+	pthread_t destroyer;
+
+	dial(V4, 7000, NULL);
+
+	struct rdma_cm_event *event = await(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+
+	ok(pthread_create(&destroyer, NULL, destroy, listener));
+	usleep(50000);
+	assert_false(destroyed);
+	assert_ptr_equal(event->listen_id->context, servers);
+	ok(rdma_ack_cm_event(event));
+	ok(pthread_join(destroyer, NULL));
+	assert_true(destroyed);
+}
+
 static struct rdma_cm_id *endpoint(int flags)
 {
 	struct ibv_qp_init_attr attr = {.cap = {1, 1, 1, 1, 16}, .sq_sig_all = 1};
@@ -311,6 +340,7 @@ int main(void)
 		CASE(a_rejection_or_a_disconnection_flushes_a_qp_that_never_connected),
 		CASE(ports_are_held_from_the_bind),
 		CASE(unread_requests_follow_their_listener),
+		CASE(a_listener_lasts_until_its_requests_are_acknowledged),
 		CASE(synchronous_endpoints_wait_for_each_step),
 		CASE(what_is_not_offered_is_refused),
 	};

@@ -17,6 +17,8 @@ static STAILQ_HEAD(, channel) closed_channels = STAILQ_HEAD_INITIALIZER(closed_c
 struct event {
 	struct queued_event queued;
 	struct rdma_cm_event rdma;
+	/* Once taken: the ID that cannot go until it is acknowledged, or NULL. */
+	struct id *holds;
 	uint8_t private_data[FER_CM_ACCEPT_DATA_MAX];
 };
 
@@ -244,13 +246,17 @@ int events_start(void)
 	return watcher.fd < 0 ? compat_result(watcher.fd) : watcher_start(&watcher, "ferrule-cm");
 }
 
-/* The request's ID is the program's from here on. Its event need not be acknowledged first. */
+/*
+ * The request's ID is the program's from here on, and may go before the event is acknowledged. The
+ * listener may not, unless it is synchronous: then the event is the library's to acknowledge.
+ */
 static int hand_over_request(struct event *event)
 {
 	struct id *id = (struct id *)event->rdma.id, *listener = id->parent;
 	int err = set_channel(id, listener->synchronous ? NULL : listener->rdma.channel);
 
 	event->rdma.listen_id = &listener->rdma;
+	event->holds = listener->synchronous ? NULL : listener;
 	id->rdma.context = listener->rdma.context;
 	if (err)
 		id_destroy(id);
@@ -286,7 +292,9 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	if (taken->rdma.event == RDMA_CM_EVENT_CONNECT_REQUEST)
 		err = hand_over_request(taken);
 	else
-		id->unacknowledged++;
+		taken->holds = id;
+	if (err == 0 && taken->holds != NULL)
+		taken->holds->unacknowledged++;
 	if (err)
 		free(taken);
 	else
@@ -298,12 +306,15 @@ int rdma_ack_cm_event(struct rdma_cm_event *event)
 {
 	if (event == NULL)
 		return result(EINVAL);
-	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST) {
-		lock_id(event->id)->unacknowledged--;
+
+	struct event *ours = container_of(event, struct event, rdma);
+
+	if (ours->holds != NULL) {
+		lock_id(&ours->holds->rdma)->unacknowledged--;
 		pthread_cond_broadcast(&cm.acknowledged);
 		pthread_mutex_unlock(&cm.lock);
 	}
-	free(container_of(event, struct event, rdma));
+	free(ours);
 	return 0;
 }
 

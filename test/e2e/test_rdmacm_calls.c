@@ -143,6 +143,28 @@ TEST(a_connection_carries_its_data_addresses_and_depths)
 	ok(rdma_destroy_id(listener));
 }
 
+/* Linux's RNR delay is 655 ms, the code 0, so programs take a few retries for a long time. */
+TEST(a_limited_rnr_count_gets_the_delay_of_linux)
+{
+	struct rdma_conn_param limited = {.rnr_retry_count = 3}, endless = {.rnr_retry_count = 7};
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr ours, theirs;
+
+	listen_on(V4, 7000);
+
+	struct rdma_cm_id *client = dial(V4, 7000, &limited);
+	struct rdma_cm_event *event = await(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+
+	add_qp(event->id);
+	ok(rdma_accept(event->id, &endless));
+	ok(pass(clients, RDMA_CM_EVENT_ESTABLISHED));
+	ok(ibv_query_qp(client->qp, &ours, IBV_QP_MIN_RNR_TIMER, &init));
+	ok(ibv_query_qp(event->id->qp, &theirs, IBV_QP_MIN_RNR_TIMER, &init));
+	ok(rdma_ack_cm_event(event));
+	assert_true(theirs.rnr_retry == 3 && ours.min_rnr_timer == 0);
+	assert_true(ours.rnr_retry == 7 && theirs.min_rnr_timer != 0);
+}
+
 TEST(refusals_say_why)
 {
 	listen_on("0.0.0.0", 7000);
@@ -335,6 +357,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(a_connection_carries_its_data_addresses_and_depths),
+		CASE(a_limited_rnr_count_gets_the_delay_of_linux),
 		CASE(refusals_say_why),
 		CASE(requests_beyond_the_backlog_are_not_refused),
 		CASE(a_rejection_or_a_disconnection_flushes_a_qp_that_never_connected),

@@ -5,6 +5,8 @@
 
 /* About 2 s, which is what programs get from Linux. */
 #define LINUX_ACK_TIMEOUT 19
+/* 655 ms. */
+#define LINUX_RNR_DELAY 0
 #define LISTENER_RETRY_MS 10
 #define ALL_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 
@@ -44,6 +46,9 @@ static void describe(const struct id *id, const struct rdma_conn_param *param,
 					  accepting ? id->offer.initiator_depth : UINT8_MAX);
 	transport->retries = accepting ? MAX_RETRIES : RTE_MIN(param->retry_count, MAX_RETRIES);
 	transport->rnr_retries = RTE_MIN(param->rnr_retry_count, FER_RNR_UNLIMITED);
+	/* The count is for the peer, which would spend it in under a millisecond at our default. */
+	if (transport->rnr_retries != FER_RNR_UNLIMITED)
+		transport->rnr_delay = LINUX_RNR_DELAY;
 	choose_timeout(id, transport);
 	opts->rnr_retries_from_peer = 1;
 	opts->listener_retries = cm.device->settings.listener_wait_ms / LISTENER_RETRY_MS;

@@ -68,8 +68,60 @@ static struct io_uring_sqe *disk_entry(struct request *request, request_step *ne
 
 	worker->disk_requests++;
 	request->next = next;
+	request->sync = 0;
 	io_uring_sqe_set_data(sqe, request);
 	return sqe;
+}
+
+/*
+ * The kernel reports a failed write-back once, to whichever sync of the file looks first. So a
+ * sync's success counts only when all that overlapped it, on any lcore, have succeeded too.
+ */
+static void begin_sync(struct request *request)
+{
+	struct disk *disk = request->disk;
+
+	pthread_mutex_lock(&disk->lock);
+	request->sync = ++disk->last_begun;
+	TAILQ_INSERT_TAIL(&disk->syncs, request, syncing);
+	pthread_mutex_unlock(&disk->lock);
+}
+
+static void end_sync(struct request *request)
+{
+	struct disk *disk = request->disk;
+
+	pthread_mutex_lock(&disk->lock);
+	request->last_overlap = disk->last_begun;
+	if (request->disk_result < 0)
+		disk->failed_up_to = disk->last_begun;
+	TAILQ_REMOVE(&disk->syncs, request, syncing);
+	disk->ended_up_to =
+		TAILQ_EMPTY(&disk->syncs) ? disk->last_begun : TAILQ_FIRST(&disk->syncs)->sync - 1;
+	pthread_mutex_unlock(&disk->lock);
+	STAILQ_INSERT_TAIL(&request->queue->worker->settling, request, waiting);
+}
+
+void io_disk_done(struct request *request)
+{
+	(request->sync ? end_sync : request->next)(request);
+}
+
+bool io_settle(struct worker *worker)
+{
+	struct request *request = STAILQ_FIRST(&worker->settling);
+
+	if (!request)
+		return false;
+	STAILQ_INIT(&worker->settling);
+	for (struct request *next; request; request = next) {
+		next = STAILQ_NEXT(request, waiting);
+		if (request->disk->ended_up_to >= request->last_overlap)
+			request->next(request);
+		else
+			STAILQ_INSERT_TAIL(&worker->settling, request, waiting);
+	}
+	return true;
 }
 
 static void disk_failed(struct request *request, const char *action, uint16_t status)
@@ -107,14 +159,11 @@ static bool must_be_durable(const struct request *request)
 
 static void file_write_done(struct request *request)
 {
-	if (request->disk_result == (int32_t)request->length) {
+	if (request->disk_result != (int32_t)request->length ||
+	    (request->sync && request->sync <= request->disk->failed_up_to))
+		disk_failed(request, "write", NVME_WRITE_FAULT);
+	else
 		succeed(request);
-		return;
-	}
-	/* A synchronous write can take the error that an earlier write's Flush should have had. */
-	if (request->disk_result < 0 && must_be_durable(request))
-		request->disk->lost_writes = true;
-	disk_failed(request, "write", NVME_WRITE_FAULT);
 }
 
 static void file_write(struct request *request)
@@ -123,7 +172,10 @@ static void file_write(struct request *request)
 
 	io_uring_prep_write(sqe, request->disk->fd, request->data, request->length,
 			    byte_offset(request));
-	sqe->rw_flags = must_be_durable(request) ? RWF_DSYNC : 0;
+	if (must_be_durable(request)) {
+		sqe->rw_flags = RWF_DSYNC;
+		begin_sync(request);
+	}
 }
 
 static void file_fetch(struct request *request)
@@ -134,13 +186,12 @@ static void file_fetch(struct request *request)
 static void file_sync(struct request *request, request_step *next)
 {
 	io_uring_prep_fsync(disk_entry(request, next), request->disk->fd, IORING_FSYNC_DATASYNC);
+	begin_sync(request);
 }
 
 static void file_sync_done(struct request *request, request_step *next)
 {
-	if (request->disk_result < 0)
-		request->disk->lost_writes = true;
-	if (request->disk->lost_writes)
+	if (request->disk->failed_up_to)
 		disk_failed(request, "flush", NVME_WRITE_FAULT);
 	else
 		next(request);

@@ -117,6 +117,8 @@ static bool adopt_file(struct subsystem *subsystem, int fd, const char *path)
 	if (!disk || !lock_file(fd, path))
 		return false;
 	disk->fd = fd;
+	pthread_mutex_init(&disk->lock, NULL);
+	TAILQ_INIT(&disk->syncs);
 	digest(disk->uuid, subsystem->nqn, full_path);
 	publish(subsystem, disk);
 	return true;
@@ -153,10 +155,11 @@ bool namespaces_close(struct subsystem *subsystem)
 		free(disk->written);
 		if (disk->fd < 0)
 			continue;
-		if (fdatasync(disk->fd) < 0 || disk->lost_writes) {
+		if (fdatasync(disk->fd) < 0 || disk->failed_up_to) {
 			warnx("some writes to namespace %u did not reach the disk", i + 1);
 			durable = false;
 		}
+		pthread_mutex_destroy(&disk->lock);
 		close(disk->fd);
 	}
 	subsystem->namespace_count = 0;

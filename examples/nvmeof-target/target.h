@@ -40,10 +40,16 @@ enum {
 struct disk {
 	uint64_t blocks;
 	uint8_t uuid[16];
-	int fd;			 /* -1 in RAM. */
-	atomic_bool lost_writes; /* The kernel reports a failed write-back only once. */
+	int fd; /* -1 in RAM. */
 	uint8_t *ram;
 	atomic_bool *written; /* For each page of `ram`. */
+
+	/* A file's syncs, which are its flushes and durable writes, are numbered from 1. */
+	pthread_mutex_t lock;
+	TAILQ_HEAD(, request) syncs; /* Those that the kernel has, oldest first. */
+	uint64_t last_begun;
+	_Atomic uint64_t ended_up_to;
+	_Atomic uint64_t failed_up_to; /* `last_begun` at the latest failure, or 0. */
 };
 
 struct subsystem {
@@ -111,6 +117,9 @@ struct request {
 	uint32_t received; /* Bytes in `page`. */
 	uint32_t length;   /* Of the transfer. */
 	int32_t disk_result;
+	uint64_t sync;	       /* Its number, or 0 if it is not one. */
+	uint64_t last_overlap; /* The last sync that began before this one ended. */
+	TAILQ_ENTRY(request) syncing;
 	STAILQ_ENTRY(request) waiting;
 };
 
@@ -129,7 +138,8 @@ struct worker {
 	uint8_t *buffers;
 	uint8_t *free_buffers[WORKER_BUFFERS];
 	unsigned int free_count;
-	STAILQ_HEAD(, request) waiting;
+	STAILQ_HEAD(, request) waiting;	 /* For a buffer. */
+	STAILQ_HEAD(, request) settling; /* For overlapping syncs to end. */
 	struct io_uring ring;
 	bool has_ring;
 	unsigned int disk_requests;
@@ -147,7 +157,7 @@ struct target {
 	uint32_t zero_lkey; /* Dump-and-fill. */
 	uint64_t now;
 	uint64_t next_check;
-	pthread_mutex_t lock; /* For connecting and closing; reads and writes never take it. */
+	pthread_mutex_t lock; /* For connecting and closing; I/O commands never take it. */
 	LIST_HEAD(, remote_host) hosts;
 	LIST_HEAD(, queue) queues;
 	unsigned int queue_count;
@@ -200,6 +210,13 @@ void identify_execute(struct request *request); /* pages.c */
 void log_execute(struct request *request);	/* pages.c */
 void io_execute(struct request *request);	/* io.c */
 void io_flush_all(struct request *request);	/* io.c */
+
+/* io.c: the disk. */
+
+/* The kernel has finished with the request. */
+void io_disk_done(struct request *request);
+/* Lets syncs go on once their outcome is certain. Returns whether there were any. */
+bool io_settle(struct worker *worker);
 
 /* namespace.c */
 

@@ -248,8 +248,7 @@ static bool poll_disk(struct worker *worker)
 		request->disk_result = cqe->res;
 		io_uring_cqe_seen(&worker->ring, cqe);
 		worker->disk_requests--;
-		/* Even on a doomed queue: a failed flush must not go unrecorded. */
-		request->next(request);
+		io_disk_done(request);
 	}
 	return true;
 }
@@ -260,6 +259,7 @@ bool worker_poll(struct worker *worker)
 
 	lend_buffers(worker);
 	busy |= poll_disk(worker);
+	busy |= io_settle(worker);
 	if (worker->has_doomed) {
 		target_close_doomed(worker);
 		busy = true;
@@ -327,6 +327,7 @@ struct worker *worker_create(struct target *target, struct fer_engine *engine)
 	worker->target = target;
 	worker->engine = engine;
 	STAILQ_INIT(&worker->waiting);
+	STAILQ_INIT(&worker->settling);
 	worker->requests = allocate(engine, WORKER_REQUESTS * sizeof(struct request));
 	if (!worker->requests || !prepare_for_files(worker) || !create_queues(worker)) {
 		worker_destroy(worker);

@@ -77,9 +77,11 @@ static void step(uint64_t deadline)
 
 	require(now < deadline, "the target does not respond");
 	for (unsigned int i = 0; i < bench.target->worker_count; i++) {
+		struct worker *worker = bench.target->workers[i];
+
 		do {
-			busy |= worker_poll(bench.target->workers[i]);
-		} while (bench.target->workers[i]->disk_requests);
+			busy |= worker_poll(worker);
+		} while (worker->disk_requests > (bench.stalled == &worker->ring));
 	}
 	target_poll(bench.target, now);
 	sim_step(bench.rig.sim, RTE_MIN(deadline, now + (busy ? SIM_US : 10 * SIM_MS)));

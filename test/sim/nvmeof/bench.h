@@ -23,6 +23,7 @@ extern struct bench {
 	struct subsystem subsystem;
 	struct target *target;
 	char image[32];
+	struct io_uring *stalled; /* One of this ring's requests is being kept from the kernel. */
 } bench;
 
 /* One queue, as its host sees it. */

@@ -13,16 +13,22 @@ static const uint32_t disks[] = {RAM, IMAGE};
 static struct session admin, io;
 static uint8_t *memory;
 
-/* What the target has asked of the kernel, and a way to make that fail. */
+/* What the target has asked of the kernel, and ways to make that fail or wait. */
 static struct {
 	unsigned int syncs, plain_writes, durable_writes;
-	bool broken;
+	bool broken, stalls;
+	struct io_uring_sqe stalled;
 } kernel;
 
 __typeof__(io_uring_submit) __real_io_uring_submit, __wrap_io_uring_submit;
 
 int __wrap_io_uring_submit(struct io_uring *ring)
 {
+	if (kernel.stalls) {
+		kernel.stalls = false;
+		kernel.stalled = ring->sq.sqes[--ring->sq.sqe_tail & *ring->sq.kring_mask];
+		bench.stalled = ring;
+	}
 	for (unsigned int i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
 		struct io_uring_sqe *sqe = &ring->sq.sqes[i & *ring->sq.kring_mask];
 
@@ -494,6 +500,51 @@ static void a_failed_flush_is_not_forgotten(void **state __rte_unused)
 	bench_start_target();
 }
 
+static void stall(struct session *session, struct nvme_command command)
+{
+	kernel.stalls = true;
+	session_send(session, command, sizeof(command));
+	bench_run(SIM_MS);
+	assert_non_null(bench.stalled);
+}
+
+static void end_stall(bool fails)
+{
+	if (fails)
+		kernel.stalled.fd = -1;
+	*io_uring_get_sqe(bench.stalled) = kernel.stalled;
+	bench.stalled = NULL;
+}
+
+/* Of two that overlap, the kernel tells only one about a failed write-back, whosever it was. */
+static void overlapping_syncs_share_a_failure(void **state __rte_unused)
+{
+	for (unsigned int i = 0; i < 8; i++) {
+		const bool fails = i & 4;
+		struct session other;
+
+		attach(0);
+		session_io(&other, &admin, 2);
+
+		struct nvme_command syncs[] = {keyed(&io, NVME_FLUSH, IMAGE, 0, 0),
+					       blocks(&io, NVME_WRITE, IMAGE, 0, 1)};
+
+		syncs[1].io.control |= NVME_FORCE_UNIT_ACCESS;
+		stall(&io, syncs[i % 2]);
+		session_send(&other, syncs[i / 2 % 2], sizeof(struct nvme_command));
+		bench_run(SIM_MS);
+		end_stall(fails);
+		assert_int_equal(session_wait(&io), fails ? NVME_WRITE_FAULT : NVME_SUCCESS);
+		assert_int_equal(session_wait(&other), fails ? NVME_WRITE_FAULT : NVME_SUCCESS);
+		/* A write that begins afterwards is told of its own fate. */
+		expect(&io, syncs[1], NVME_SUCCESS);
+		session_close(&other);
+		detach();
+		assert_int_equal(bench_stop_target(), !fails);
+		bench_start_target();
+	}
+}
+
 static void a_file_is_the_same_disk_after_a_restart_and_ram_is_not(void **state __rte_unused)
 {
 	const struct subsystem before = bench.subsystem;
@@ -621,6 +672,7 @@ int main(void)
 		TEST(admin_commands_report_what_is_there),
 		TEST(flush_and_fua_reach_the_disk),
 		TEST(a_failed_flush_is_not_forgotten),
+		TEST(overlapping_syncs_share_a_failure),
 		TEST(a_file_is_the_same_disk_after_a_restart_and_ram_is_not),
 		TEST(hosts_have_their_own_pds_and_share_the_engines),
 		TEST(a_host_that_vanishes_is_cleaned_up),

@@ -151,6 +151,25 @@ static void file_read(struct request *request)
 			   request->length, byte_offset(request));
 }
 
+static void file_sync(struct request *request, request_step *next)
+{
+	io_uring_prep_fsync(disk_entry(request, next), request->disk->fd, IORING_FSYNC_DATASYNC);
+	begin_sync(request);
+}
+
+static void file_sync_done(struct request *request, request_step *next)
+{
+	if (request->disk->failed_up_to)
+		disk_failed(request, "flush", NVME_WRITE_FAULT);
+	else
+		next(request);
+}
+
+static void flush_done(struct request *request)
+{
+	file_sync_done(request, succeed);
+}
+
 static bool must_be_durable(const struct request *request)
 {
 	return request->command.io.control & NVME_FORCE_UNIT_ACCESS ||
@@ -162,6 +181,8 @@ static void file_write_done(struct request *request)
 	if (request->disk_result != (int32_t)request->length ||
 	    (request->sync && request->sync <= request->disk->failed_up_to))
 		disk_failed(request, "write", NVME_WRITE_FAULT);
+	else if (!request->sync && must_be_durable(request))
+		file_sync(request, flush_done); /* The cache was turned off meanwhile. */
 	else
 		succeed(request);
 }
@@ -181,25 +202,6 @@ static void file_write(struct request *request)
 static void file_fetch(struct request *request)
 {
 	request_fetch(request, file_write);
-}
-
-static void file_sync(struct request *request, request_step *next)
-{
-	io_uring_prep_fsync(disk_entry(request, next), request->disk->fd, IORING_FSYNC_DATASYNC);
-	begin_sync(request);
-}
-
-static void file_sync_done(struct request *request, request_step *next)
-{
-	if (request->disk->failed_up_to)
-		disk_failed(request, "flush", NVME_WRITE_FAULT);
-	else
-		next(request);
-}
-
-static void flush_done(struct request *request)
-{
-	file_sync_done(request, succeed);
 }
 
 static void flush_all_step(struct request *request)

@@ -545,6 +545,18 @@ static void overlapping_syncs_share_a_failure(void **state __rte_unused)
 	}
 }
 
+/* The host will send no Flush for it, and the one that emptied the cache came too early. */
+static void a_write_that_outlasts_the_cache_is_made_durable(void **state __rte_unused)
+{
+	attach(0);
+	stall(&io, blocks(&io, NVME_WRITE, IMAGE, 0, 1));
+	expect(&admin, feature(NVME_SET_FEATURES, NVME_WRITE_CACHE, 0), NVME_SUCCESS);
+	end_stall(false);
+	assert_int_equal(session_wait(&io), NVME_SUCCESS);
+	assert_true(kernel.plain_writes == 1 && kernel.syncs == 2);
+	detach();
+}
+
 static void a_file_is_the_same_disk_after_a_restart_and_ram_is_not(void **state __rte_unused)
 {
 	const struct subsystem before = bench.subsystem;
@@ -673,6 +685,7 @@ int main(void)
 		TEST(flush_and_fua_reach_the_disk),
 		TEST(a_failed_flush_is_not_forgotten),
 		TEST(overlapping_syncs_share_a_failure),
+		TEST(a_write_that_outlasts_the_cache_is_made_durable),
 		TEST(a_file_is_the_same_disk_after_a_restart_and_ram_is_not),
 		TEST(hosts_have_their_own_pds_and_share_the_engines),
 		TEST(a_host_that_vanishes_is_cleaned_up),

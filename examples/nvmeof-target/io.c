@@ -178,6 +178,7 @@ static bool must_be_durable(const struct request *request)
 
 static void file_write_done(struct request *request)
 {
+	request->queue->disk_writes--;
 	if (request->disk_result != (int32_t)request->length ||
 	    (request->sync && request->sync <= request->disk->failed_up_to))
 		disk_failed(request, "write", NVME_WRITE_FAULT);
@@ -191,6 +192,7 @@ static void file_write(struct request *request)
 {
 	struct io_uring_sqe *sqe = disk_entry(request, file_write_done);
 
+	request->queue->disk_writes++;
 	io_uring_prep_write(sqe, request->disk->fd, request->data, request->length,
 			    byte_offset(request));
 	if (must_be_durable(request)) {

@@ -94,6 +94,7 @@ struct queue {
 	struct fer_ip local_ip;
 	uint64_t opened;
 	unsigned int requests;
+	atomic_uint disk_writes; /* That the kernel may yet carry out. */
 	uint16_t qid;
 	uint16_t slots;
 	uint16_t head;

@@ -557,6 +557,27 @@ static void a_write_that_outlasts_the_cache_is_made_durable(void **state __rte_u
 	detach();
 }
 
+/* Otherwise the old write could land on top of newer ones that have been acknowledged. */
+static void a_host_rejoins_only_after_its_abandoned_writes(void **state __rte_unused)
+{
+	struct session bystander, its_queue;
+
+	attach(0);
+	stall(&io, blocks(&io, NVME_WRITE, IMAGE, 0, 1));
+	detach();
+	session_admin(&admin, 1, NQN, 0);
+	session_open(&io, 1, 1);
+	expect(&io, connect_command(&io, NQN, admin.controller), NVME_CONNECT_BUSY);
+	assert_false(io.last.status >> 1 & NVME_DO_NOT_RETRY);
+	session_admin(&bystander, 2, NQN, 0);
+	session_io(&its_queue, &bystander, 1);
+	end_stall(false);
+	expect(&io, connect_command(&io, NQN, admin.controller), NVME_SUCCESS);
+	session_close(&its_queue);
+	session_close(&bystander);
+	detach();
+}
+
 static void a_file_is_the_same_disk_after_a_restart_and_ram_is_not(void **state __rte_unused)
 {
 	const struct subsystem before = bench.subsystem;
@@ -686,6 +707,7 @@ int main(void)
 		TEST(a_failed_flush_is_not_forgotten),
 		TEST(overlapping_syncs_share_a_failure),
 		TEST(a_write_that_outlasts_the_cache_is_made_durable),
+		TEST(a_host_rejoins_only_after_its_abandoned_writes),
 		TEST(a_file_is_the_same_disk_after_a_restart_and_ram_is_not),
 		TEST(hosts_have_their_own_pds_and_share_the_engines),
 		TEST(a_host_that_vanishes_is_cleaned_up),

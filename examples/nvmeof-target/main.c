@@ -208,8 +208,11 @@ static int run_worker(void *arg)
 
 		const bool sleeps = may_sleep && idle > IDLE_POLLS_BEFORE_SLEEP;
 
-		if (first && (sleeps || polls % POLLS_PER_CONTROL == 0))
+		if (first && (sleeps || polls % POLLS_PER_CONTROL == 0)) {
 			target_poll(worker->target, now_ns());
+			if (worker->target->port_lost)
+				stopping = true;
+		}
 		if (sleeps)
 			fer_engine_wait(worker->engine, MILLISECONDS);
 	}
@@ -235,9 +238,9 @@ static bool serve(struct settings *settings)
 		return false;
 
 	struct target *target = target_create(dev, &settings->subsystem);
-	const bool started = target != NULL;
+	bool served = false;
 
-	if (started) {
+	if (target) {
 		signal(SIGINT, stop);
 		signal(SIGTERM, stop);
 		warnx("serving %s on port %u, with %u lcores", settings->subsystem.nqn,
@@ -246,10 +249,11 @@ static bool serve(struct settings *settings)
 			rte_eal_remote_launch(run_worker, target->workers[i], lcores[i]);
 		run_worker(target->workers[0]);
 		rte_eal_mp_wait_lcore();
+		served = !target->port_lost;
 		target_destroy(target);
 	}
 	if (fer_dev_close(dev) == 0)
-		return started;
+		return served;
 	warnx("%s", fer_last_error());
 	return false;
 }

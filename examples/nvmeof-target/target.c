@@ -183,8 +183,9 @@ static void on_cm_event(struct target *target, const struct fer_cm_event *event)
 }
 
 /* A QP can fail with nothing posted, and then no completion tells of it. */
-static void on_device_event(const struct fer_event *event)
+static void on_device_event(struct target *target, const struct fer_event *event)
 {
+	target->port_lost |= event->type == FER_EVENT_PORT_RESET;
 	if (event->type == FER_EVENT_QP_LAST_WQE)
 		queue_doom(event->context, NULL);
 	else if (event->qpn == 0)
@@ -242,7 +243,7 @@ void target_poll(struct target *target, uint64_t now_ns)
 	if (fer_cm_poll(target->channel, &cm_event, 1) == 1)
 		on_cm_event(target, &cm_event);
 	if (fer_dev_poll_events(target->dev, &event, 1) == 1)
-		on_device_event(&event);
+		on_device_event(target, &event);
 	if (now_ns >= target->next_check) {
 		target->next_check = now_ns + CHECK_INTERVAL;
 		watch_queues(target);

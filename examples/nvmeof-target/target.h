@@ -158,6 +158,7 @@ struct target {
 	uint32_t zero_lkey; /* Dump-and-fill. */
 	uint64_t now;
 	uint64_t next_check;
+	bool port_lost;	      /* It can serve nobody any more. */
 	pthread_mutex_t lock; /* For connecting and closing; I/O commands never take it. */
 	LIST_HEAD(, remote_host) hosts;
 	LIST_HEAD(, queue) queues;

@@ -687,6 +687,19 @@ static void the_target_stops_under_load(void **state __rte_unused)
 	session_expect_hang_up(&admin);
 }
 
+/* The device takes no more QPs, and the target used to run on, serving nobody. */
+static void the_target_gives_up_with_its_port(void **state __rte_unused)
+{
+	attach(0);
+	load(&io);
+	bench_run(30 * SIM_US);
+	assert_false(bench.target->port_lost);
+	sim_reset_port(bench.rig.sim, 0);
+	bench_run(SIM_S);
+	assert_true(bench.target->port_lost);
+	detach();
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, bench_open, bench_close)
 
 int main(void)
@@ -713,6 +726,7 @@ int main(void)
 		TEST(a_host_that_vanishes_is_cleaned_up),
 		TEST(a_queue_that_never_connects_is_closed),
 		TEST(the_target_stops_under_load),
+		TEST(the_target_gives_up_with_its_port),
 	};
 
 	sim_eal_init(192);

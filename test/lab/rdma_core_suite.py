@@ -21,7 +21,8 @@ EXCEPTIONS = {
 
 def run_suite(end, device):
     results = SHARE / f"{device}.json"
-    end.start(f"/usr/bin/python3 -B {RUNNER} {SHARE}/tests {results} --dev {device}").finish(TIMEOUT)
+    command = f"/usr/bin/python3 -B {RUNNER} {SHARE}/tests {results} --dev {device}"
+    end.start(command).finish(TIMEOUT)
     outcomes = json.loads(results.read_text())
     counts = collections.Counter(kind for kind, _ in outcomes.values())
     print(f"\n{device}: {len(outcomes)} tests,",
@@ -32,8 +33,8 @@ def run_suite(end, device):
 def test_what_passes_on_rxe_passes_on_ferrule(host, linux):
     (SHARE / "tests").mkdir()
     for path in PACKAGED.glob("*.py*"):
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as source:
-            (SHARE / "tests" / path.name.removesuffix(".gz")).write_bytes(source.read())
+        source = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        (SHARE / "tests" / path.name.removesuffix(".gz")).write_bytes(source)
     ours = run_suite(End(host, "--sleep-after 200"), "ferrule0")
     theirs = run_suite(End(linux), "rxe0")
     assert any(kind == "passed" for kind, _ in theirs.values())

@@ -286,6 +286,30 @@ static void a_reactor_is_never_blocked_by_a_poll_in_progress(__rte_unused void *
 	crew_close();
 }
 
+static void an_event_does_not_overtake_a_held_completion(__rte_unused void **state)
+{
+	open_with_a_restless_engine();
+
+	const struct fer_send_wr wr = {.op = FER_OP_LOCAL_INV, .invalidate_key = map_region()};
+	_Atomic int *gate = hold_a_poll();
+	struct fer_event event;
+
+	assert_int_equal(fer_post_send(server.qps[0], &wr, 1), 1);
+	client_post(0, FER_OP_WRITE, 1, slice_of(0, server.key));
+	success(client.cqs[0]);
+	client_post(0, FER_OP_WRITE, 1, slice_of(0, FER_KEY_INVALID));
+	assert_int_equal(reap(client.cqs[0]).status, FER_STATUS_REMOTE_ACCESS_ERROR);
+	usleep(30000);
+	assert_int_equal(fer_dev_poll_events(server.dev, &event, 1), 0);
+	*gate = GATE_OPEN;
+	success(server.cqs[0]);
+	while (fer_dev_poll_events(server.dev, &event, 1) == 0)
+		usleep(100);
+	assert_int_equal(event.type, FER_EVENT_QP_ACCESS_ERROR);
+	clean_up();
+	crew_close();
+}
+
 static void *query_the_qp(__rte_unused void *arg)
 {
 	struct fer_qp_info info;
@@ -393,6 +417,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(nothing_is_written_after_revocation),
 		cmocka_unit_test(revocation_ends_only_after_a_poll_in_progress),
 		cmocka_unit_test(a_reactor_is_never_blocked_by_a_poll_in_progress),
+		cmocka_unit_test(an_event_does_not_overtake_a_held_completion),
 		cmocka_unit_test(a_control_call_does_not_show_an_invalidation_early),
 		cmocka_unit_test(engines_may_race_to_change_one_key),
 		cmocka_unit_test(reserved_indexes_are_never_drawn),

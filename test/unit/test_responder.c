@@ -435,19 +435,51 @@ TEST(a_replayed_read_may_not_outgrow_its_psns)
 	assert_int_equal(wire.count, 0);
 }
 
-TEST(a_late_duplicate_of_a_read_whose_key_has_ended_does_not_cost_the_qp)
+static void check_refused_harmlessly(struct roce duplicate)
 {
-	struct fer_mr *mr = new_region(b.pd, b.mem, 8, ALL_RIGHTS);
-	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 8);
-
-	read.rkey = fer_mr_rkey(mr);
-	inject(&b, read);
-	inject(&b, forge(&b, WRITE_ONLY, 0));
-	OK(destroy(mr));
 	mark();
-	inject(&b, read);
+	inject(&b, duplicate);
+	check_reply(&b, AETH_ACCESS, duplicate.psn);
 	assert_int_equal(counted(&b, FER_COUNTER_TX_BYTES), 0);
 	assert_int_equal(qp_info(b.qp).state, FER_QP_RTS);
+}
+
+TEST(a_late_duplicate_of_a_read_whose_key_has_ended_does_not_cost_the_qp)
+{
+	for (int later_requests = 0; later_requests < 2; later_requests++) {
+		struct fer_mr *mr = new_region(b.pd, b.mem, 8, ALL_RIGHTS);
+		struct roce read = forge_rdma(&b, READ_REQUEST, 0, 8);
+
+		read.rkey = fer_mr_rkey(mr);
+		inject(&b, read);
+		if (later_requests)
+			inject(&b, forge(&b, WRITE_ONLY, 0));
+		OK(destroy(mr));
+		check_refused_harmlessly(read);
+	}
+}
+
+TEST(a_bad_duplicate_of_a_read_does_not_cost_a_qp_that_has_moved_on)
+{
+	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 8);
+
+	inject(&b, read);
+	inject(&b, forge(&b, WRITE_ONLY, 0));
+	read.addr--;
+	check_refused_harmlessly(read);
+}
+
+TEST(duplicates_of_a_read_are_no_way_to_guess_keys)
+{
+	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 8);
+
+	inject(&b, read);
+	inject(&b, forge(&b, WRITE_ONLY, 0));
+	mark();
+	read.rkey ^= 1;
+	inject(&b, read);
+	check_reply(&b, AETH_ACCESS, read.psn);
+	check_failed(&b, FER_COUNTER_KEY_UNKNOWN);
 }
 
 TEST(a_first_answer_whose_key_has_ended_does_cost_the_qp)

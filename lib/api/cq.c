@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Creating, resizing and destroying completion queues. */
-#include <unistd.h>
-
 #include "api/device.h"
 
 static size_t ring_size(uint32_t depth)
@@ -74,7 +72,7 @@ int fer_cq_destroy(struct fer_cq *cq)
 	} else {
 		mailbox_cancel(&engine->fabric->events, &cq->events.notice);
 		if (cq->fd >= 0)
-			close(cq->fd);
+			wakeup_close(cq->fd);
 		heap_free(&engine->heap, cq->entries, ring_size(cq->depth));
 		heap_free(&engine->heap, cq, sizeof(*cq));
 		engine_dev(engine)->cqs--;
@@ -126,7 +124,7 @@ int fer_cq_fd(struct fer_cq *cq)
 {
 	control_enter(cq->engine);
 
-	int fd = cq->fd >= 0 ? cq->fd : wakeup_fd_create();
+	int fd = cq->fd >= 0 ? cq->fd : wakeup_create();
 
 	if (cq->fd < 0 && fd >= 0)
 		cq->fd = fd;

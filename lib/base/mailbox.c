@@ -2,18 +2,9 @@
 /* Event queues. */
 #include "base/mailbox.h"
 
-#include <string.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
+#include <rte_common.h>
 
-#include "base/error.h"
-
-int wakeup_fd_create(void)
-{
-	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), cause = errno;
-
-	return fd >= 0 ? fd : refuse(cause, "cannot create an eventfd: %s", strerror(cause));
-}
+#include "base/wakeup.h"
 
 void mailbox_init(struct mailbox *mailbox)
 {
@@ -24,13 +15,13 @@ void mailbox_init(struct mailbox *mailbox)
 void mailbox_fini(struct mailbox *mailbox)
 {
 	if (mailbox->fd >= 0)
-		close(mailbox->fd);
+		wakeup_close(mailbox->fd);
 }
 
 static void wake(struct mailbox *mailbox)
 {
 	if (mailbox->fd >= 0)
-		eventfd_write(mailbox->fd, 1);
+		wakeup_raise(mailbox->fd);
 }
 
 void mailbox_raise(struct mailbox *mailbox, struct notice *notice, uint32_t bits)
@@ -60,15 +51,13 @@ static void collect(struct mailbox *mailbox)
  */
 static void settle(struct mailbox *mailbox)
 {
-	eventfd_t count;
-
 	if (!TAILQ_EMPTY(&mailbox->unread))
 		return;
 	if (mailbox->fd < 0) {
 		mailbox->backlog = false;
 		return;
 	}
-	eventfd_read(mailbox->fd, &count);
+	wakeup_clear(mailbox->fd);
 	if (!bell_board_empty(&mailbox->board))
 		wake(mailbox);
 }
@@ -112,7 +101,7 @@ int mailbox_fd(struct mailbox *mailbox)
 	if (mailbox->fd >= 0)
 		return mailbox->fd;
 
-	int fd = wakeup_fd_create();
+	int fd = wakeup_create();
 
 	if (fd < 0)
 		return fd;

@@ -44,7 +44,4 @@ uint32_t mailbox_cancel(struct mailbox *mailbox, struct notice *notice);
 /* A descriptor that is readable while the mailbox is not empty, or a negative errno value. */
 int mailbox_fd(struct mailbox *mailbox);
 
-/* A non-blocking eventfd, or a negative errno value with its sentence. */
-int wakeup_fd_create(void);
-
 #endif

@@ -5,4 +5,5 @@ lib_sources += files(
 	'mailbox.c',
 	'options.c',
 	'timer.c',
+	'wakeup.c',
 )

@@ -30,7 +30,7 @@ int fer_engine_fd(struct fer_engine *engine)
 	if (engine->sleep_fd >= 0)
 		return engine->sleep_fd;
 
-	const int wakeup = wakeup_fd_create();
+	const int wakeup = wakeup_create();
 
 	if (wakeup < 0)
 		return wakeup;
@@ -60,11 +60,9 @@ static void arm_link(struct fer_engine *engine, bool on)
 
 void engine_disarm(struct fer_engine *engine)
 {
-	eventfd_t count;
-
 	engine->armed = false;
 	engine->transport.doorbell.sleeping = false;
-	eventfd_read(engine->transport.doorbell.fd, &count);
+	wakeup_clear(engine->transport.doorbell.fd);
 	arm_link(engine, false);
 }
 

@@ -2,12 +2,11 @@
 /* Publishing, reaping and discarding completions. */
 #include "queue/cq.h"
 
-#include <sys/eventfd.h>
-
 #include <rte_bitops.h>
 #include <rte_pause.h>
 
 #include "base/error.h"
+#include "base/wakeup.h"
 
 _Static_assert(sizeof(struct cqe) == 64, "a completion is a cache line");
 
@@ -34,7 +33,7 @@ static void notify(struct fer_cq *cq)
 
 	if (arming == CQ_ARMED || (arming == CQ_ARMED_SOLICITED && cq->urgent)) {
 		atomic_exchange(&cq->arming, CQ_UNARMED);
-		eventfd_write(cq->fd, 1);
+		wakeup_raise(cq->fd);
 	}
 }
 

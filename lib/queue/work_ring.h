@@ -4,7 +4,6 @@
 #define FERRULE_QUEUE_WORK_RING_H
 
 #include <stdalign.h>
-#include <sys/eventfd.h>
 
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
@@ -12,6 +11,7 @@
 #include <ferrule/wr.h>
 
 #include "base/bell.h"
+#include "base/wakeup.h"
 
 /* A send request as it waits in the ring. With one SGE, it is one cache line. */
 struct send_wqe {
@@ -138,7 +138,7 @@ enum {
 static inline void doorbell_wake(struct doorbell *doorbell)
 {
 	if (unlikely(doorbell->sleeping) && atomic_exchange(&doorbell->sleeping, false))
-		eventfd_write(doorbell->fd, 1);
+		wakeup_raise(doorbell->fd);
 }
 
 static inline void doorbell_ring(struct doorbell *doorbell, struct work_ring *ring, uint32_t who)

@@ -5,12 +5,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <bsd/stdlib.h>
+#include <bsd/string.h>
 #include <rte_jhash.h>
 #include <rte_malloc.h>
 
@@ -102,12 +104,26 @@ static bool lock_file(int fd, const char *path)
 	return true;
 }
 
+/* A link such as /dev/disk/by-id/... outlasts the name that it points to, so it is not followed. */
+static bool lasting_name(const char *path, char name[PATH_MAX])
+{
+	char folder[PATH_MAX], file[PATH_MAX];
+
+	strlcpy(folder, path, sizeof(folder));
+	strlcpy(file, path, sizeof(file));
+	if (!realpath(dirname(folder), name))
+		return false;
+	strlcat(name, "/", PATH_MAX);
+	strlcat(name, basename(file), PATH_MAX);
+	return true;
+}
+
 static bool adopt_file(struct subsystem *subsystem, int fd, const char *path)
 {
 	const off_t size = lseek(fd, 0, SEEK_END);
 	char full_path[PATH_MAX];
 
-	if (size < 0 || !realpath(path, full_path)) {
+	if (size < 0 || !lasting_name(path, full_path)) {
 		warn("%s", path);
 		return false;
 	}

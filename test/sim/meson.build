@@ -43,8 +43,11 @@ foreach name : ['net', 'cm', 'cm_faults', 'cm_linux']
 	), suite: 'sim')
 endforeach
 
-test('nvmeof', executable('test_nvmeof', 'nvmeof/test_nvmeof.c', 'nvmeof/bench.c', nvmeof_sources,
-	include_directories: '../../examples',
-	link_args: '-Wl,--wrap=io_uring_submit',
-	dependencies: [rig_dep, bsd_dep, uring_dep],
-), suite: 'sim')
+foreach name, link_args : {'nvmeof': [], 'durability': ['-Wl,--wrap=io_uring_submit']}
+	test(name, executable('test_' + name, 'nvmeof/test_' + name + '.c', 'nvmeof/bench.c',
+		nvmeof_sources,
+		include_directories: '../../examples',
+		link_args: link_args,
+		dependencies: [rig_dep, bsd_dep, uring_dep],
+	), suite: 'sim')
+endforeach

@@ -13,6 +13,8 @@ enum {
 };
 
 struct bench bench;
+struct session admin, io;
+uint8_t *memory;
 
 void bench_start_target(void)
 {
@@ -230,10 +232,10 @@ void session_admin(struct session *session, unsigned int node, const char *nqn,
 			 NVME_SUCCESS);
 }
 
-void session_io(struct session *session, const struct session *admin, uint16_t qid)
+void session_io(struct session *session, const struct session *owner, uint16_t qid)
 {
-	session_open(session, admin->host->node, qid);
-	assert_int_equal(session_run(session, connect_command(session, NQN, admin->controller)),
+	session_open(session, owner->host->node, qid);
+	assert_int_equal(session_run(session, connect_command(session, NQN, owner->controller)),
 			 NVME_SUCCESS);
 }
 
@@ -276,4 +278,22 @@ uint16_t session_run(struct session *session, struct nvme_command command)
 
 	assert_int_equal(session->last.id, id);
 	return status;
+}
+
+void attach(uint32_t keep_alive_ms)
+{
+	session_admin(&admin, 1, NQN, keep_alive_ms);
+	session_io(&io, &admin, 1);
+	memory = admin.host->memory;
+}
+
+void detach(void)
+{
+	session_close(&io);
+	session_close(&admin);
+}
+
+struct nvme_command feature(uint8_t opcode, uint32_t id, uint32_t value)
+{
+	return (struct nvme_command){.opcode = opcode, .dwords = {id, value}};
 }

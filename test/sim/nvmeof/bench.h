@@ -60,7 +60,7 @@ struct nvme_command connect_command(const struct session *session, const char *n
 /* Opens an admin queue, connects it and enables its controller. */
 void session_admin(struct session *session, unsigned int node, const char *nqn,
 		   uint32_t keep_alive_ms);
-void session_io(struct session *session, const struct session *admin, uint16_t qid);
+void session_io(struct session *session, const struct session *owner, uint16_t qid);
 
 /* A command whose data is `length` bytes at `offset` in the host's memory. */
 struct nvme_command keyed(const struct session *session, uint8_t opcode, uint32_t nsid,
@@ -69,11 +69,22 @@ struct nvme_command keyed(const struct session *session, uint8_t opcode, uint32_
 struct nvme_command blocks(const struct session *session, uint8_t opcode, uint32_t nsid,
 			   uint64_t lba, uint32_t count);
 struct nvme_command property(uint8_t type, uint32_t offset, uint32_t value);
+struct nvme_command feature(uint8_t opcode, uint32_t id, uint32_t value);
 
 /* Sends `length` bytes: the command, and then the start of the host's memory. */
 void session_send(struct session *session, struct nvme_command command, uint32_t length);
 /* These return the status, without the bit that forbids a retry. */
 uint16_t session_wait(struct session *session);
 uint16_t session_run(struct session *session, struct nvme_command command);
+
+/* The usual two queues, on host 1, and that host's memory. */
+extern struct session admin, io;
+extern uint8_t *memory;
+
+void attach(uint32_t keep_alive_ms);
+void detach(void);
+
+#define expect(session, command, status) assert_int_equal(session_run(session, command), status)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, bench_open, bench_close)
 
 #endif

@@ -210,8 +210,9 @@ static void describe_peer(struct id *id, const struct fer_cm_event *native, stru
 		id->offer = *conn;
 		id->offer.private_data = NULL;
 		id->offer.private_data_len = 0;
-		read_addresses(id);
 	}
+	if (native->type == FER_CM_REQUEST)
+		read_addresses(id);
 }
 
 static void sort(const struct fer_cm_event *native)
@@ -266,6 +267,9 @@ static int hand_over_request(struct event *event)
 /* What an event does to its ID and QP as the program takes it. */
 static void follow_event(struct id *id, enum rdma_cm_event_type type)
 {
+	if ((type == RDMA_CM_EVENT_ESTABLISHED || type == RDMA_CM_EVENT_CONNECT_RESPONSE) &&
+	    id->state == ID_CONNECTING && id->rdma.qp_type != IBV_QPT_UD)
+		read_addresses(id);
 	if (type == RDMA_CM_EVENT_ESTABLISHED && id->state == ID_CONNECTING && id->rdma.qp != NULL)
 		id->rdma.qp->state = IBV_QPS_RTS;
 	if (type == RDMA_CM_EVENT_REJECTED || type == RDMA_CM_EVENT_UNREACHABLE)

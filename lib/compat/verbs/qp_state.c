@@ -15,6 +15,8 @@
 #define RETRIES (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY)
 #define REQUESTER (RETRIES | IBV_QP_MAX_QP_RD_ATOMIC)
 #define LIVE (RIGHTS | IBV_QP_MIN_RNR_TIMER)
+/* Verbs lets a drained QP change these. */
+#define FIXED (IBV_QP_AV | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC)
 
 /* The attributes of each move, where the QP's type has them. Reset and error take none. */
 static const struct transition {
@@ -63,7 +65,7 @@ static int check_transition(const struct qp *qp, enum ibv_qp_state from, enum ib
 	int known = attributes_of(qp->verbs.qp_type);
 
 	mask &= ~STATE_ATTRIBUTES;
-	if (mask & UNSUPPORTED)
+	if (mask & UNSUPPORTED || (from == IBV_QPS_SQD && to == from && mask & known & FIXED))
 		return EOPNOTSUPP;
 	if (to == IBV_QPS_RESET || to == IBV_QPS_ERR)
 		return mask == 0 ? 0 : EINVAL;

@@ -176,7 +176,16 @@ static __rte_always_inline bool copy_plain(uint32_t ops, const struct fer_send_w
 	return true;
 }
 
-int fer_post_send(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int count)
+/* Undoes the copying of requests that the engine was never shown. */
+static __rte_cold void take_back(struct fer_qp *qp, const struct fer_send_wr *wrs, uint32_t count)
+{
+	for (uint32_t i = 0; qp->type == FER_QP_UD && i < count; i++)
+		wrs[i].ud.ah->users--;
+}
+
+/* Posts none unless it can post `least`. */
+static __rte_always_inline int post_sends(struct fer_qp *qp, const struct fer_send_wr *wrs,
+					  unsigned int count, unsigned int least)
 {
 	struct work_ring *ring = &qp->sq;
 	const uint32_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
@@ -200,12 +209,24 @@ int fer_post_send(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int
 		if (!copy_plain(ops, wr, wqe) && (error = copy_any(qp, wr, wqe)) != 0)
 			break;
 	}
-	if (unlikely(taken == 0))
+	if (unlikely(taken < least)) {
+		take_back(qp, wrs, taken);
 		return error;
+	}
 	/* Acquired in ring_head(). */
 	atomic_store_explicit(&ring->head, head + taken, memory_order_release);
 	doorbell_ring(&qp->transport->doorbell, ring, RUNG_BY_QP);
 	return (int)taken;
+}
+
+int fer_post_send(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int count)
+{
+	return post_sends(qp, wrs, count, 1);
+}
+
+int fer_post_send_bulk(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int count)
+{
+	return post_sends(qp, wrs, count, RTE_MAX(count, 1U));
 }
 
 static int copy_receive(const struct work_ring *ring, const struct fer_recv_wr *wr,

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -445,11 +446,16 @@ TEST(an_extended_batch_is_posted_whole_or_not_at_all)
 		.sq_sig_all = 1,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
 		.pd = rig.pd,
-		.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE,
+		.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD,
 	};
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(ibv_create_qp_ex(rig.context, &attr));
 
 	rig_connect(&qp->qp_base, rig_qp(IBV_QPT_RC, NULL));
+	ibv_wr_start(qp);
+	ibv_wr_rdma_write(qp, rig.mr->rkey, TO + 2);
+	ibv_wr_set_inline_data(qp, &(char){'c'}, 1);
+	ibv_wr_atomic_fetch_add(qp, rig.mr->rkey, TO, 1); /* with no room for its result */
+	assert_int_equal(ibv_wr_complete(qp), EINVAL);
 	for (int count = 3; count >= 2; count--) {
 		ibv_wr_start(qp);
 		for (int i = 0; i < count; i++) {
@@ -468,6 +474,27 @@ TEST(an_extended_batch_is_posted_whole_or_not_at_all)
 	assert_int_equal(ibv_next_poll(cq), ENOENT);
 	ibv_end_poll(cq);
 	assert_string_equal(rig.data.to, "ab");
+}
+
+/* Each of these calls wakes the service with a lock held. */
+static void *call_with_a_cancellation_pending(void *finished)
+{
+	usleep(20000);
+	pthread_cancel(pthread_self());
+	*(bool *)finished =
+		rig_write(rig.a, TO, rig.mr->rkey) == 0 && rig_move(rig.b, IBV_QPS_ERR) == 0;
+	return NULL;
+}
+
+TEST(a_thread_is_not_cancelled_inside_a_call)
+{
+	bool finished = false;
+	pthread_t thread;
+
+	ok(pthread_create(&thread, NULL, call_with_a_cancellation_pending, &finished));
+	ok(pthread_join(thread, NULL));
+	if (!finished)
+		abort(); /* Closing would wait for the locks that the thread took with it. */
 }
 
 static atomic_int completions[THREADS * WRITES_EACH];
@@ -565,6 +592,7 @@ int main(void)
 		CASE(a_cq_does_not_shrink_below_the_datagrams_just_posted),
 		CASE(a_wq_takes_the_frames_of_an_rss_qp),
 		CASE(an_extended_batch_is_posted_whole_or_not_at_all),
+		CASE(a_thread_is_not_cancelled_inside_a_call),
 		CASE(threads_share_a_qp_and_a_cq),
 		CASE(closing_a_context_revokes_its_keys),
 		CASE(what_is_not_offered_is_refused_and_not_advertised),

@@ -276,6 +276,25 @@ TEST(a_burst_stops_at_an_invalid_request_or_a_full_queue)
 	no_completion(b.cq);
 }
 
+TEST(a_bulk_is_posted_whole_or_not_at_all)
+{
+	b.qp_opts.sq_depth = 2;
+	new_pair(FER_QP_UD);
+
+	struct fer_ah *ah = new_ah(&b, a.ip);
+	const struct fer_send_wr good = {.op = FER_OP_SEND, .ud.ah = ah};
+	const struct fer_send_wr wrs[] = {good, good, good, {.op = FER_OP_SEND}};
+
+	assert_int_equal(fer_post_send_bulk(b.qp, wrs, 3), 0);
+	REFUSED(fer_post_send_bulk(b.qp, wrs + 2, 2), EINVAL, "address handle");
+	assert_int_equal(qp_info(b.qp).sends_posted, 0);
+	assert_int_equal(fer_post_send_bulk(b.qp, wrs, 2), 2);
+	success(b.cq);
+	success(b.cq);
+	no_completion(b.cq);
+	OK(destroy(ah));
+}
+
 TEST(structs_of_an_older_or_newer_program_are_understood)
 {
 	struct {

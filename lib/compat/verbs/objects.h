@@ -198,8 +198,8 @@ bool datagrams_are_leaving(struct ibv_cq *cq);
 
 /* post.c, with post_ex.c */
 void post_ops(struct verbs_context *ops);
-/* With the send lock held and the IDs stored. Returns how many were taken, and sets *err. */
-unsigned int post_sends(struct qp *qp, const struct fer_send_wr *wrs, unsigned int count, int *err);
+/* The errno value for a native post that took nothing. */
+int post_refusal(int taken);
 int post_to_wq(struct ibv_wq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 int batch_create(struct qp *qp, uint64_t send_ops);
 void batch_destroy(struct qp *qp);

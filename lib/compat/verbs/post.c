@@ -112,13 +112,14 @@ static inline bool drop_inline_keys(struct fer_send_wr *wr, struct fer_sge *keyl
 }
 
 /* Verbs has two answers to a request that is not taken: the queue is full, or it is invalid. */
-static __rte_cold int refusal(int taken)
+__rte_cold int post_refusal(int taken)
 {
 	return compat_result(taken) == 0 ? ENOMEM : EINVAL;
 }
 
 /* A short burst does not say why; offering the rest does. */
-unsigned int post_sends(struct qp *qp, const struct fer_send_wr *wrs, unsigned int count, int *err)
+static unsigned int post_sends(struct qp *qp, const struct fer_send_wr *wrs, unsigned int count,
+			       int *err)
 {
 	unsigned int done = 0;
 
@@ -126,7 +127,7 @@ unsigned int post_sends(struct qp *qp, const struct fer_send_wr *wrs, unsigned i
 		int taken = fer_post_send(qp->native, wrs + done, count - done);
 
 		if (unlikely(taken <= 0)) {
-			*err = refusal(taken);
+			*err = post_refusal(taken);
 			break;
 		}
 		done += taken;
@@ -202,7 +203,7 @@ static inline int post_receives(struct receiver *to, struct ibv_recv_wr *wr,
 			       : fer_wq_post(to->wq, burst, count);
 		if (unlikely(taken <= 0)) {
 			*bad_wr = wr;
-			return fail(refusal(taken));
+			return fail(post_refusal(taken));
 		}
 		to->room -= taken;
 		for (; taken > 0 && wr != NULL; taken--)

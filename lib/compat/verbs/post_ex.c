@@ -194,8 +194,14 @@ static int wr_complete(struct ibv_qp_ex *extended)
 	struct qp *qp = (struct qp *)extended;
 	int err = qp->batch.error;
 
-	if (err == 0)
-		post_sends(qp, qp->batch.wrs, qp->batch.count, &err);
+	if (err == 0 && qp->batch.count > 0) {
+		int taken = fer_post_send_bulk(qp->native, qp->batch.wrs, qp->batch.count);
+
+		if (taken > 0)
+			qp->sends.posted += taken;
+		else
+			err = post_refusal(taken);
+	}
 	pthread_spin_unlock(&qp->sends.lock);
 	return err ? fail(err) : 0;
 }

@@ -25,7 +25,7 @@ enum fer_event_type {
 	FER_EVENT_CQ_OVERFLOW,	      /**< A CQ overflowed. It, and its QPs and WQs, are lost. */
 	FER_EVENT_LINK_DOWN,	      /**< The carrier went. QPs keep retrying. */
 	FER_EVENT_LINK_UP,	      /**< The carrier came. */
-	FER_EVENT_PORT_RESET,	      /**< The port was reset or removed; every QP is in error. */
+	FER_EVENT_PORT_RESET,	      /**< The port was reset or removed. Close the device. */
 };
 
 /** An event. Its size is fixed for good. */

@@ -190,6 +190,13 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size);
  */
 int fer_post_send(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int count);
 
+/**
+ * Posts all of the requests or none, for a chain that is no use in part. Data.
+ * @return `count`; 0 if the queue has no room for all; or a negative errno value if one is invalid
+ * or the QP's state forbids posting.
+ */
+int fer_post_send_bulk(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int count);
+
 /** Posts a burst of receives to the QP's own queue, and returns as fer_post_send() does. Data. */
 int fer_post_recv(struct fer_qp *qp, const struct fer_recv_wr *wrs, unsigned int count);
 

@@ -53,7 +53,8 @@ static int run_eal(const struct app_args *args, struct command *command)
 	if (err == 0)
 		return 0;
 
-	warnx("cannot start DPDK: %s", rte_strerror(err));
+	warnx("cannot start DPDK: %s%s", rte_strerror(err),
+	      err == ENOMEM ? "; ask for less, or reserve more hugepages" : "");
 	host_explain_failure(args);
 	return -err;
 }

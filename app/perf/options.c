@@ -190,6 +190,8 @@ static const char *take_all(struct options *options)
 			exit(APP_EXIT_USAGE);
 		}
 	}
+	if (app_net_check(&options->net) != 0)
+		exit(APP_EXIT_USAGE);
 	return simulated;
 }
 

@@ -125,6 +125,8 @@ static void parse_options(const struct app_args *args, struct rping_opts *opts, 
 		fputs(usage, stderr);
 		exit(APP_EXIT_USAGE);
 	}
+	if (app_net_check(net) != 0)
+		exit(APP_EXIT_USAGE);
 }
 
 static int run(struct fer_dev *dev, const struct rping_opts *opts)

@@ -68,4 +68,10 @@ void requester_wait_for_hop(struct fer_qp *qp);
 
 void requester_check_deadlines(struct fer_qp *qp);
 
+/* Whether a tiny packet goes out beside a large one that has timed out. */
+static inline bool requester_checks_path(const struct fer_qp *qp)
+{
+	return qp->opts.adaptive && qp->opts.retries;
+}
+
 #endif

@@ -233,8 +233,8 @@ static bool spend_retry(struct fer_qp *qp)
 	}
 
 	/* Where tiny packets were tried during the stall, their fate tells a dead peer apart. */
-	const bool tried = qp->opts.adaptive && qp->opts.retries;
-	const bool alive = qp->heard && (!tried || qp->last_heard >= req->stalled_at);
+	const bool alive =
+		qp->heard && (!requester_checks_path(qp) || qp->last_heard >= req->stalled_at);
 
 	fail_oldest(qp, FER_STATUS_RETRY_EXCEEDED,
 		    (struct failure){.cause = FER_COUNTER_RETRY_EXCEEDED,

@@ -141,6 +141,7 @@ def test_qp_memory_tells_rings_from_the_rest():
     ('write-bw --link ring --floor', 'memif'),
     ('write-bw --connect nowhere', 'nowhere'),
     ('write-bw --listen', '--ip'),
+    ('write-bw --vlan 5', '--vlan'),
     ('--no-huge -- write-bw', '--link'),
 ])
 def test_usage_errors_name_their_cause(arguments, cause):

@@ -13,7 +13,7 @@ struct letter {
 	struct cm *cm;
 	const struct packet *packet;
 	const uint8_t *frame;
-	struct fer_ip from;
+	struct fer_ip from, to;
 	struct cm_message message;
 };
 
@@ -24,7 +24,7 @@ static void route_back(const struct letter *letter, struct route *route)
 	const bool tagged = packet->ip - letter->frame > ETH_SIZE;
 	const struct fer_path path = {
 		.peer = letter->from,
-		.source = packet_destination(packet),
+		.source = letter->to,
 		.flow_label = letter->message.path.flow_label,
 		.udp_port = FIRST_UDP_PORT | get_be16(packet->bth - UDP_SIZE),
 		.dscp = letter->message.path.dscp,
@@ -102,6 +102,9 @@ static bool end_stale(const struct letter *letter)
 
 	struct conn *old = container_of(entry, struct conn, by_peer_qpn);
 
+	/* On another VLAN, the same address is another host. */
+	if (old->route.prefix.vlan != letter->packet->vlan)
+		return false;
 	if (old->state == CONN_ESTABLISHED)
 		conn_disconnect(old);
 	else
@@ -172,7 +175,6 @@ static void start_request(struct conn *conn, const struct letter *letter)
 static void on_request(const struct letter *letter)
 {
 	const struct cm_message *request = &letter->message;
-	const struct fer_ip to = packet_destination(letter->packet);
 	const bool datagram = request->kind == CM_SIDR_REQ;
 	struct conn *conn = find_by_sender(letter);
 
@@ -182,7 +184,7 @@ static void on_request(const struct letter *letter)
 		return;
 	}
 
-	struct listener *listener = listener_find(letter->cm, &to, request->port, datagram);
+	struct listener *listener = listener_find(letter->cm, &letter->to, request->port, datagram);
 
 	if (request->reason || !listener) {
 		turn_away(letter, request->reason ? request->reason : FER_CM_REJECT_NO_LISTENER);
@@ -353,8 +355,11 @@ static void dispatch(struct conn *conn, const struct letter *letter)
 
 void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame)
 {
-	struct letter letter = {
-		.cm = cm, .packet = packet, .frame = frame, .from = packet_source(packet)};
+	struct letter letter = {.cm = cm,
+				.packet = packet,
+				.frame = frame,
+				.from = packet_source(packet),
+				.to = packet_destination(packet)};
 	const struct cm_message *message = &letter.message;
 
 	if (get_be32(packet_extension(packet)) != CM_QKEY) {
@@ -363,6 +368,7 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 	}
 	if (packet->length != MAD_SIZE || !cm_message_read(&letter.message, packet->payload) ||
 	    !ip_is_unicast(&letter.from) || fer_ip_is_v4(&letter.from) != packet_is_ipv4(packet) ||
+	    !ip_same_version(&letter.from, &letter.to) ||
 	    frame[RTE_ETHER_ADDR_LEN] & RTE_ETHER_GROUP_ADDR) {
 		cm->site->counters[FER_COUNTER_DROP_MALFORMED]++;
 		return;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "duo.h"
+#include "wire/headers.h"
 
 static struct duo duo;
 
@@ -403,6 +404,46 @@ static void a_stale_connection_gives_way(void **state __rte_unused)
 	duo_check_data(&duo);
 }
 
+/* A host on one VLAN could end connections on another, by naming a peer's address and QP. */
+static void another_vlan_cannot_make_a_connection_stale(void **state __rte_unused)
+{
+	struct fer_address tenant = {.ip = sim_ip(9), .prefix_len = 16, .vlan = 7};
+
+	must(fer_dev_add_address(duo.hosts[SERVER].dev, &tenant));
+	duo_establish(&duo, NULL, NULL);
+
+	struct frame req = *tap_latest(duo.tap, REQ);
+
+	frame_body(&req)[0] ^= 0x40;
+	memcpy(req.bytes + ETH_SIZE + IPV4_SOURCE + 4, tenant.ip.bytes + 12, 4);
+	memmove(req.bytes + 16, req.bytes + 12, req.length - 12);
+	put_be32(req.bytes + 12, 0x81000000 | tenant.vlan);
+	req.length += VLAN_SIZE;
+	frame_inject(&duo.hosts[SERVER], req);
+	must(fer_cm_destroy(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id));
+	duo_expect_silence(&duo, SIM_S);
+	duo_check_data(&duo);
+}
+
+/* Such a request reached the IPv4 address's listener, which could not accept it. */
+static void an_ipv6_packet_cannot_name_an_ipv4_address(void **state __rte_unused)
+{
+	const struct fer_ip mapped = sim_ip(SERVER);
+	struct fer_cm_opts opts = duo_opts();
+
+	opts.path.peer = sim_ip6(SERVER);
+	duo_establish(&duo, &opts, NULL);
+
+	struct frame req = *tap_latest(duo.tap, REQ);
+
+	frame_body(&req)[0] ^= 0x40;
+	frame_body(&req)[32] ^= 0x40;
+	memcpy(req.bytes + ETH_SIZE + IPV6_SOURCE + sizeof(mapped), &mapped, sizeof(mapped));
+	frame_inject(&duo.hosts[SERVER], req);
+	duo_expect_silence(&duo, SIM_MS);
+	assert_int_equal(host_counter(&duo.hosts[SERVER], FER_COUNTER_DROP_MALFORMED), 1);
+}
+
 static void a_late_copy_of_the_req_starts_nothing(void **state __rte_unused)
 {
 	duo_establish(&duo, NULL, NULL);
@@ -641,6 +682,8 @@ int main(void)
 		TEST(destroying_an_id_tells_the_peer_in_every_state),
 		TEST(the_qp_may_be_destroyed_first),
 		TEST(a_stale_connection_gives_way),
+		TEST(another_vlan_cannot_make_a_connection_stale),
+		TEST(an_ipv6_packet_cannot_name_an_ipv4_address),
 		TEST(a_late_copy_of_the_req_starts_nothing),
 		TEST(only_the_peer_can_end_a_connection),
 		TEST(a_full_backlog_refuses_until_a_request_is_answered),

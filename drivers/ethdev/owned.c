@@ -158,26 +158,35 @@ static int start_port(struct owned *owned, const struct link_request *request, b
 }
 
 /* A port tells whether it has RX interrupts, or the MTU that it claims, only by failing. */
+static bool worth_retrying(const struct port *port, int err)
+{
+	return err && err != -EBUSY && err != -ENOMEM && !port->quirks->software;
+}
+
+static int start_at_mtu(struct owned *owned, const struct link_request *request)
+{
+	const struct quirks *quirks = owned->port.quirks;
+	bool rx_interrupts =
+		owned->opts.rx_interrupts && !quirks->software && !quirks->no_interrupts;
+	int err = start_port(owned, request, rx_interrupts);
+
+	if (!rx_interrupts || !worth_retrying(&owned->port, err))
+		return err;
+	LOG(NOTICE, "%s; trying without RX interrupts", fer_last_error());
+	return start_port(owned, request, false);
+}
+
 static int start_with_fallbacks(struct owned *owned, const struct link_request *request)
 {
 	struct fer_link *link = &owned->port.link;
-	bool software = owned->port.quirks->software;
-	bool rx_interrupts =
-		owned->opts.rx_interrupts && !software && !owned->port.quirks->no_interrupts;
-	int err = start_port(owned, request, rx_interrupts);
+	int err = start_at_mtu(owned, request);
 
-	if (err == 0 || err == -EBUSY || err == -ENOMEM || software)
+	if (!worth_retrying(&owned->port, err) || owned->opts.mtu != FER_PORT_MTU_AUTO ||
+	    link->mtu <= RTE_ETHER_MTU)
 		return err;
-	if (rx_interrupts) {
-		LOG(NOTICE, "%s; trying without RX interrupts", fer_last_error());
-		err = start_port(owned, request, false);
-	}
-	if (err && owned->opts.mtu == FER_PORT_MTU_AUTO && link->mtu > RTE_ETHER_MTU) {
-		LOG(WARNING, "%s; trying without jumbo frames", fer_last_error());
-		link->mtu = RTE_ETHER_MTU;
-		err = start_port(owned, request, false);
-	}
-	return err;
+	LOG(WARNING, "%s; trying without jumbo frames", fer_last_error());
+	link->mtu = RTE_ETHER_MTU;
+	return start_at_mtu(owned, request);
 }
 
 /* Sends home the mbufs that the other end left in a ring, so that their pool can be freed. */

@@ -140,6 +140,20 @@ static void does_without_jumbo_frames_unless_asked_for_them(void **state __rte_u
 	assert_refused(open_end(&end, port, &opts, 1), EINVAL, "cannot take that MTU");
 }
 
+/* The retry with a smaller MTU used to give up RX interrupts too. */
+static void keeps_rx_interrupts_without_jumbo_frames(void **state __rte_unused)
+{
+	nic.no_jumbo = true;
+	opts.rx_interrupts = 1;
+	for (int lacking = 0; lacking < 2; lacking++) {
+		nic.no_rx_interrupts = lacking;
+		assert_int_equal(open_end(&end, port, &opts, 1), 0);
+		assert_int_equal(end.link->mtu, RTE_ETHER_MTU);
+		assert_int_equal(nic.conf.intr_conf.rxq, !lacking);
+		close_end(&end);
+	}
+}
+
 static void counts_joins_and_overflows_into_all_multicast(void **state __rte_unused)
 {
 	assert_int_equal(open_end(&end, port, &opts, 1), 0);
@@ -192,6 +206,7 @@ int main(void)
 		TEST(takes_the_offloads_that_help_and_spreads_queues),
 		TEST(does_without_rx_interrupts),
 		TEST(does_without_jumbo_frames_unless_asked_for_them),
+		TEST(keeps_rx_interrupts_without_jumbo_frames),
 		TEST(counts_joins_and_overflows_into_all_multicast),
 		TEST(falls_back_to_promiscuous_mode_and_undoes_it),
 		TEST(says_when_promiscuous_mode_is_refused),

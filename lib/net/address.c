@@ -9,6 +9,9 @@ enum {
 };
 
 #define ANNOUNCE_INTERVAL (1 * SECONDS)
+/* The least keeps a flood of queries from drawing a report for every address each time. */
+#define LEAST_REPORT_DELAY (10 * MILLISECONDS)
+#define MOST_REPORT_SPREAD (1 * SECONDS)
 
 bool net_is_local(const struct net *net, const struct fer_ip *ip, uint16_t vlan)
 {
@@ -33,6 +36,45 @@ int net_check_own(struct net *net, const struct fer_ip *ip)
 	return refuse(EADDRNOTAVAIL, "%s is not an address of the device", IP_TEXT(ip));
 }
 
+static void send_reports(struct timer *timer)
+{
+	struct net *net = container_of(timer, struct net, reporter);
+	struct site *site = net->site;
+
+	for (unsigned int i = 0; i < net->address_count; i++) {
+		struct own_address *own = &net->addresses[i];
+
+		if (!own->report_due)
+			continue;
+		if (!site->out.room) {
+			timer_start(&site->timers, timer, site->now + NO_ROOM_DELAY);
+			return;
+		}
+		mld_report(net, &own->config);
+		own->report_due = false;
+	}
+}
+
+void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *group,
+		       uint64_t patience)
+{
+	/* The seed keeps hosts from answering together; a poll cannot draw a random number. */
+	const uint64_t when = net->site->now + LEAST_REPORT_DELAY +
+			      net->seed % (RTE_MIN(patience / 2, MOST_REPORT_SPREAD) + 1);
+
+	for (unsigned int i = 0; i < net->address_count; i++) {
+		struct own_address *own = &net->addresses[i];
+		const struct fer_ip joined = solicited_node(&own->config.ip);
+
+		if (fer_ip_is_v4(&own->config.ip) || own->config.vlan != vlan ||
+		    (!ip_is_none(group) && !ip_equal(group, &joined)))
+			continue;
+		own->report_due = true;
+		if (!timer_running(&net->reporter) || when < net->reporter.when)
+			timer_start(&net->site->timers, &net->reporter, when);
+	}
+}
+
 /* Sends what is due in this round, and goes on soon if the outbox fills first. */
 static void announce(struct net *net, unsigned int round)
 {
@@ -51,6 +93,7 @@ static void announce(struct net *net, unsigned int round)
 			arp_ask(net, &net->site->out, &own->config, &own->config.ip);
 		else
 			nd_announce(net, &own->config);
+		own->report_due = !fer_ip_is_v4(&own->config.ip);
 		own->announcements--;
 	}
 	if (round > 1)
@@ -64,8 +107,10 @@ static void announce_next_round(struct timer *timer)
 
 	for (unsigned int i = 0; i < net->address_count; i++)
 		round = RTE_MAX(round, net->addresses[i].announcements);
-	if (round && net->link->queues)
-		announce(net, round);
+	if (!round || !net->link->queues)
+		return;
+	announce(net, round);
+	send_reports(&net->reporter);
 }
 
 void net_announce(struct net *net)
@@ -156,11 +201,13 @@ unsigned int net_addresses(const struct net *net, struct fer_address *addresses,
 void addresses_init(struct net *net)
 {
 	net->announcer.fire = announce_next_round;
+	net->reporter.fire = send_reports;
 }
 
 void addresses_fini(struct net *net)
 {
 	timer_stop(&net->announcer);
+	timer_stop(&net->reporter);
 	for (unsigned int i = 0; i < net->address_count; i++)
 		nd_leave(net, &net->addresses[i].config.ip);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Neighbour discovery (RFC 4861) and answers to ping. */
+/* Neighbour discovery (RFC 4861), listener reports (RFC 2710) and answers to ping. */
 #include <netinet/icmp6.h>
 
 #include <rte_ip.h>
@@ -15,6 +15,10 @@ enum {
 	ND_SOLICITED = 0x40,
 	ND_OVERRIDE = 0x20,
 	ND_HOP_LIMIT = 255, /* Which proves that no router passed it on. */
+	HOP_OPTIONS_UNIT = 8,
+	MLD_MAX_DELAY = 4, /* In milliseconds. */
+	MLD_GROUP = 8,
+	MLD_SIZE = 24,
 };
 
 static const struct fer_ip all_nodes = {{0xff, 2, [15] = 1}};
@@ -26,7 +30,7 @@ struct ends {
 	struct rte_ether_addr mac;
 };
 
-static struct fer_ip solicited_node(const struct fer_ip *ip)
+struct fer_ip solicited_node(const struct fer_ip *ip)
 {
 	return (struct fer_ip){
 		{0xff, 2, [11] = 1, 0xff, ip->bytes[13], ip->bytes[14], ip->bytes[15]}};
@@ -73,11 +77,12 @@ void nd_leave(struct net *net, const struct fer_ip *ip)
 	set_member(net, &all_nodes, false);
 }
 
-/* Over the addresses and the message that follows them, with its length and protocol. */
-static uint16_t icmp_sum(const uint8_t *ip, uint32_t size)
+/* Over the addresses and the message, with its length and protocol. */
+static uint16_t icmp_sum(const uint8_t *ip, const uint8_t *message, uint32_t size)
 {
-	const uint16_t parts[] = {rte_raw_cksum(ip + IPV6_SOURCE, IPV6_SIZE - IPV6_SOURCE + size),
-				  htobe16((uint16_t)size), htobe16(IPPROTO_ICMPV6)};
+	const uint16_t parts[] = {rte_raw_cksum(ip + IPV6_SOURCE, IPV6_SIZE - IPV6_SOURCE),
+				  rte_raw_cksum(message, size), htobe16((uint16_t)size),
+				  htobe16(IPPROTO_ICMPV6)};
 
 	return rte_raw_cksum(parts, sizeof(parts));
 }
@@ -86,19 +91,26 @@ static uint16_t icmp_sum(const uint8_t *ip, uint32_t size)
 static void icmp_send(struct net *net, struct outbox *out, const struct ends *ends, uint8_t type,
 		      const uint8_t *message, uint32_t size)
 {
+	/* Hop-by-hop options: the router alert for MLD, and padding. */
+	static const uint8_t alert[HOP_OPTIONS_UNIT] = {IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0};
 	uint8_t *ip = frame_begin(net, out, &ends->mac, ends->own.vlan, RTE_ETHER_TYPE_IPV6);
 	uint8_t *icmp = ip + IPV6_SIZE;
 
 	put_be32(ip, 6U << 28);
-	put_be16(ip + 4, (uint16_t)size);
 	ip[6] = IPPROTO_ICMPV6;
 	ip[7] = type == ICMP6_ECHO_REPLY ? DEFAULT_HOP_LIMIT : ND_HOP_LIMIT;
+	if (type == MLD_LISTENER_REPORT) {
+		ip[6] = IPPROTO_HOPOPTS;
+		ip[7] = 1;
+		icmp = mempcpy(icmp, alert, sizeof(alert));
+	}
+	put_be16(ip + 4, (uint16_t)(icmp + size - ip - IPV6_SIZE));
 	memcpy(ip + IPV6_SOURCE, &ends->own.ip, sizeof(struct fer_ip));
 	memcpy(ip + IPV6_SOURCE + sizeof(struct fer_ip), &ends->peer, sizeof(struct fer_ip));
 	memcpy(icmp, message, size);
 	icmp[0] = type;
 	put_be16(icmp + 2, 0);
-	put_be16(icmp + 2, be16toh((uint16_t)~icmp_sum(ip, size)));
+	put_be16(icmp + 2, be16toh((uint16_t)~icmp_sum(ip, icmp, size)));
 	frame_send(out, icmp + size);
 }
 
@@ -132,6 +144,52 @@ void nd_announce(struct net *net, const struct fer_address *own)
 	const struct ends ends = {{own->ip, own->vlan}, all_nodes, group_mac(&all_nodes)};
 
 	nd_send(net, &net->site->out, &ends, ND_NEIGHBOR_ADVERT, ND_OVERRIDE, &own->ip);
+}
+
+/*
+ * In version 1, which queriers of both versions understand. The source has to be link-local and
+ * is never answered, so it is made from the MAC address.
+ */
+void mld_report(struct net *net, const struct fer_address *own)
+{
+	const uint8_t *mac = net->link->mac.addr_bytes;
+	const struct fer_ip source = {
+		{0xfe, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]}};
+	const struct fer_ip group = solicited_node(&own->ip);
+	const struct ends ends = {{source, own->vlan}, group, group_mac(&group)};
+	uint8_t message[MLD_SIZE] = {0};
+
+	memcpy(message + MLD_GROUP, &group, sizeof(group));
+	icmp_send(net, &net->site->out, &ends, MLD_LISTENER_REPORT, message, sizeof(message));
+}
+
+const uint8_t *mld_query_in(const uint8_t *ip, uint32_t length)
+{
+	const uint32_t end = IPV6_SIZE + get_be16(ip + 4);
+
+	if (ip[0] >> 4 != 6 || ip[6] != IPPROTO_HOPOPTS || end > length ||
+	    end < IPV6_SIZE + HOP_OPTIONS_UNIT || ip[IPV6_SIZE] != IPPROTO_ICMPV6)
+		return NULL;
+
+	const uint32_t at = IPV6_SIZE + (ip[IPV6_SIZE + 1] + 1U) * HOP_OPTIONS_UNIT;
+
+	return at + MLD_SIZE <= end && ip[at] == MLD_LISTENER_QUERY ? ip + at : NULL;
+}
+
+/* A query of version 2 only adds to the end. No router passes on one sent to ff02::/16. */
+static void mld_receive(struct net *net, const struct arrival *arrival)
+{
+	const uint8_t *ip = arrival->body, *query = mld_query_in(ip, arrival->length);
+
+	if (!query || get_be16(ip + IPV6_SOURCE + sizeof(struct fer_ip)) != 0xff02 ||
+	    icmp_sum(ip, query, IPV6_SIZE + get_be16(ip + 4) - (uint32_t)(query - ip)) !=
+		    UINT16_MAX)
+		return;
+
+	const struct fer_ip group = ip_from_wire(query + MLD_GROUP, false);
+
+	addresses_queried(net, arrival->vlan, &group,
+			  get_be16(query + MLD_MAX_DELAY) * MILLISECONDS);
 }
 
 /* Checks the options, and takes the sender's MAC address from them if it is there. */
@@ -195,9 +253,13 @@ bool icmp6_receive(struct net *net, const struct arrival *arrival)
 		.mac = *arrival->sender,
 	};
 
+	if (ip[6] != IPPROTO_ICMPV6) {
+		mld_receive(net, arrival);
+		return false;
+	}
 	if (ip[0] >> 4 != 6 || size < ICMP_SIZE || IPV6_SIZE + size > arrival->length ||
 	    message[1] != 0 || fer_ip_is_v4(&ends.peer) || fer_ip_is_v4(&ends.own.ip) ||
-	    icmp_sum(ip, size) != UINT16_MAX)
+	    icmp_sum(ip, message, size) != UINT16_MAX)
 		return false;
 	if (message[0] == ND_NEIGHBOR_SOLICIT || message[0] == ND_NEIGHBOR_ADVERT)
 		return ip[7] == ND_HOP_LIMIT && nd_receive(net, &ends, message, size);

@@ -48,7 +48,9 @@ bool net_wants(const uint8_t *frame, uint32_t length)
 	case RTE_ETHER_TYPE_IPV4:
 		return length - offset >= IPV4_SIZE && frame[offset + 9] == IPPROTO_ICMP;
 	case RTE_ETHER_TYPE_IPV6:
-		return length - offset >= IPV6_SIZE && frame[offset + 6] == IPPROTO_ICMPV6;
+		return length - offset >= IPV6_SIZE &&
+		       (frame[offset + 6] == IPPROTO_ICMPV6 ||
+			mld_query_in(frame + offset, length - offset));
 	default:
 		return false;
 	}

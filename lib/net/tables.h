@@ -27,6 +27,7 @@ struct own_address {
 	struct fer_address config;
 	uint32_t routes;
 	uint8_t announcements; /* Still to send. */
+	bool report_due;       /* Of its solicited-node group. */
 };
 
 /* A next hop that routes use, or a static one. Only control calls make and free these. */
@@ -60,6 +61,7 @@ struct net {
 	struct random *random;
 	uint32_t seed;
 	struct timer announcer;
+	struct timer reporter;
 	LIST_HEAD(neighbour_list, neighbour) buckets[NEIGHBOUR_BUCKETS];
 	struct sighting sightings[SIGHTINGS];
 };
@@ -90,6 +92,9 @@ void frame_send(struct outbox *out, uint8_t *end);
 /* address.c */
 
 struct own_address *address_find(struct net *net, const struct fer_ip *ip);
+/* A querier has asked who listens to `group`, or with none to any, and waits `patience`. */
+void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *group,
+		       uint64_t patience);
 void addresses_init(struct net *net);
 void addresses_fini(struct net *net);
 
@@ -113,7 +118,7 @@ void neighbour_release(struct neighbour *neighbour);
 void neighbours_recheck(struct net *net);
 void neighbours_fini(struct net *net);
 
-/* ipv4.c and ipv6.c. Asking and announcing need room in the outbox. */
+/* ipv4.c and ipv6.c. Asking, announcing and reporting need room in the outbox. */
 
 void arp_ask(struct net *net, struct outbox *out, const struct fer_address *own,
 	     const struct fer_ip *target);
@@ -123,8 +128,13 @@ bool icmp4_receive(struct net *net, const struct arrival *arrival);
 void nd_ask(struct net *net, struct outbox *out, const struct fer_address *own,
 	    const struct fer_ip *target);
 void nd_announce(struct net *net, const struct fer_address *own);
+/* The multicast group at which others ask for this address. */
+struct fer_ip solicited_node(const struct fer_ip *ip);
 int nd_join(struct net *net, const struct fer_ip *ip);
 void nd_leave(struct net *net, const struct fer_ip *ip);
+void mld_report(struct net *net, const struct fer_address *own);
+/* The message, if the IPv6 packet's headers are those of an MLD query. Otherwise NULL. */
+const uint8_t *mld_query_in(const uint8_t *ip, uint32_t length);
 bool icmp6_receive(struct net *net, const struct arrival *arrival);
 
 #endif

@@ -211,6 +211,33 @@ static struct frame nd(uint8_t type, uint8_t flags, struct party from, struct pa
 	return icmp(from, to, 255, &message);
 }
 
+enum {
+	QUERY = 130,
+	REPORT = 131
+};
+
+/* Version 2 of a query has four more bytes. */
+static struct frame mld(uint8_t type, struct party from, struct party to, const char *group,
+			uint16_t max_delay, unsigned int version)
+{
+	struct frame message = {0};
+
+	APPEND(&message, type, 0, 0, 0, max_delay >> 8, max_delay & 0xff, 0, 0);
+	append_ip(&message, group);
+	if (version == 2)
+		APPEND(&message, 2, 125, 0, 0);
+
+	const struct frame plain = icmp(from, to, 1, &message);
+	struct frame frame = {0};
+
+	append(&frame, plain.bytes, 54);
+	frame.bytes[19] += 8;
+	frame.bytes[20] = 0;
+	APPEND(&frame, 58, 0, 5, 2, 0, 0, 1, 0);
+	append(&frame, plain.bytes + 54, message.length);
+	return frame;
+}
+
 static void receive(struct frame frame)
 {
 	sim_inject(rig.sim, us->node, frame.bytes, frame.length, 0);
@@ -242,6 +269,9 @@ static const struct party who_is_us4 = {broadcast, "10.0.0.1"};
 static const struct party who_is_us6 = {(const uint8_t[]){0x33, 0x33, 0xff, 0, 0, 1},
 					"ff02::1:ff00:1"};
 static const struct party all_nodes = {(const uint8_t[]){0x33, 0x33, 0, 0, 0, 1}, "ff02::1"};
+
+static const struct party querier = {stranger_mac, "fe80::9"},
+			  reporter = {our_mac, "fe80::ff:fe00:1"};
 
 /* The tests. */
 
@@ -523,6 +553,61 @@ static void addresses_are_announced_twice(void **state __rte_unused)
 	expect_sent(arp(1, us4, who_is_us4));
 }
 
+/* Without reports, a switch that snoops MLD need not forward solicitations. */
+static void an_announcement_reports_the_group(void **state __rte_unused)
+{
+	const struct party group = {(const uint8_t[]){0x33, 0x33, 0xff, 0x12, 0x34, 0x56},
+				    "ff02::1:ff12:3456"};
+	const struct frame report = tagged(mld(REPORT, reporter, group, group.ip, 0, 1), 7);
+
+	must(try_address(us, "fd01::12:3456/64", NULL, 7));
+	sim_run(rig.sim, 10 * SIM_S);
+	assert_int_equal(tap->count, 4);
+	for (unsigned int i = 1; i < 4; i += 2) {
+		assert_int_equal(tap->frames[i].length, report.length);
+		assert_memory_equal(tap->frames[i].bytes, report.bytes, report.length);
+	}
+}
+
+static void listener_queries_are_answered_in_time(void **state __rte_unused)
+{
+	const struct frame report = mld(REPORT, reporter, who_is_us6, who_is_us6.ip, 0, 1);
+
+	add_address(us, "fd01::12:3456/64", NULL, 7);
+	for (unsigned int version = 1; version <= 2; version++) {
+		for (unsigned int i = 0; i < 20; i++)
+			receive(mld(QUERY, querier, all_nodes, "::", 10000, version));
+		sim_run(rig.sim, 10 * SIM_S);
+		expect_sent(report);
+		receive(mld(QUERY, querier, all_nodes, "::", 10000, version));
+		receive(mld(QUERY, querier, who_is_us6, who_is_us6.ip, 30, version));
+		sim_run(rig.sim, 30 * SIM_MS);
+		expect_sent(report);
+	}
+}
+
+static void other_listener_queries_are_ignored(void **state __rte_unused)
+{
+	/* Both lengths, both protocols and the checksum. */
+	static const unsigned int fields[] = {18, 19, 55, 20, 54, 64};
+	const struct frame whole = mld(QUERY, querier, all_nodes, "::", 0, 1);
+	struct frame frame = whole;
+
+	receive(tagged(whole, 8));
+	receive(mld(QUERY, querier, all_nodes, "ff02::1:ff00:2", 0, 1));
+	receive(mld(QUERY, stranger6, us6, "::", 0, 1));
+	receive(mld(REPORT, querier, who_is_us6, who_is_us6.ip, 0, 1));
+	while (--frame.length)
+		receive(frame);
+	EACH(at, fields) {
+		frame = whole;
+		frame.bytes[*at] ^= 0x20;
+		receive(frame);
+	}
+	sim_run(rig.sim, 10 * SIM_S);
+	assert_int_equal(tap->count, 0);
+}
+
 static void questions_wait_for_room_in_the_outbox(void **state __rte_unused)
 {
 	enum {
@@ -633,6 +718,9 @@ int main(void)
 		TEST(static_entries_neither_age_nor_listen),
 		TEST(an_address_that_moves_is_followed),
 		TEST(addresses_are_announced_twice),
+		TEST(an_announcement_reports_the_group),
+		TEST(listener_queries_are_answered_in_time),
+		TEST(other_listener_queries_are_ignored),
 		TEST(questions_wait_for_room_in_the_outbox),
 		TEST(a_flood_takes_no_memory_and_stops_no_transfer),
 		TEST(own_addresses_turn_round),

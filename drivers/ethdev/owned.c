@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The link made of a whole port, which Ferrule configures, starts and stops. */
 
+#include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
+
+#include <rte_alarm.h>
 
 #include "base/error.h"
 #include "base/options.h"
@@ -15,6 +19,8 @@ enum {
 	FEWEST_DESCRIPTORS = 2 * LINK_BURST,
 	MOST_DESCRIPTORS = 1 << 15,
 	MOST_DRAINED_BURSTS = 1 << 16,
+	STOP_NAP_US = 100,
+	MOST_STOP_NAPS = 10 * 1000,
 };
 
 struct owned {
@@ -23,6 +29,7 @@ struct owned {
 	uint64_t owner;
 	struct filter filter;
 	bool has_rules;
+	atomic_bool stopped;
 };
 
 static struct owned *owned_of(struct fer_link *link)
@@ -204,6 +211,26 @@ static void drain(struct fer_link *link)
 	}
 }
 
+static void stop_driver(void *arg)
+{
+	struct owned *owned = arg;
+
+	if (rte_eth_dev_stop(owned->port.id) != 0)
+		LOG(WARNING, "%s did not stop", owned->port.link.name);
+	owned->stopped = true;
+}
+
+/* The wait is bounded, since the caller may be that thread, or a forked child without one. */
+static void try_stop_on_interrupt_thread(struct owned *owned)
+{
+	if (rte_eal_alarm_set(1, stop_driver, owned) != 0)
+		return;
+	for (unsigned int naps = 0; naps < MOST_STOP_NAPS && !owned->stopped; naps++)
+		usleep(STOP_NAP_US);
+	/* This waits for an alarm that is running. */
+	rte_eal_alarm_cancel(stop_driver, owned);
+}
+
 static void stop_port(struct owned *owned)
 {
 	struct port *port = &owned->port;
@@ -213,8 +240,11 @@ static void stop_port(struct owned *owned)
 	filter_clear(&owned->filter, port);
 	if (port->quirks->passes_mbufs)
 		drain(&port->link);
-	if (rte_eth_dev_stop(port->id) != 0)
-		LOG(WARNING, "%s did not stop", port->link.name);
+	owned->stopped = false;
+	if (port->quirks->stop_races)
+		try_stop_on_interrupt_thread(owned);
+	if (!owned->stopped)
+		stop_driver(owned);
 	pools_release(&port->link);
 }
 

@@ -112,6 +112,22 @@ static void memif_carries_what_fits_one_slot(void **state)
 	close_end(&ends[0]);
 }
 
+/* Stopping a port while the interrupt thread saw its peer leave freed its regions twice. */
+static void memif_stops_while_its_peer_leaves(void **state __rte_unused)
+{
+	const uint16_t ports[2] = {add_port("net_memif0", "role=server,socket=c"),
+				   add_port("net_memif1", "role=client,socket=c")};
+	struct end ends[2];
+
+	for (unsigned int round = 0; round < 40; round++) {
+		open_pair(ends, ports, 1);
+		for (int i = 0; i < 2; i++)
+			await_report(&ends[i], LINK_UP, !ends[i].link->up);
+		close_end(&ends[round % 2]);
+		close_end(&ends[!(round % 2)]);
+	}
+}
+
 static void memif_client_says_that_it_needs_a_server(void **state __rte_unused)
 {
 	uint16_t port = add_port("net_memif0", "role=client,socket=nobody");
@@ -289,6 +305,7 @@ int main(void)
 		TEST(memif_carries_what_fits_one_slot),
 		cmocka_unit_test_prestate_setup_teardown(memif_carries_what_fits_one_slot, NULL,
 							 remove_ports, &jumbo),
+		TEST(memif_stops_while_its_peer_leaves),
 		TEST(memif_client_says_that_it_needs_a_server),
 		TEST(af_packet_carries_jumbo_frames_and_restarts),
 		TEST(af_packet_keeps_to_its_slots),

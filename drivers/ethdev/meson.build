@@ -4,6 +4,7 @@ lib_sources += files(
 	'borrowed.c',
 	'filter.c',
 	'loopback.c',
+	'interrupt_thread.c',
 	'owned.c',
 	'pools.c',
 	'port.c',

@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The link made of a whole port, which Ferrule configures, starts and stops. */
 
-#include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
-
-#include <rte_alarm.h>
 
 #include "base/error.h"
 #include "base/options.h"
 #include "filter.h"
+#include "interrupt_thread.h"
 #include "pools.h"
 #include "steering.h"
 
@@ -19,8 +16,6 @@ enum {
 	FEWEST_DESCRIPTORS = 2 * LINK_BURST,
 	MOST_DESCRIPTORS = 1 << 15,
 	MOST_DRAINED_BURSTS = 1 << 16,
-	STOP_NAP_US = 100,
-	MOST_STOP_NAPS = 10 * 1000,
 };
 
 struct owned {
@@ -29,7 +24,6 @@ struct owned {
 	uint64_t owner;
 	struct filter filter;
 	bool has_rules;
-	atomic_bool stopped;
 };
 
 static struct owned *owned_of(struct fer_link *link)
@@ -217,18 +211,6 @@ static void stop_driver(void *arg)
 
 	if (rte_eth_dev_stop(owned->port.id) != 0)
 		LOG(WARNING, "%s did not stop", owned->port.link.name);
-	owned->stopped = true;
-}
-
-/* The wait is bounded, since the caller may be that thread, or a forked child without one. */
-static void try_stop_on_interrupt_thread(struct owned *owned)
-{
-	if (rte_eal_alarm_set(1, stop_driver, owned) != 0)
-		return;
-	for (unsigned int naps = 0; naps < MOST_STOP_NAPS && !owned->stopped; naps++)
-		usleep(STOP_NAP_US);
-	/* This waits for an alarm that is running. */
-	rte_eal_alarm_cancel(stop_driver, owned);
 }
 
 static void stop_port(struct owned *owned)
@@ -240,10 +222,9 @@ static void stop_port(struct owned *owned)
 	filter_clear(&owned->filter, port);
 	if (port->quirks->passes_mbufs)
 		drain(&port->link);
-	owned->stopped = false;
 	if (port->quirks->stop_races)
-		try_stop_on_interrupt_thread(owned);
-	if (!owned->stopped)
+		run_on_interrupt_thread(stop_driver, owned);
+	else
 		stop_driver(owned);
 	pools_release(&port->link);
 }

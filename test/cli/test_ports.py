@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""The shell on af_packet, over a veth pair: against another shell, and against forged frames."""
+"""The shell on real ports: af_packet over a veth pair, and memif."""
 
 import socket
 import struct
@@ -113,3 +113,11 @@ def test_forged_frames_and_a_raw_qp():
         shell(f"mr fill m hex={(PEER_MAC + mac).hex()}\npost send r sge=m:64")
         while wire.recv(9000) != PEER_MAC + mac + frame[12:]:
             pass
+
+
+def test_a_memif_server_exits_cleanly():
+    """DPDK crashes in about one exit of four if its interrupt thread is woken during clean-up."""
+    for _ in range(12):
+        with Shell(f"{EAL} --vdev net_memif0,role=server,socket=/unheard -- "
+                   "--ip 192.0.2.1/24") as shell:
+            shell("pd create p")

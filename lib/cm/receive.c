@@ -368,7 +368,6 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 	}
 	if (packet->length != MAD_SIZE || !cm_message_read(&letter.message, packet->payload) ||
 	    !ip_is_unicast(&letter.from) || fer_ip_is_v4(&letter.from) != packet_is_ipv4(packet) ||
-	    !ip_same_version(&letter.from, &letter.to) ||
 	    frame[RTE_ETHER_ADDR_LEN] & RTE_ETHER_GROUP_ADDR) {
 		cm->site->counters[FER_COUNTER_DROP_MALFORMED]++;
 		return;

@@ -98,7 +98,9 @@ static bool addressed_to_us(const struct burst *burst, const struct packet *pack
 {
 	const struct fer_ip destination = packet_destination(packet);
 
-	return net_is_local(burst->engine->fabric->net, &destination, packet->vlan);
+	/* An IPv6 header can spell an IPv4 address of ours, in its mapped form. */
+	return fer_ip_is_v4(&destination) == packet_is_ipv4(packet) &&
+	       net_is_local(burst->engine->fabric->net, &destination, packet->vlan);
 }
 
 /* A packet for anything but a connected QP, which checks both addresses itself. */

@@ -37,8 +37,9 @@ test('chaos', executable('test_chaos',
 	dependencies: rig_dep,
 ), suite: 'sim')
 
-foreach name : ['net', 'cm', 'cm_faults', 'cm_linux']
-	test(name.replace('_', '-'), executable('test_' + name, 'test_@0@.c'.format(name), 'duo.c', 'tap.c',
+foreach name : ['net', 'cm', 'cm_faults', 'cm_linux', 'cm_strays']
+	test(name.replace('_', '-'), executable('test_' + name, 'test_@0@.c'.format(name),
+		'duo.c', 'net_frames.c', 'tap.c',
 		dependencies: [rig_dep, pcap_dep],
 	), suite: 'sim')
 endforeach

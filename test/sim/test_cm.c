@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "duo.h"
-#include "wire/headers.h"
 
 static struct duo duo;
 
@@ -373,115 +372,6 @@ static void the_qp_may_be_destroyed_first(void **state __rte_unused)
 	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
 }
 
-/* The client's QP is reset and connects again, while the server still has the old connection. */
-static void a_stale_connection_gives_way(void **state __rte_unused)
-{
-	const struct fer_cm_opts opts = duo_opts();
-	struct fer_cm_id *again;
-
-	duo_establish(&duo, NULL, NULL);
-
-	struct fer_qp *qp = duo.ends[CLIENT].qp;
-	struct fer_cm_id *old = duo.ids[CLIENT];
-
-	must(fer_qp_set_state(qp, FER_QP_RESET));
-	must(fer_qp_set_state(qp, FER_QP_INIT));
-	must(fer_cm_connect(duo.channels[CLIENT], qp, &opts, &again));
-	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
-	assert_int_equal(cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED).reason,
-			 FER_CM_REJECT_STALE);
-	duo_expect(&duo, SERVER, FER_CM_DISCONNECTED);
-	assert_int_equal(qp_state(SERVER), FER_QP_ERROR);
-	must(fer_cm_destroy(again));
-
-	/* Neither time-wait, nor the old ID's end, harms the next connection of that QP. */
-	destroy_id(SERVER);
-	must(fer_cm_connect(duo.channels[CLIENT], qp, &opts, &duo.ids[CLIENT]));
-	duo_expect(&duo, SERVER, FER_CM_REQUEST);
-	duo_accept(&duo, NULL);
-	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
-	must(fer_cm_destroy(old));
-	duo_check_data(&duo);
-}
-
-/* A host on one VLAN could end connections on another, by naming a peer's address and QP. */
-static void another_vlan_cannot_make_a_connection_stale(void **state __rte_unused)
-{
-	struct fer_address tenant = {.ip = sim_ip(9), .prefix_len = 16, .vlan = 7};
-
-	must(fer_dev_add_address(duo.hosts[SERVER].dev, &tenant));
-	duo_establish(&duo, NULL, NULL);
-
-	struct frame req = *tap_latest(duo.tap, REQ);
-
-	frame_body(&req)[0] ^= 0x40;
-	memcpy(req.bytes + ETH_SIZE + IPV4_SOURCE + 4, tenant.ip.bytes + 12, 4);
-	memmove(req.bytes + 16, req.bytes + 12, req.length - 12);
-	put_be32(req.bytes + 12, 0x81000000 | tenant.vlan);
-	req.length += VLAN_SIZE;
-	frame_inject(&duo.hosts[SERVER], req);
-	must(fer_cm_destroy(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id));
-	duo_expect_silence(&duo, SIM_S);
-	duo_check_data(&duo);
-}
-
-/* Such a request reached the IPv4 address's listener, which could not accept it. */
-static void an_ipv6_packet_cannot_name_an_ipv4_address(void **state __rte_unused)
-{
-	const struct fer_ip mapped = sim_ip(SERVER);
-	struct fer_cm_opts opts = duo_opts();
-
-	opts.path.peer = sim_ip6(SERVER);
-	duo_establish(&duo, &opts, NULL);
-
-	struct frame req = *tap_latest(duo.tap, REQ);
-
-	frame_body(&req)[0] ^= 0x40;
-	frame_body(&req)[32] ^= 0x40;
-	memcpy(req.bytes + ETH_SIZE + IPV6_SOURCE + sizeof(mapped), &mapped, sizeof(mapped));
-	frame_inject(&duo.hosts[SERVER], req);
-	duo_expect_silence(&duo, SIM_MS);
-	assert_int_equal(host_counter(&duo.hosts[SERVER], FER_COUNTER_DROP_MALFORMED), 1);
-}
-
-static void a_late_copy_of_the_req_starts_nothing(void **state __rte_unused)
-{
-	duo_establish(&duo, NULL, NULL);
-
-	const struct frame req = *tap_latest(duo.tap, REQ);
-
-	frame_inject(&duo.hosts[SERVER], req);
-	duo_expect_silence(&duo, SIM_MS);
-	duo_check_data(&duo);
-	destroy_id(SERVER);
-	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
-	sim_run(duo.sim, 100 * SIM_MS);
-	frame_inject(&duo.hosts[SERVER], req);
-	duo_expect_silence(&duo, SIM_MS);
-}
-
-static void only_the_peer_can_end_a_connection(void **state __rte_unused)
-{
-	static const struct {
-		bool in_body;
-		unsigned int at;
-	} changes[] = {{false, 29}, {true, 0}, {true, 4}, {true, 8}}; /* Source, both IDs, QP. */
-
-	duo_establish(&duo, NULL, NULL);
-	duo.tap->lose_kinds = 1 << DREQ | 1 << DREP;
-	must(fer_cm_disconnect(duo.ids[CLIENT]));
-	sim_settle(duo.sim);
-	EACH(change, changes) {
-		struct frame dreq = *tap_latest(duo.tap, DREQ);
-
-		(change->in_body ? frame_body(&dreq) : dreq.bytes)[change->at] ^= 0x40;
-		frame_inject(&duo.hosts[SERVER], dreq);
-		duo_expect_silence(&duo, SIM_MS);
-	}
-	frame_inject(&duo.hosts[SERVER], *tap_latest(duo.tap, DREQ));
-	duo_expect(&duo, SERVER, FER_CM_DISCONNECTED);
-}
-
 static void a_full_backlog_refuses_until_a_request_is_answered(void **state __rte_unused)
 {
 	duo_listen(&duo, 1, FER_QP_RC);
@@ -681,11 +571,6 @@ int main(void)
 		TEST(a_disconnect_ends_even_if_the_peer_has_gone),
 		TEST(destroying_an_id_tells_the_peer_in_every_state),
 		TEST(the_qp_may_be_destroyed_first),
-		TEST(a_stale_connection_gives_way),
-		TEST(another_vlan_cannot_make_a_connection_stale),
-		TEST(an_ipv6_packet_cannot_name_an_ipv4_address),
-		TEST(a_late_copy_of_the_req_starts_nothing),
-		TEST(only_the_peer_can_end_a_connection),
 		TEST(a_full_backlog_refuses_until_a_request_is_answered),
 		TEST(look_ups_find_a_datagram_qp),
 		TEST(a_connection_runs_on_any_engine),

@@ -6,6 +6,7 @@
 #include <err.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <rte_ethdev.h>
 
@@ -13,6 +14,8 @@
 #include "parse.h"
 
 #define MAX_VLAN 4094
+#define CARRIER_WAIT_MS 9000
+#define CARRIER_POLL_MS 50
 
 static int take_address(struct app_net *net, const char *value)
 {
@@ -153,6 +156,21 @@ static int add_addresses(struct fer_dev *dev, const struct app_net *net)
 	return 0;
 }
 
+/* A PHY negotiates for seconds after its port starts, longer than a first connection would wait. */
+static void await_carrier(uint16_t port)
+{
+	struct rte_eth_link link;
+
+	for (unsigned int waited = 0; waited < CARRIER_WAIT_MS; waited += CARRIER_POLL_MS) {
+		if (rte_eth_link_get_nowait(port, &link) != 0 || link.link_status == RTE_ETH_LINK_UP)
+			return;
+		if (usleep(CARRIER_POLL_MS * 1000) != 0)
+			return;
+	}
+	warnx("the port has no carrier after %d s; check its cable and the switch",
+	      CARRIER_WAIT_MS / 1000);
+}
+
 int app_device_open(const struct app_args *args, const struct app_net *net,
 		    const struct fer_port_opts *port_opts, const struct fer_dev_opts *dev_opts,
 		    struct fer_dev **dev)
@@ -183,6 +201,8 @@ int app_device_open(const struct app_args *args, const struct app_net *net,
 	if (err) {
 		fer_dev_close(*dev);
 		*dev = NULL;
+	} else if (!loopback && !app_eal_has(args, 0, "vdev")) {
+		await_carrier(port);
 	}
 	return err;
 }

@@ -72,7 +72,8 @@ const struct crc_kernel crc_kernel_isal = CRC_KERNEL("isa-l", isal);
 const struct crc_kernel *const crc_kernels[] = {
 #ifdef __x86_64__
 	&crc_kernel_gfni, &crc_kernel_avx512,
-	&crc_kernel_avx,  &crc_kernel_sse,
+	&crc_kernel_avx2, &crc_kernel_avx,
+	&crc_kernel_sse,
 #endif
 	&crc_kernel_isal, NULL,
 };

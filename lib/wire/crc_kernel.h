@@ -35,7 +35,7 @@ struct crc_kernel {
 /* The tables are reached on every call, so spare them the global offset table. */
 #pragma GCC visibility push(hidden)
 
-extern const struct crc_kernel crc_kernel_gfni, crc_kernel_avx512;
+extern const struct crc_kernel crc_kernel_gfni, crc_kernel_avx512, crc_kernel_avx2;
 extern const struct crc_kernel crc_kernel_avx, crc_kernel_sse, crc_kernel_isal;
 
 /* Fastest first; ends with NULL. */

@@ -2,6 +2,7 @@
 
 lib_sources += files(
 	'crc.c',
+	'crc_avx2.c',
 	'crc_avx512.c',
 	'crc_pclmul.c',
 	'opcode.c',

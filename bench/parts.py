@@ -44,7 +44,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
             'write': jobs.instructions(SMALL),
             'idle': jobs.instructions(f'{SMALL} --idle-qps 10000'),
         }),
-        'memif': Part(3, {
+        'memif': Part(5, {
             'write 64K': perf('write-bw --link memif --size 64K --floor', 4 * jobs.seconds),
             'write lat': perf('write-lat --link memif --size 64 --floor', 4 * jobs.seconds),
             **{f'{op} 64K': perf(f'{op}-bw --link memif --size 64K') for op in ('read', 'send')},

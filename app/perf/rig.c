@@ -54,10 +54,11 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 {
 	const struct workload *workload = options->workload;
 	size_t sides = options->link == LINK_MEMIF ? 1 : 2 * options->sim.senders;
-	size_t qps = options->qps + options->idle_qps;
+	size_t qps = options->qps;
 	size_t bytes =
 		(32 + (options->link == LINK_SIM ? 4 : 16) * nodes) * MIB + options->keys * 256;
 
+	bytes += sides * options->idle_qps * 4096;
 	if (options->listen || workload->run_alone != NULL)
 		return bytes + qps * 4096;
 	if (workload->connects)

@@ -162,7 +162,8 @@ static void await_carrier(uint16_t port)
 	struct rte_eth_link link;
 
 	for (unsigned int waited = 0; waited < CARRIER_WAIT_MS; waited += CARRIER_POLL_MS) {
-		if (rte_eth_link_get_nowait(port, &link) != 0 || link.link_status == RTE_ETH_LINK_UP)
+		if (rte_eth_link_get_nowait(port, &link) != 0 ||
+		    link.link_status == RTE_ETH_LINK_UP)
 			return;
 		if (usleep(CARRIER_POLL_MS * 1000) != 0)
 			return;

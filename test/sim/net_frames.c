@@ -66,8 +66,7 @@ static uint16_t checksum(const uint8_t *bytes, size_t length, uint32_t sum)
 	return (uint16_t)~sum;
 }
 
-struct frame icmp(struct party from, struct party to, uint8_t hops,
-			 const struct frame *message)
+struct frame icmp(struct party from, struct party to, uint8_t hops, const struct frame *message)
 {
 	const bool v6 = strchr(from.ip, ':');
 	const uint32_t length = message->length, total = length + 20;
@@ -113,8 +112,7 @@ struct frame nd_message(uint8_t type, uint8_t flags, const char *target, const u
 	return message;
 }
 
-struct frame nd(uint8_t type, uint8_t flags, struct party from, struct party to,
-		       const char *target)
+struct frame nd(uint8_t type, uint8_t flags, struct party from, struct party to, const char *target)
 {
 	const struct frame message =
 		nd_message(type, flags, target, strcmp(from.ip, "::") ? from.mac : NULL);
@@ -123,7 +121,7 @@ struct frame nd(uint8_t type, uint8_t flags, struct party from, struct party to,
 }
 
 struct frame mld(uint8_t type, struct party from, struct party to, const char *group,
-			uint16_t max_delay, unsigned int version)
+		 uint16_t max_delay, unsigned int version)
 {
 	struct frame message = {0};
 

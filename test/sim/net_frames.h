@@ -28,15 +28,14 @@ struct fer_ip ip(const char *text);
 void append(struct frame *frame, const void *bytes, size_t length);
 struct frame tagged(struct frame frame, uint8_t vlan);
 struct frame arp(uint8_t operation, struct party from, struct party to);
-struct frame icmp(struct party from, struct party to, uint8_t hops,
-			 const struct frame *message);
+struct frame icmp(struct party from, struct party to, uint8_t hops, const struct frame *message);
 struct frame echo(uint8_t type, struct party from, struct party to, uint32_t data);
 struct frame nd_message(uint8_t type, uint8_t flags, const char *target, const uint8_t *mac);
 struct frame nd(uint8_t type, uint8_t flags, struct party from, struct party to,
-		       const char *target);
+		const char *target);
 
 /* Version 2 of a query has four more bytes. */
 struct frame mld(uint8_t type, struct party from, struct party to, const char *group,
-			uint16_t max_delay, unsigned int version);
+		 uint16_t max_delay, unsigned int version);
 
 #endif

@@ -41,6 +41,26 @@ static unsigned int take_short_writes(struct fer_qp *qp, const struct train *tra
 	return taken;
 }
 
+/*
+ * A long message goes on where this packet ends, and its lines are seldom in the nearest caches.
+ * The CPU's own prefetcher stops at every 4 KiB. `mtu` is a multiple of the smallest one.
+ */
+static void place_middle(uint8_t *to, const uint8_t *from, uint32_t mtu)
+{
+	enum {
+		PIECE = 256,
+		AHEAD = 1024
+	};
+	size_t piece = PIECE;
+
+	__asm__("" : "+r"(piece)); /* libc copies with wider vectors than the compiler may */
+	for (size_t done = 0; done < mtu; done += PIECE) {
+		for (size_t line = 0; line < PIECE; line += RTE_CACHE_LINE_SIZE)
+			__builtin_prefetch(to + done + AHEAD + line, 1);
+		memcpy(to + done, from + done, piece);
+	}
+}
+
 /* Copies payloads to `to`, end to end, while their PSNs count up from `psn`. */
 static unsigned int place_middles(const struct train *train, uint8_t *to, uint32_t psn,
 				  bool *ack_wanted)
@@ -52,7 +72,7 @@ static unsigned int place_middles(const struct train *train, uint8_t *to, uint32
 
 		if (unlikely(psn_distance(packet_psn(&packet), psn + i)))
 			break;
-		memcpy(to, packet.payload, packet.length);
+		place_middle(to, packet.payload, packet.length);
 		*ack_wanted |= packet_wants_ack(&packet);
 	}
 	return i;

@@ -165,7 +165,7 @@ unsigned int engine_work(struct fer_engine *engine)
 	struct transport *transport = &engine->transport;
 	struct fer_link *link = engine->fabric->link;
 	struct site *site = &transport->site;
-	unsigned int work = 0;
+	unsigned int work = 0, received = 0;
 
 	site->now = link->ops->now(link);
 	if (site->out.room < LINK_BURST)
@@ -175,12 +175,16 @@ unsigned int engine_work(struct fer_engine *engine)
 
 	if (!bell_board_empty(&transport->doorbell.board))
 		work += transport_answer_doorbell(transport);
-
-	const unsigned int received = receive_all(engine);
-
-	work += received;
-	if (site->now >= site->timers.next)
-		work += timer_wheel_run(&site->timers, site->now);
+	/*
+	 * A post just after a lone WRITE is likely its answer, and does not wait for a look at the
+	 * link. Timers run only after such a look, which may find the ACK that they wait for.
+	 */
+	if (!(work && engine->ack_put_off)) {
+		received = receive_all(engine);
+		work += received;
+		if (site->now >= site->timers.next)
+			work += timer_wheel_run(&site->timers, site->now);
+	}
 	if (unlikely(mail_waiting(&engine->relay)))
 		relay_in(engine);
 	engine->ack_put_off = ack_can_wait(engine, received);

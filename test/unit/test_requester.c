@@ -458,3 +458,34 @@ TEST(every_packet_that_is_sent_again_is_counted)
 	assert_int_equal(counted(&a, FER_COUNTER_RETRANSMITS), sent_count(&a) - 9);
 	check_bytes(b.mem, a.mem, 9 * MTU);
 }
+
+/* Polls a paused end by hand, and lets its frames arrive. */
+static void take_turn(struct end *end, unsigned int polls)
+{
+	while (polls-- > 0)
+		fer_engine_poll(end->engine);
+	sim_run(sim, 100000);
+}
+
+TEST(a_late_answer_to_a_write_does_not_time_out_on_an_ack_that_has_come)
+{
+	sim_pause(sim, a.node, true);
+	sim_pause(sim, b.node, true);
+	POST(b.qp, .op = FER_OP_WRITE);
+	fer_engine_poll(b.engine);
+	POST(a.qp, .op = FER_OP_WRITE);
+	take_turn(&a, 1);
+	take_turn(&a, 1);
+	take_turn(&b, 2);
+	sim_run(sim, 1000000000);
+	POST(a.qp, .op = FER_OP_WRITE);
+	take_turn(&a, 1);
+	assert_int_equal(counted(&a, FER_COUNTER_RX_PACKETS), 1);
+	take_turn(&a, 1);
+	assert_int_equal(counted(&a, FER_COUNTER_RX_PACKETS), 2);
+	assert_int_equal(counted(&a, FER_COUNTER_TIMEOUTS), 0);
+	sim_pause(sim, a.node, false);
+	sim_pause(sim, b.node, false);
+	success(a.cq);
+	success(a.cq);
+}

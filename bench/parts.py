@@ -28,7 +28,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
     perf, floor, rival = jobs.perf, jobs.floor, jobs.rival
     virtual_seconds = 0.002 if jobs.quick else 0.05
     return {
-        'ring': Part(7, {
+        'ring': Part(25, {
             'floor 4096': floor(4096),
             **{f'{op} 64K': perf(f'{op}-bw --link ring --size 64K') for op in OPERATIONS},
             'floor 64': floor(64),
@@ -71,7 +71,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
             '64G': perf('reg-mr --size 64G'),
             'million': perf('reg-mr --size 4K --keys 1000000'),
         }),
-        'keys': Part(7, {
+        'keys': Part(25, {
             'region': perf(SMALL),
             'dma': perf(f'{SMALL} --lkey dma'),
             'memory': perf('send-bw --link ring --size 64K'),

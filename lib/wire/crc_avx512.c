@@ -222,7 +222,7 @@ static bool avx512_usable(void)
 	       __builtin_cpu_supports("bmi2");
 }
 
-/* It has been measured only on AMD. */
+/* It gains nothing on Ice Lake, the one Intel CPU that has been measured. */
 static bool gfni_usable(void)
 {
 	return avx512_usable() && __builtin_cpu_is("amd");

@@ -134,9 +134,9 @@ int fer_capture_start(struct fer_dev *dev, const char *path, const struct fer_ca
 				  half_of_memory);
 	if (err)
 		return err;
-	dev_lock(dev);
+	pthread_mutex_lock(&dev->capture_lock);
 	err = start_locked(dev, path, &ours);
-	dev_unlock(dev);
+	pthread_mutex_unlock(&dev->capture_lock);
 	return err;
 }
 
@@ -172,12 +172,12 @@ int fer_capture_flush(struct fer_dev *dev)
 
 	if (REQUIRE(dev))
 		return -EINVAL;
-	dev_lock(dev);
+	pthread_mutex_lock(&dev->capture_lock);
 	fer_capture_query(dev, &now, sizeof(now));
 
 	int err = now.running ? write_up_to(dev->fabric.capture, now.bytes) : no_capture();
 
-	dev_unlock(dev);
+	pthread_mutex_unlock(&dev->capture_lock);
 	return err;
 }
 
@@ -185,12 +185,14 @@ int fer_capture_stop(struct fer_dev *dev, struct fer_capture_info *info, size_t 
 {
 	if (REQUIRE(dev))
 		return -EINVAL;
+	pthread_mutex_lock(&dev->capture_lock);
 	control_enter_all(dev);
 
 	struct capture *capture = dev->fabric.capture;
 
 	dev->fabric.capture = NULL;
 	control_leave_all(dev);
+	pthread_mutex_unlock(&dev->capture_lock);
 	if (capture == NULL)
 		return no_capture();
 

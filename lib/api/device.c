@@ -139,6 +139,8 @@ static void free_device(struct fer_dev *dev)
 {
 	mailbox_fini(&dev->fabric.events);
 	pthread_mutex_destroy(&dev->lock);
+	pthread_mutex_destroy(&dev->capture_lock);
+	pthread_mutex_destroy(&dev->registry.lock);
 	heap_free(&(struct heap){0}, dev, sizeof(*dev));
 	heap_trim();
 }
@@ -193,13 +195,17 @@ static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_d
 	dev->heap = (struct heap){socket, &dev->memory_bytes};
 	dev->random.fill = link->ops->random ? link->ops->random : system_random;
 	dev->random.arg = link;
+	pthread_mutex_init(&dev->capture_lock, NULL);
+	pthread_mutex_init(&dev->registry.lock, NULL);
+	dev->registry.heap = (struct heap){HEAP_ORDINARY, &dev->memory_bytes};
+	dev->registry.random = dev->random;
 	dev->ecn = opts->ecn;
 	fabric->link = link;
 	fabric->num_engines = opts->engines;
 	fabric->qpn_shift = QPN_BITS - rte_log2_u32(opts->engines);
 	fabric->keys.per_pd = opts->dma_key_mode == FER_DMA_KEY_PER_PD;
 	fabric->keys.grace.epoch = 1;
-	id_table_init(&fabric->keys.table, &dev->heap, &fabric->keys.grace);
+	id_table_init(&fabric->keys.table, &dev->registry.heap, &fabric->keys.grace);
 	mailbox_init(&fabric->events);
 	return dev;
 }
@@ -326,6 +332,11 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 	const struct fabric *fabric = &dev->fabric;
 	const struct fer_link *link = fabric->link;
 
+	pthread_mutex_lock(&dev->registry.lock);
+
+	const uint32_t keys = fabric->keys.table.count;
+
+	pthread_mutex_unlock(&dev->registry.lock);
 	control_enter(fabric->engines[0]);
 
 	const unsigned int cm_count = cm_objects(fabric->cm);
@@ -353,7 +364,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 		.max_engines = MAX_ENGINES,
 		.max_message = MAX_MESSAGE,
 		.pds = dev->pds,
-		.keys = fabric->keys.table.count,
+		.keys = keys,
 		.cqs = dev->cqs,
 		.wqs = dev->wqs,
 		.qps = dev->qps,

@@ -12,11 +12,25 @@
 #include "base/options.h"
 #include "engine/engine.h"
 
+/*
+ * What control calls change keys with. Programs register from DPDK's memory callback, which runs
+ * inside DPDK's allocator. So whoever holds this lock neither calls that allocator nor takes the
+ * device's lock, under which it is called.
+ */
+struct registry {
+	pthread_mutex_t lock;
+	struct heap heap;
+	struct random random;
+};
+
 struct fer_dev {
 	struct fabric fabric; /* What the engines share: the link, net, cm and keys. */
 	pthread_mutex_t lock; /* Recursive, so a control call may use other control calls. */
+	/* Taken before `lock`, and held while the capture's file is written. */
+	pthread_mutex_t capture_lock;
+	struct registry registry;
 	struct heap heap;
-	uint64_t memory_bytes;
+	_Atomic uint64_t memory_bytes;
 	struct random random;
 	bool open; /* Reports from the link are heeded. */
 	bool ecn;
@@ -26,6 +40,7 @@ struct fer_dev {
 	TAILQ_ENTRY(fer_dev) telemetry_entry;
 	uint32_t telemetry_id;
 	uint32_t next_qp_serial;
+	uint64_t qp_incarnations;
 	uint32_t pds, cqs, wqs, qps, ahs, ind_tables, cm_channels;
 };
 

@@ -17,14 +17,15 @@ static size_t page_list_bytes(const struct key_entry *entry)
 
 static void free_entry(struct fer_dev *dev, struct key_entry *entry)
 {
-	heap_free(&dev->heap, entry->page_list, page_list_bytes(entry));
-	heap_free(&dev->heap, entry, sizeof(*entry));
+	heap_free(&dev->registry.heap, entry->page_list, page_list_bytes(entry));
+	heap_free(&dev->registry.heap, entry, sizeof(*entry));
 }
 
 static uint32_t draw_key(struct fer_dev *dev)
 {
 	for (;;) {
-		const uint32_t key = random_draw(&dev->random), index = key >> KEY_TAG_BITS;
+		const uint32_t key = random_draw(&dev->registry.random),
+			       index = key >> KEY_TAG_BITS;
 
 		if (index >= FIRST_KEY_INDEX && id_table_vacant(&dev->fabric.keys.table, index))
 			return key;
@@ -40,14 +41,14 @@ static int add_entry_locked(struct fer_dev *dev, const struct key_entry *model,
 		return refuse(ENOSPC, "the device has its max_keys of %d regions and windows",
 			      MAX_KEYS);
 
-	struct key_entry *entry = heap_alloc(&dev->heap, sizeof(*entry), "a key");
+	struct key_entry *entry = heap_alloc(&dev->registry.heap, sizeof(*entry), "a key");
 
 	if (!entry)
 		return -ENOMEM;
 	*entry = *model;
 	if (entry->max_pages)
 		entry->start.pages = entry->page_list =
-			heap_alloc(&dev->heap, page_list_bytes(entry), "a page list");
+			heap_alloc(&dev->registry.heap, page_list_bytes(entry), "a page list");
 	if ((entry->max_pages && !entry->page_list) || id_table_reserve(table)) {
 		free_entry(dev, entry);
 		return -ENOMEM;
@@ -70,11 +71,11 @@ static int add_entry(const struct key_entry *model, void *handle)
 	struct fer_dev *dev = pd_dev(model->pd);
 	struct key_entry *entry = NULL;
 
-	dev_lock(dev);
+	pthread_mutex_lock(&dev->registry.lock);
 
 	int error = add_entry_locked(dev, model, &entry);
 
-	dev_unlock(dev);
+	pthread_mutex_unlock(&dev->registry.lock);
 	if (!error)
 		memcpy(handle, &entry, sizeof(struct key_entry *));
 	return error;
@@ -86,37 +87,41 @@ static int refuse_bound(const struct key_entry *entry)
 		      entry->latest_key);
 }
 
-static int remove_entry_locked(struct fer_dev *dev, struct key_entry *entry, bool wait)
+/* Returns whether the entry has gone. Without `wait`, a poll may keep it for now. */
+static bool remove_entry_locked(struct fer_dev *dev, struct key_entry *entry, bool wait)
 {
 	struct keys *keys = &dev->fabric.keys;
 
-	if (entry->live != LIVE_RETIRED) {
-		if (!key_retire(entry))
-			return refuse_bound(entry);
+	if (id_table_peek(&keys->table, entry->index) == entry) {
 		id_table_remove(&keys->table, entry->index);
 		entry->quiet_token = grace_start(&keys->grace);
 	}
 	if (wait)
 		grace_wait(&keys->grace, entry->quiet_token);
 	else if (!grace_over(&keys->grace, entry->quiet_token, NULL))
-		return refuse(EINPROGRESS, "a poll may still be using the region; call again");
+		return false;
 	entry->pd->users--;
 	free_entry(dev, entry);
 	if (wait)
 		id_table_trim(&keys->table);
-	return 0;
+	return true;
 }
 
 static int remove_entry(struct key_entry *entry, bool wait)
 {
 	struct fer_dev *dev = pd_dev(entry->pd);
+	pthread_mutex_t *lock = &dev->registry.lock;
+	bool removed = false;
 
-	dev_lock(dev);
-
-	int error = remove_entry_locked(dev, entry, wait);
-
-	dev_unlock(dev);
-	return error;
+	if (!key_retire(entry))
+		return refuse_bound(entry);
+	/* The lock's holder may itself be waiting for a poll. */
+	if ((wait ? pthread_mutex_lock(lock) : pthread_mutex_trylock(lock)) == 0) {
+		removed = remove_entry_locked(dev, entry, wait);
+		pthread_mutex_unlock(lock);
+	}
+	return removed ? 0
+		       : refuse(EINPROGRESS, "a poll may still be using the region; call again");
 }
 
 static uint32_t key0_access(const struct keys *keys, uint32_t flags)
@@ -223,18 +228,26 @@ static int check_memory(const void *addr, uint64_t length, uint64_t base, uint32
 	return check_access(access, ACCESS_OF_REGIONS);
 }
 
+static struct key_entry plain_region(struct fer_pd *pd, void *addr, uint64_t length, uint64_t base,
+				     uint32_t access)
+{
+	return (struct key_entry){.kind = KEY_PLAIN,
+				  .pd = pd,
+				  .access = access | ACCESS_LOCAL_READ,
+				  .base = base,
+				  .length = length,
+				  .start.at = addr};
+}
+
 int fer_mr_register_at(struct fer_pd *pd, void *addr, uint64_t length, uint64_t base,
 		       uint32_t access, struct fer_mr **mr)
 {
 	if (REQUIRE(pd) || REQUIRE(mr) || check_memory(addr, length, base, access))
 		return -EINVAL;
-	return add_entry(&(struct key_entry){.kind = KEY_PLAIN,
-					     .pd = pd,
-					     .access = access | ACCESS_LOCAL_READ,
-					     .base = base,
-					     .length = length,
-					     .start.at = addr},
-			 mr);
+
+	const struct key_entry model = plain_region(pd, addr, length, base, access);
+
+	return add_entry(&model, mr);
 }
 
 int fer_mr_register(struct fer_pd *pd, void *addr, uint64_t length, uint32_t access,
@@ -249,27 +262,24 @@ int fer_mr_reregister(struct fer_mr *mr, struct fer_pd *pd, void *addr, uint64_t
 	if (REQUIRE(mr) || REQUIRE(pd) || check_memory(addr, length, base, access))
 		return -EINVAL;
 
+	const struct key_entry model = plain_region(pd, addr, length, base, access);
 	struct key_entry *entry = &mr->entry;
-	int error = 0;
+	struct fer_pd *old_pd = entry->pd;
 
 	if (entry->kind != KEY_PLAIN)
 		return refuse(EINVAL, "only an ordinary region can be re-registered");
-	if (pd->keys != entry->pd->keys)
+	if (pd->keys != old_pd->keys)
 		return refuse(EXDEV, "the new PD is another device's");
-	control_enter_all(pd_dev(pd));
-	if (key_has_windows(entry)) {
-		error = refuse_bound(entry);
-	} else {
-		entry->pd->users--;
-		entry->pd = pd;
-		pd->users++;
-		entry->access = access | ACCESS_LOCAL_READ;
-		entry->base = base;
-		entry->length = length;
-		entry->start.at = addr;
-	}
-	control_leave_all(pd_dev(pd));
-	return error;
+	pthread_mutex_lock(&pd_dev(pd)->registry.lock);
+
+	const bool changed = key_rewrite(entry, &model);
+
+	pthread_mutex_unlock(&pd_dev(pd)->registry.lock);
+	if (!changed)
+		return refuse_bound(entry);
+	pd->users++;
+	old_pd->users--;
+	return 0;
 }
 
 int fer_mr_create_dma(struct fer_pd *pd, uint32_t access, struct fer_mr **mr)
@@ -347,11 +357,11 @@ uint32_t fer_mw_next_rkey(struct fer_mw *mw)
 {
 	struct fer_dev *dev = pd_dev(mw->entry.pd);
 
-	dev_lock(dev);
+	pthread_mutex_lock(&dev->registry.lock);
 
-	const uint32_t change = 1 + random_draw(&dev->random) % UINT8_MAX;
+	const uint32_t change = 1 + random_draw(&dev->registry.random) % UINT8_MAX;
 
-	dev_unlock(dev);
+	pthread_mutex_unlock(&dev->registry.lock);
 	return mw->entry.latest_key ^ change;
 }
 

@@ -190,7 +190,7 @@ static __rte_always_inline int post_sends(struct fer_qp *qp, const struct fer_se
 	struct work_ring *ring = &qp->sq;
 	const uint32_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
 	const uint32_t room = ring_room(ring, head, count), ops = plain_ops(qp);
-	const uint8_t flags = qp->send_flags;
+	const uint8_t flags = qp->signal_all ? FER_SEND_SIGNALED : 0;
 	uint32_t taken = 0;
 	int error = 0;
 

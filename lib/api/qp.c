@@ -207,11 +207,12 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	}
 	qp->qpn = draw_qpn(engine);
 	qp->serial = ++dev->next_qp_serial ? dev->next_qp_serial : ++dev->next_qp_serial;
+	qp->incarnation = ++dev->qp_incarnations;
 	qp->type = opts->type;
 	qp->allowed_ops = transports[opts->type].ops;
 	qp->opcode_base = transports[opts->type].opcode_base;
 	qp->access = opts->access & ACCESS_REMOTE;
-	qp->send_flags = opts->signal_all ? FER_SEND_SIGNALED : 0;
+	qp->signal_all = opts->signal_all;
 	qp->qkey = opts->qkey;
 	qp->ethertype = opts->ethertype;
 	qp->transport = &engine->transport;
@@ -273,6 +274,8 @@ void qp_clear(struct fer_qp *qp)
 	heap_free(&engine->heap, resp->replies, (resp->reply_mask + 1U) * sizeof(struct reply));
 	net_route_close(engine->fabric->net, &qp->route);
 	qp->first_psn = random_draw(&engine_dev(engine)->random) & PSN_MASK;
+	/* The next peer must not inherit the type 2 windows that were bound for this one. */
+	qp->incarnation = ++engine_dev(engine)->qp_incarnations;
 	qp->peer_qpn = qp->mtu_shift = 0;
 	qp->opts = (struct fer_transport_opts){0};
 	qp_reset(qp);

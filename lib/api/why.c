@@ -50,7 +50,8 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 		[FER_COUNTER_KEY_STATE] =
 			"it is in the wrong state (free, invalidated or still valid)",
 		[FER_COUNTER_KEY_PD] = "it belongs to another PD",
-		[FER_COUNTER_KEY_QP] = "it is a type 2 window that another QP bound",
+		[FER_COUNTER_KEY_QP] =
+			"it is a type 2 window that another QP bound, or this one before its reset",
 		[FER_COUNTER_KEY_KIND] = "this kind of key cannot be used in that way",
 		[FER_COUNTER_KEY_BUSY] = "windows are bound to the region",
 		[FER_COUNTER_BAD_PAGE_LIST] =
@@ -219,7 +220,10 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
 					       .mtu_likely = qp->failure.mtu_likely,
 					       .addr = qp->failure.fault.addr,
 					       .length = qp->failure.fault.length};
+		/* The sentence looks at the key. */
+		pthread_mutex_lock(&pd_dev(qp->pd)->registry.lock);
 		explain(ours.text, qp);
+		pthread_mutex_unlock(&pd_dev(qp->pd)->registry.lock);
 	} else {
 		say(ours.text, "The QP has not failed; it is in %s.", fer_qp_state_name(qp->state));
 	}

@@ -36,6 +36,9 @@ bool outbox_open(struct outbox *out, unsigned int level)
 	unsigned int wanted =
 		waiting < level ? RTE_MIN(level - waiting, (unsigned int)LINK_BURST) : 0;
 
+	/* The two lanes together could outgrow the list of unsealed frames. */
+	if (unlikely(out->unsealed))
+		outbox_seal(out);
 	if (out->spares < wanted)
 		restock(out, RTE_MAX(wanted - out->spares, (unsigned int)LEAST_RESTOCK));
 	/* A pool that is nearly empty refuses a whole burst, but may have a few. */

@@ -2,6 +2,7 @@
 /* Keeping the DMA map in step with DPDK's memory. */
 #include "mem/dma_map.h"
 
+#include <bsd/sys/tree.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -12,15 +13,18 @@
 #include "mem/grace.h"
 
 struct external_range {
-	LIST_ENTRY(external_range) entry;
+	RB_ENTRY(external_range) node;
 	uint64_t start, length;
 };
 
 struct dma_leaf *_Atomic dma_leaves[1 << (DMA_ADDRESS_BITS - DMA_LEAF_SHIFT)];
 
 static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, external_range) external_ranges;
 static bool following;
+
+/* Never held with a lock of DPDK's, so that DPDK's memory callback may take it. */
+static pthread_mutex_t ranges_lock = PTHREAD_MUTEX_INITIALIZER;
+static RB_HEAD(range_tree, external_range) external_ranges;
 
 static bool in_address_space(uint64_t addr, uint64_t length)
 {
@@ -152,14 +156,19 @@ void dma_map_unhide(void *addr, size_t length)
 	paint((uintptr_t)addr, length, true);
 }
 
+/* Ranges that overlap are equal, and the tree holds no two such. */
+static int compare_ranges(const struct external_range *a, const struct external_range *b)
+{
+	return (a->start >= b->start + b->length) - (b->start >= a->start + a->length);
+}
+
+RB_GENERATE_INTERNAL(range_tree, external_range, node, compare_ranges, __rte_unused static)
+
 static struct external_range *find_overlap(uint64_t start, uint64_t length)
 {
-	struct external_range *range;
+	struct external_range wanted = {.start = start, .length = length};
 
-	LIST_FOREACH(range, &external_ranges, entry)
-		if (start < range->start + range->length && range->start < start + length)
-			break;
-	return range;
+	return RB_FIND(range_tree, &external_ranges, &wanted);
 }
 
 static int overlaps_list(const struct rte_memseg_list *list, void *arg)
@@ -178,7 +187,8 @@ static int add_range(void *addr, size_t length)
 	if (!addr || !length || (wanted.start | length) % DMA_PAGE ||
 	    !in_address_space(wanted.start, length))
 		return refuse(EINVAL, "%zu bytes at %p are not whole pages of 4 KiB", length, addr);
-	if (rte_memseg_list_walk(overlaps_list, &wanted))
+	/* DPDK's own lists are fixed at the start, and its callback holds their lock. */
+	if (rte_memseg_list_walk_thread_unsafe(overlaps_list, &wanted))
 		return refuse(EINVAL, "%p is DPDK's own memory, which needs no adding", addr);
 	if (find_overlap(wanted.start, length))
 		return refuse(EEXIST, "%zu bytes at %p overlap memory that was added", length,
@@ -194,17 +204,17 @@ static int add_range(void *addr, size_t length)
 		return error;
 	}
 	*range = wanted;
-	LIST_INSERT_HEAD(&external_ranges, range, entry);
+	RB_INSERT(range_tree, &external_ranges, range);
 	return 0;
 }
 
 int dma_map_add(void *addr, size_t length)
 {
-	pthread_mutex_lock(&setup_lock);
+	pthread_mutex_lock(&ranges_lock);
 
 	int error = add_range(addr, length);
 
-	pthread_mutex_unlock(&setup_lock);
+	pthread_mutex_unlock(&ranges_lock);
 	return error;
 }
 
@@ -212,17 +222,17 @@ int dma_map_remove(void *addr, size_t length)
 {
 	int error = 0;
 
-	pthread_mutex_lock(&setup_lock);
+	pthread_mutex_lock(&ranges_lock);
 
 	struct external_range *range = find_overlap((uintptr_t)addr, length);
 
 	if (range && range->start == (uintptr_t)addr && range->length == length) {
 		withdraw(range->start, length);
-		LIST_REMOVE(range, entry);
+		RB_REMOVE(range_tree, &external_ranges, range);
 		free(range);
 	} else {
 		error = refuse(ENOENT, "%zu bytes at %p were not added as one range", length, addr);
 	}
-	pthread_mutex_unlock(&setup_lock);
+	pthread_mutex_unlock(&ranges_lock);
 	return error;
 }

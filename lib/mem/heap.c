@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Slabs over DPDK's allocator, so that the stack's objects share no page with anyone's data. */
+/* Slabs, so that the stack's objects share no page with anyone's data. */
 #include "mem/heap.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -43,9 +44,14 @@ struct slab {
 
 LIST_HEAD(slab_list, slab);
 
-static pthread_mutex_t heap_lock = PTHREAD_MUTEX_INITIALIZER;
+struct arena {
+	pthread_mutex_t lock;
+	void *(*take_pages)(int socket, size_t size, unsigned int align);
+	void (*give_pages)(void *pages, size_t size);
+	struct slab_list slabs[RTE_MAX_NUMA_NODES][CLASSES];
+};
+
 static atomic_flag warned_of_spill = ATOMIC_FLAG_INIT;
-static struct slab_list slabs[RTE_MAX_NUMA_NODES][CLASSES];
 
 /* Rounds a size up to its class: every grain at first, then eight steps per doubling. */
 static unsigned int size_class(size_t *size)
@@ -57,7 +63,7 @@ static unsigned int size_class(size_t *size)
 	return shift * 8 + (grains >> shift);
 }
 
-static void *take_pages(int socket, size_t size, unsigned int align)
+static void *take_dpdk_pages(int socket, size_t size, unsigned int align)
 {
 	if (dma_map_init())
 		return NULL;
@@ -77,11 +83,35 @@ static void *take_pages(int socket, size_t size, unsigned int align)
 	return pages;
 }
 
-static void give_pages(void *pages, size_t size)
+static void give_dpdk_pages(void *pages, size_t size)
 {
 	ASAN_UNPOISON_MEMORY_REGION(pages, size);
 	dma_map_unhide(pages, size);
 	rte_free(pages);
+}
+
+static void *take_ordinary_pages(__rte_unused int socket, size_t size, unsigned int align)
+{
+	void *pages;
+
+	return posix_memalign(&pages, align, size) ? NULL : pages;
+}
+
+static void give_ordinary_pages(void *pages, __rte_unused size_t size)
+{
+	free(pages);
+}
+
+static struct arena dpdk_arena = {.lock = PTHREAD_MUTEX_INITIALIZER,
+				  .take_pages = take_dpdk_pages,
+				  .give_pages = give_dpdk_pages};
+static struct arena ordinary_arena = {.lock = PTHREAD_MUTEX_INITIALIZER,
+				      .take_pages = take_ordinary_pages,
+				      .give_pages = give_ordinary_pages};
+
+static struct arena *arena_of(const struct heap *heap)
+{
+	return heap->socket == HEAP_ORDINARY ? &ordinary_arena : &dpdk_arena;
 }
 
 static bool slab_full(const struct slab *slab)
@@ -89,13 +119,13 @@ static bool slab_full(const struct slab *slab)
 	return !slab->free && slab->untouched + slab->object_size > SLAB_SIZE;
 }
 
-static void *slab_take(int socket, size_t size)
+static void *slab_take(struct arena *arena, int socket, size_t size)
 {
-	struct slab_list *list = &slabs[socket][size_class(&size)];
+	struct slab_list *list = &arena->slabs[socket][size_class(&size)];
 	struct slab *slab = LIST_FIRST(list);
 
 	if (!slab) {
-		slab = take_pages(socket, SLAB_SIZE, SLAB_ALIGN);
+		slab = arena->take_pages(socket, SLAB_SIZE, SLAB_ALIGN);
 		if (!slab)
 			return NULL;
 		*slab = (struct slab){.list = list, .untouched = GRAIN, .object_size = size};
@@ -116,7 +146,7 @@ static void *slab_take(int socket, size_t size)
 	return object;
 }
 
-static void slab_give(void *object)
+static void slab_give(struct arena *arena, void *object)
 {
 	struct slab *slab = RTE_PTR_ALIGN_FLOOR(object, SLAB_ALIGN);
 
@@ -128,7 +158,7 @@ static void slab_give(void *object)
 	/* The last slab of a class stays, so that one object coming and going is cheap. */
 	if (--slab->used == 0 && (LIST_FIRST(slab->list) != slab || LIST_NEXT(slab, entry))) {
 		LIST_REMOVE(slab, entry);
-		give_pages(slab, SLAB_SIZE);
+		arena->give_pages(slab, SLAB_SIZE);
 	}
 }
 
@@ -142,15 +172,20 @@ static size_t real_size(size_t size)
 
 void *heap_alloc(const struct heap *heap, size_t size, const char *what)
 {
+	struct arena *arena = arena_of(heap);
 	int socket = heap->socket >= 0 ? heap->socket : rte_socket_id_by_idx(0);
 	void *object;
 
 	if (size > LARGEST_IN_SLAB) {
-		object = take_pages(socket, real_size(size), DMA_PAGE);
+		object = arena->take_pages(socket, real_size(size), DMA_PAGE);
 	} else {
-		pthread_mutex_lock(&heap_lock);
-		object = slab_take(socket, size);
-		pthread_mutex_unlock(&heap_lock);
+		pthread_mutex_lock(&arena->lock);
+		object = slab_take(arena, socket, size);
+		pthread_mutex_unlock(&arena->lock);
+	}
+	if (!object && arena == &ordinary_arena) {
+		error_describe("no memory for %s (%zu bytes)", what, size);
+		return NULL;
 	}
 	if (!object) {
 		error_describe("no DPDK memory on NUMA node %d for %s (%zu bytes); reserve more "
@@ -166,32 +201,40 @@ void *heap_alloc(const struct heap *heap, size_t size, const char *what)
 
 void heap_free(const struct heap *heap, void *object, size_t size)
 {
+	struct arena *arena = arena_of(heap);
+
 	if (!object)
 		return;
 	if (heap->bytes)
 		*heap->bytes -= real_size(size);
 	if (size > LARGEST_IN_SLAB) {
-		give_pages(object, real_size(size));
+		arena->give_pages(object, real_size(size));
 		return;
 	}
-	pthread_mutex_lock(&heap_lock);
-	slab_give(object);
-	pthread_mutex_unlock(&heap_lock);
+	pthread_mutex_lock(&arena->lock);
+	slab_give(arena, object);
+	pthread_mutex_unlock(&arena->lock);
 }
 
-void heap_trim(void)
+static void trim(struct arena *arena)
 {
-	pthread_mutex_lock(&heap_lock);
+	pthread_mutex_lock(&arena->lock);
 	for (unsigned int i = 0; i < RTE_MAX_NUMA_NODES * CLASSES; i++) {
-		struct slab *slab = LIST_FIRST(&slabs[i / CLASSES][i % CLASSES]), *next;
+		struct slab *slab = LIST_FIRST(&arena->slabs[i / CLASSES][i % CLASSES]), *next;
 
 		for (; slab; slab = next) {
 			next = LIST_NEXT(slab, entry);
 			if (slab->used)
 				continue;
 			LIST_REMOVE(slab, entry);
-			give_pages(slab, SLAB_SIZE);
+			arena->give_pages(slab, SLAB_SIZE);
 		}
 	}
-	pthread_mutex_unlock(&heap_lock);
+	pthread_mutex_unlock(&arena->lock);
+}
+
+void heap_trim(void)
+{
+	trim(&dpdk_arena);
+	trim(&ordinary_arena);
 }

@@ -59,11 +59,16 @@ int id_table_reserve(struct id_table *table)
 	return 0;
 }
 
-void id_table_insert(struct id_table *table, void *object)
+void id_table_replace(struct id_table *table, void *object)
 {
 	/* Acquired in id_table_peek(). */
 	atomic_store_explicit(id_table_slot(table->slots, *(uint32_t *)object), object,
 			      memory_order_release);
+}
+
+void id_table_insert(struct id_table *table, void *object)
+{
+	id_table_replace(table, object);
 	table->count++;
 }
 

@@ -59,6 +59,9 @@ static inline bool id_table_vacant(const struct id_table *table, uint32_t id)
 
 void id_table_insert(struct id_table *table, void *object);
 
+/* Puts an object in the place of the one with its ID. */
+void id_table_replace(struct id_table *table, void *object);
+
 /* Readers may hold the object until a grace period has passed. */
 void id_table_remove(struct id_table *table, uint32_t id);
 

@@ -38,9 +38,12 @@ enum key_kind {
 /*
  * key_entry::live is 0 while the entry is free. While it is valid, it is the key plus one
  * LIVE_WINDOW for each window bound to it. The other fields change only under LIVE_CHANGING, once
- * the grace period of the last invalidation is over.
+ * the grace period of the last invalidation is over; or under LIVE_FROZEN, while the table holds a
+ * stand-in. A frozen key is valid, but no window can be bound to it yet.
  */
 #define LIVE_WINDOW (UINT64_C(1) << 32)
+#define LIVE_FROZEN (UINT64_C(1) << 61)
+#define LIVE_WINDOWS (LIVE_FROZEN - LIVE_WINDOW)
 #define LIVE_CHANGING (UINT64_C(1) << 62)
 #define LIVE_RETIRED (UINT64_C(1) << 63)
 
@@ -59,7 +62,7 @@ struct key_entry {
 	struct fer_pd *pd;
 	uint64_t base;
 	uint64_t length;
-	uint32_t qp_serial; /* The only QP that may use it, or 0. */
+	uint64_t qp_incarnation; /* Of the only QP that may use it, or 0. */
 	uint8_t kind;
 	struct span start; /* Of the byte that is called `base`. */
 
@@ -88,7 +91,7 @@ struct fer_pd {
 	struct keys *keys;
 	uint32_t key0_access; /* What key 0 allows this PD's queues. */
 	uint32_t flags;
-	uint32_t users;
+	_Atomic uint32_t users;
 	struct fer_mr *hidden_dma;
 };
 
@@ -136,9 +139,10 @@ static __rte_always_inline enum fer_counter dma_check(uint64_t addr, uint64_t le
  * May a queue of this PD, with the rights in `need`, touch these bytes? `length` is not 0. The span
  * may be used until the poll ends or invalidates a key.
  */
-static __rte_always_inline enum fer_counter key_check(const struct fer_pd *pd, uint32_t qp_serial,
-						      uint32_t key, uint64_t addr, uint64_t length,
-						      uint32_t need, struct span *span)
+static __rte_always_inline enum fer_counter key_check(const struct fer_pd *pd,
+						      uint64_t qp_incarnation, uint32_t key,
+						      uint64_t addr, uint64_t length, uint32_t need,
+						      struct span *span)
 {
 	if (key == 0) {
 		if (likely((pd->key0_access & need) == need))
@@ -159,8 +163,8 @@ static __rte_always_inline enum fer_counter key_check(const struct fer_pd *pd, u
 	}
 	if (unlikely(entry->pd != pd))
 		return FER_COUNTER_KEY_PD;
-	if (!(need & ACCESS_LOCAL_READ) && unlikely(entry->qp_serial) &&
-	    entry->qp_serial != qp_serial)
+	if (!(need & ACCESS_LOCAL_READ) && unlikely(entry->qp_incarnation) &&
+	    entry->qp_incarnation != qp_incarnation)
 		return FER_COUNTER_KEY_QP;
 	if (unlikely((entry->access & need) != need))
 		return need & ~entry->access & ACCESS_LOCAL_READ ? FER_COUNTER_KEY_KIND

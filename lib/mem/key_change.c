@@ -141,13 +141,16 @@ static enum fer_counter pin_parent(const struct fer_pd *pd, const struct fer_bin
 
 	uint64_t live = (*parent)->live;
 
-	while ((uint32_t)live == request->lkey)
+	while ((uint32_t)live == request->lkey) {
+		if (live & LIVE_FROZEN)
+			return KEY_LATER;
 		if (atomic_compare_exchange_weak(&(*parent)->live, &live, live + LIVE_WINDOW))
 			return KEY_OK;
+	}
 	return FER_COUNTER_KEY_STATE;
 }
 
-enum fer_counter key_bind(const struct fer_pd *pd, uint32_t qp_serial,
+enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 			  const struct fer_bind *request, const struct grace_reader *self,
 			  struct fault *fault)
 {
@@ -185,7 +188,7 @@ enum fer_counter key_bind(const struct fer_pd *pd, uint32_t qp_serial,
 	window->base = request->access & FER_ACCESS_ZERO_BASED ? 0 : request->addr;
 	window->length = request->length;
 	window->access = request->access & ACCESS_REMOTE;
-	window->qp_serial = window->kind == KEY_WINDOW_2 ? qp_serial : 0;
+	window->qp_incarnation = window->kind == KEY_WINDOW_2 ? qp_incarnation : 0;
 	publish(window, request->rkey);
 	return KEY_OK;
 }
@@ -232,11 +235,44 @@ bool key_retire(struct key_entry *entry)
 	for (;; rte_pause()) {
 		uint64_t live = entry->live;
 
-		if (live & (LIVE_CHANGING - LIVE_WINDOW))
+		if (live & LIVE_WINDOWS)
 			return false;
 		if (live != LIVE_CHANGING && swap_live(entry, live, LIVE_RETIRED))
 			break;
 	}
 	release_parent(entry);
+	return true;
+}
+
+/* Returns once no poll holds the entry that the table had before. */
+static void show_instead(struct keys *keys, struct key_entry *entry)
+{
+	id_table_replace(&keys->table, entry);
+	grace_wait(&keys->grace, grace_start(&keys->grace));
+}
+
+static void copy_mapping(struct key_entry *to, const struct key_entry *from)
+{
+	to->pd = from->pd;
+	to->access = from->access;
+	to->base = from->base;
+	to->length = from->length;
+	to->start.at = from->start.at;
+}
+
+bool key_rewrite(struct key_entry *entry, const struct key_entry *model)
+{
+	struct keys *keys = entry->pd->keys;
+	const uint32_t key = entry->latest_key;
+	struct key_entry stand_in = {
+		.index = entry->index, .live = key | LIVE_FROZEN, .latest_key = key};
+
+	if (!swap_live(entry, key, key | LIVE_FROZEN))
+		return false;
+	copy_mapping(&stand_in, model);
+	show_instead(keys, &stand_in);
+	copy_mapping(entry, model);
+	show_instead(keys, entry);
+	entry->live = key;
 	return true;
 }

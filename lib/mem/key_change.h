@@ -16,7 +16,7 @@ enum fer_counter key_map(const struct fer_pd *pd, const struct fer_fast_reg *req
 			 const struct grace_reader *self, struct fault *fault);
 
 /* A bind that replaces another completes only when no engine holds the old one. */
-enum fer_counter key_bind(const struct fer_pd *pd, uint32_t qp_serial,
+enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 			  const struct fer_bind *request, const struct grace_reader *self,
 			  struct fault *fault);
 
@@ -30,9 +30,15 @@ enum fer_counter key_may_invalidate(const struct fer_pd *pd, uint32_t key, struc
 /* From a control call: revokes the entry for good. Returns false if windows are bound to it. */
 bool key_retire(struct key_entry *entry);
 
+/*
+ * From a control call that may change the table: gives a plain region the PD, range and rights of
+ * `model` in one step, while engines use it. Returns false if windows are bound to it.
+ */
+bool key_rewrite(struct key_entry *entry, const struct key_entry *model);
+
 static inline bool key_has_windows(const struct key_entry *entry)
 {
-	return entry->live & (LIVE_CHANGING - LIVE_WINDOW);
+	return entry->live & LIVE_WINDOWS;
 }
 
 #endif

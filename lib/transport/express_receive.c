@@ -23,8 +23,8 @@ static unsigned int take_short_writes(struct fer_qp *qp, const struct train *tra
 		struct span span;
 
 		if (unlikely(psn_distance(word, psn) || get_be32(reth + 12) != length ||
-			     key_check(pd, qp->serial, get_be32(reth + 8), get_be64(reth), length,
-				       FER_ACCESS_REMOTE_WRITE, &span) ||
+			     key_check(pd, qp->incarnation, get_be32(reth + 8), get_be64(reth),
+				       length, FER_ACCESS_REMOTE_WRITE, &span) ||
 			     !span.at))
 			break;
 		span_write_last(&span, reth + RETH_SIZE, length);
@@ -92,8 +92,8 @@ static uint8_t *middle_target(const struct fer_qp *qp, uint32_t bytes)
 			       : NULL;
 	}
 	if (bytes >= resp->remaining || !(qp->access & FER_ACCESS_REMOTE_WRITE) ||
-	    key_check(qp->pd, qp->serial, resp->rkey, resp->addr, bytes, FER_ACCESS_REMOTE_WRITE,
-		      &span))
+	    key_check(qp->pd, qp->incarnation, resp->rkey, resp->addr, bytes,
+		      FER_ACCESS_REMOTE_WRITE, &span))
 		return NULL;
 	return span.at;
 }

@@ -152,8 +152,8 @@ unsigned int express_reply(struct fer_qp *qp, struct reply *reply, unsigned int 
 
 	if (!reply->started || count == 0 || !(qp->access & FER_ACCESS_REMOTE_READ) ||
 	    qp->cc.pacer.rate ||
-	    key_check(qp->pd, qp->serial, reply->rkey, reply->addr, bytes, FER_ACCESS_REMOTE_READ,
-		      &span) ||
+	    key_check(qp->pd, qp->incarnation, reply->rkey, reply->addr, bytes,
+		      FER_ACCESS_REMOTE_READ, &span) ||
 	    !span.at)
 		return 0;
 	send_middles(qp, OP_READ_MIDDLE, span.at, reply->psn, count, false, 0);

@@ -32,7 +32,7 @@ static __rte_always_inline uint8_t check_remote(const struct fer_qp *qp, uint32_
 		return ACCEPTED;
 	}
 
-	enum fer_counter cause = key_check(qp->pd, qp->serial, rkey, addr, length, need, span);
+	enum fer_counter cause = key_check(qp->pd, qp->incarnation, rkey, addr, length, need, span);
 
 	if (likely(!cause))
 		return ACCEPTED;

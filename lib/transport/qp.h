@@ -109,11 +109,11 @@ struct fer_qp {
 	uint8_t mtu_shift;
 	uint8_t access;
 	uint8_t opcode_base; /* OP_RC, OP_UC or OP_UD. */
-	uint8_t send_flags;  /* Added to every request. */
+	bool signal_all : 1;
+	bool may_read : 1; /* The READ depth is not 0. */
 	uint16_t allowed_ops;
-	uint32_t serial; /* Never 0, and unlike a number not reused. */
 	uint32_t peer_qpn;
-	bool may_read; /* The READ depth is not 0. */
+	uint64_t incarnation; /* Never 0 or reused, and new after each reset. */
 	struct transport *transport;
 	struct fer_pd *pd;
 	struct fer_cq *send_cq;
@@ -140,6 +140,7 @@ struct fer_qp {
 
 	struct fer_cq *recv_cq;
 	struct fer_ind_table *ind_table;
+	uint32_t serial; /* Never 0, and unlike a number not reused. */
 	uint32_t first_psn;
 	uint32_t qkey;
 	uint16_t ethertype;

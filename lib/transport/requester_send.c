@@ -36,7 +36,7 @@ static enum fer_counter run_local(struct fer_qp *qp, const struct send_wqe *wqe,
 	if (wqe->op == FER_OP_FAST_REG)
 		return key_map(qp->pd, &wqe->fast_reg, publisher->reader, fault);
 	if (wqe->op == FER_OP_BIND)
-		return key_bind(qp->pd, qp->serial, &wqe->bind, publisher->reader, fault);
+		return key_bind(qp->pd, qp->incarnation, &wqe->bind, publisher->reader, fault);
 	return key_invalidate(qp->pd, wqe->imm, &publisher->token, fault);
 }
 

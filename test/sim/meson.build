@@ -44,11 +44,17 @@ foreach name : ['net', 'cm', 'cm_faults', 'cm_linux', 'cm_strays']
 	), suite: 'sim')
 endforeach
 
-foreach name, link_args : {'nvmeof': [], 'durability': ['-Wl,--wrap=io_uring_submit']}
-	test(name, executable('test_' + name, 'nvmeof/test_' + name + '.c', 'nvmeof/bench.c',
-		nvmeof_sources,
+nvmeof_bench = static_library('nvmeof_bench', 'nvmeof/bench.c', 'nvmeof/kernel.c', nvmeof_sources,
+	include_directories: '../../examples',
+	dependencies: [rig_dep.partial_dependency(compile_args: true, includes: true), bsd_dep,
+		uring_dep],
+)
+
+foreach name : ['nvmeof', 'durability']
+	test(name, executable('test_' + name, 'nvmeof/test_' + name + '.c',
 		include_directories: '../../examples',
-		link_args: link_args,
+		link_whole: nvmeof_bench,
+		link_args: '-Wl,--wrap=io_uring_submit',
 		dependencies: [rig_dep, bsd_dep, uring_dep],
 	), suite: 'sim')
 endforeach

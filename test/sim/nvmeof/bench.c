@@ -2,11 +2,14 @@
 /* The target on the simulator, and its hosts. */
 #include "bench.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <bsd/string.h>
+
+#include "kernel.h"
 
 enum {
 	RESPONSE_AREA = SLOTS * sizeof(struct nvme_completion)
@@ -83,7 +86,7 @@ static void step(uint64_t deadline)
 
 		do {
 			busy |= worker_poll(worker);
-		} while (worker->disk_requests > (bench.stalled == &worker->ring));
+		} while (worker->disk_requests > kernel_stalled(&worker->ring));
 	}
 	target_poll(bench.target, now);
 	sim_step(bench.rig.sim, RTE_MIN(deadline, now + (busy ? SIM_US : 10 * SIM_MS)));
@@ -296,4 +299,43 @@ void detach(void)
 struct nvme_command feature(uint8_t opcode, uint32_t id, uint32_t value)
 {
 	return (struct nvme_command){.opcode = opcode, .dwords = {id, value}};
+}
+
+struct nvme_command log_page(const struct session *session, uint8_t page, uint32_t length,
+				    uint64_t offset)
+{
+	struct nvme_command command =
+		keyed(session, NVME_GET_LOG_PAGE, NVME_ALL_NAMESPACES, 0, length);
+
+	command.dwords[0] = page | (length / 4 - 1) << 16;
+	command.log.offset = offset;
+	return command;
+}
+
+struct nvme_command identify(uint8_t structure, uint32_t nsid)
+{
+	struct nvme_command command = keyed(&admin, NVME_IDENTIFY, nsid, 0, NVME_PAGE);
+
+	command.dwords[0] = structure;
+	return command;
+}
+
+struct nvme_command in_capsule(uint32_t nsid, uint64_t offset, uint32_t count)
+{
+	struct nvme_command command = blocks(&io, NVME_WRITE, nsid, 0, count);
+
+	command.sgl = (struct nvme_sgl){offset, count * 512, 0, NVME_SGL_IN_CAPSULE};
+	return command;
+}
+
+void expect_disk(uint32_t nsid, const uint8_t wanted[DISK_BYTES])
+{
+	static uint8_t image[DISK_BYTES];
+	const int fd = open(bench.image, O_RDONLY);
+
+	assert_int_equal(lseek(fd, 0, SEEK_END), DISK_BYTES);
+	assert_int_equal(pread(fd, image, DISK_BYTES, 0), DISK_BYTES);
+	close(fd);
+	assert_memory_equal(nsid == RAM ? bench.subsystem.namespaces[0].ram : image, wanted,
+			    DISK_BYTES);
 }

@@ -18,12 +18,13 @@ enum {
 	DATA_BYTES = 2 * DISK_BYTES,
 };
 
+static const uint32_t disks[] = {RAM, IMAGE};
+
 extern struct bench {
 	struct rig rig; /* Host 0 has the target, on two engines; 1 and 2 are NVMe hosts. */
 	struct subsystem subsystem;
 	struct target *target;
 	char image[32];
-	struct io_uring *stalled; /* One of this ring's requests is being kept from the kernel. */
 } bench;
 
 /* One queue, as its host sees it. */
@@ -70,6 +71,11 @@ struct nvme_command blocks(const struct session *session, uint8_t opcode, uint32
 			   uint64_t lba, uint32_t count);
 struct nvme_command property(uint8_t type, uint32_t offset, uint32_t value);
 struct nvme_command feature(uint8_t opcode, uint32_t id, uint32_t value);
+struct nvme_command log_page(const struct session *session, uint8_t page, uint32_t length,
+			     uint64_t offset);
+struct nvme_command identify(uint8_t structure, uint32_t nsid);
+/* A Write of the first blocks, from `offset` in the capsule's data. */
+struct nvme_command in_capsule(uint32_t nsid, uint64_t offset, uint32_t count);
 
 /* Sends `length` bytes: the command, and then the start of the host's memory. */
 void session_send(struct session *session, struct nvme_command command, uint32_t length);
@@ -83,6 +89,9 @@ extern uint8_t *memory;
 
 void attach(uint32_t keep_alive_ms);
 void detach(void);
+
+/* Looks behind the target's back. The image is a plain copy of the disk. */
+void expect_disk(uint32_t nsid, const uint8_t wanted[DISK_BYTES]);
 
 #define expect(session, command, status) assert_int_equal(session_run(session, command), status)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, bench_open, bench_close)

@@ -2,39 +2,9 @@
 /* The example NVMe-oF target's files: what reaches the disk, and when hosts are told so. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-#include "bench.h"
-
-/* What the target has asked of the kernel, and ways to make that fail or wait. */
-static struct {
-	unsigned int syncs, plain_writes, durable_writes;
-	bool broken, stalls;
-	struct io_uring_sqe stalled;
-} kernel;
-
-__typeof__(io_uring_submit) __real_io_uring_submit, __wrap_io_uring_submit;
-
-int __wrap_io_uring_submit(struct io_uring *ring)
-{
-	if (kernel.stalls) {
-		kernel.stalls = false;
-		kernel.stalled = ring->sq.sqes[--ring->sq.sqe_tail & *ring->sq.kring_mask];
-		bench.stalled = ring;
-	}
-	for (unsigned int i = ring->sq.sqe_head; i != ring->sq.sqe_tail; i++) {
-		struct io_uring_sqe *sqe = &ring->sq.sqes[i & *ring->sq.kring_mask];
-
-		kernel.syncs += sqe->opcode == IORING_OP_FSYNC;
-		if (sqe->opcode == IORING_OP_WRITE)
-			++*(sqe->rw_flags & RWF_DSYNC ? &kernel.durable_writes
-						      : &kernel.plain_writes);
-		if (kernel.broken)
-			sqe->fd = -1;
-	}
-	return __real_io_uring_submit(ring);
-}
+#include "kernel.h"
 
 static void begin(void)
 {
@@ -82,22 +52,6 @@ static void a_failed_flush_is_not_forgotten(void **state __rte_unused)
 	detach();
 	assert_false(bench_stop_target());
 	bench_start_target();
-}
-
-static void stall(struct session *session, struct nvme_command command)
-{
-	kernel.stalls = true;
-	session_send(session, command, sizeof(command));
-	bench_run(SIM_MS);
-	assert_non_null(bench.stalled);
-}
-
-static void end_stall(bool fails)
-{
-	if (fails)
-		kernel.stalled.fd = -1;
-	*io_uring_get_sqe(bench.stalled) = kernel.stalled;
-	bench.stalled = NULL;
 }
 
 /* Of two that overlap, the kernel tells only one about a failed write-back, whosever it was. */

@@ -1,12 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The example NVMe-oF target: its commands, malformed ones, and hosts that vanish. */
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bench.h"
-
-static const uint32_t disks[] = {RAM, IMAGE};
 
 static void scramble(uint8_t *bytes, size_t length)
 {
@@ -15,39 +11,7 @@ static void scramble(uint8_t *bytes, size_t length)
 	dice_fill(&dice, bytes, length);
 }
 
-/* Looks behind the target's back. The image is a plain copy of the disk. */
-static void expect_disk(uint32_t nsid, const uint8_t wanted[DISK_BYTES])
-{
-	static uint8_t image[DISK_BYTES];
-	const int fd = open(bench.image, O_RDONLY);
-
-	assert_int_equal(lseek(fd, 0, SEEK_END), DISK_BYTES);
-	assert_int_equal(pread(fd, image, DISK_BYTES, 0), DISK_BYTES);
-	close(fd);
-	assert_memory_equal(nsid == RAM ? bench.subsystem.namespaces[0].ram : image, wanted,
-			    DISK_BYTES);
-}
-
 static const uint8_t blank[DISK_BYTES];
-
-static struct nvme_command log_page(const struct session *session, uint8_t page, uint32_t length,
-				    uint64_t offset)
-{
-	struct nvme_command command =
-		keyed(session, NVME_GET_LOG_PAGE, NVME_ALL_NAMESPACES, 0, length);
-
-	command.dwords[0] = page | (length / 4 - 1) << 16;
-	command.log.offset = offset;
-	return command;
-}
-
-static struct nvme_command identify(uint8_t structure, uint32_t nsid)
-{
-	struct nvme_command command = keyed(&admin, NVME_IDENTIFY, nsid, 0, NVME_PAGE);
-
-	command.dwords[0] = structure;
-	return command;
-}
 
 static void random_transfers_match_a_model(void **state __rte_unused)
 {
@@ -87,14 +51,6 @@ static void unwritten_ram_is_never_read(void **state __rte_unused)
 	/* Nor has anything been registered: the one key is the rig's. */
 	assert_int_equal(host_info(&bench.rig.hosts[0]).keys, 1);
 	detach();
-}
-
-static struct nvme_command in_capsule(uint32_t nsid, uint64_t offset, uint32_t count)
-{
-	struct nvme_command command = blocks(&io, NVME_WRITE, nsid, 0, count);
-
-	command.sgl = (struct nvme_sgl){offset, count * 512, 0, NVME_SGL_IN_CAPSULE};
-	return command;
 }
 
 static uint16_t run_with_data(struct nvme_command command, uint32_t length)

@@ -34,6 +34,36 @@ bool bench_stop_target(void)
 	return namespaces_close(&bench.subsystem);
 }
 
+unsigned int bench_add_host(void)
+{
+	return rig_add(&bench.rig, NULL, DATA_BYTES + (MAX_IO_QUEUES + 2) * RESPONSE_AREA)->node;
+}
+
+static uint32_t frozen_qpns[MAX_QUEUES];
+static unsigned int frozen_count;
+
+static bool passes(void *arg __rte_unused, unsigned int from, uint8_t *frame, uint32_t length)
+{
+	struct roce packet;
+
+	if (from != 0 || !frozen_count || roce_decode(frame, length, &packet) || packet.opcode == ACKNOWLEDGE)
+		return true;
+	for (unsigned int i = 0; i < frozen_count; i++)
+		if (packet.qpn == frozen_qpns[i])
+			return false;
+	return true;
+}
+
+void freeze(const struct session *session)
+{
+	frozen_qpns[frozen_count++] = fer_qp_number(session->qp);
+}
+
+void thaw(void)
+{
+	frozen_count = 0;
+}
+
 int bench_open(void **state __rte_unused)
 {
 	struct sim_node_opts node;
@@ -47,8 +77,10 @@ int bench_open(void **state __rte_unused)
 	node.engines = node.queues = 2;
 	rig_open(&bench.rig, NULL);
 	rig_add(&bench.rig, &node, 1);
-	for (unsigned int i = 0; i < 2; i++)
-		rig_add(&bench.rig, NULL, DATA_BYTES + (MAX_IO_QUEUES + 2) * RESPONSE_AREA);
+	bench_add_host();
+	bench_add_host();
+	sim_set_hook(bench.rig.sim, passes, NULL);
+	thaw();
 	bench_start_target();
 	return 0;
 }

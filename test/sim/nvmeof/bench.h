@@ -47,6 +47,8 @@ void bench_start_target(void);
 /* Returns whether the namespaces were durable. */
 bool bench_stop_target(void);
 void bench_run(uint64_t duration);
+/* Returns its node. */
+unsigned int bench_add_host(void);
 
 /* Only makes the RDMA connection. Returns 0, or the target's reason for refusing. */
 uint16_t session_dial(struct session *session, unsigned int node, struct nvme_rdma_request request,
@@ -54,6 +56,10 @@ uint16_t session_dial(struct session *session, unsigned int node, struct nvme_rd
 void session_open(struct session *session, unsigned int node, uint16_t qid);
 void session_close(struct session *session);
 void session_expect_hang_up(struct session *session);
+/* Its commands still arrive, but it hears none of the target's READs, WRITEs and SENDs. */
+void freeze(const struct session *session);
+/* Ends that for all queues. */
+void thaw(void);
 
 /* A valid Connect, with its data at the start of the host's memory. */
 struct nvme_command connect_command(const struct session *session, const char *nqn,

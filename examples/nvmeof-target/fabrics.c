@@ -102,6 +102,25 @@ static uint16_t join_controller(struct request *request, const struct nvme_conne
 	return attach(request, admin->controller);
 }
 
+static bool host_is_allowed(const struct subsystem *subsystem, const char *nqn)
+{
+	for (unsigned int i = 0; i < subsystem->allowed_host_count; i++)
+		if (strcmp(subsystem->allowed_hosts[i], nqn) == 0)
+			return true;
+	return subsystem->allow_any_host;
+}
+
+static uint16_t refuse_host(struct queue *queue, const char *nqn)
+{
+	char ip[FER_IP_TEXT_MAX];
+
+	if (!queue->refusal_logged)
+		warnx("%s at %s is refused: no --allow-host names it", nqn,
+		      fer_ip_format(&queue->host->ip, ip));
+	queue->refusal_logged = true;
+	return NVME_CONNECT_BAD_HOST;
+}
+
 static uint16_t connect_queue(struct request *request, const struct nvme_connect_data *data)
 {
 	const struct nvme_command *command = &request->command;
@@ -115,11 +134,14 @@ static uint16_t connect_queue(struct request *request, const struct nvme_connect
 		return bad_parameter(request, IN_COMMAND(connect.qid));
 	if (command->connect.last_slot == 0 || command->connect.last_slot >= queue->slots)
 		return bad_parameter(request, IN_COMMAND(connect.last_slot));
+	if (!nqn_is_valid(data->host_nqn))
+		return bad_parameter(request, IN_DATA(host_nqn));
+	/* Before the subsystem's name, so that a stranger cannot test guesses at it. */
+	if (!host_is_allowed(request_subsystem(request), data->host_nqn))
+		return refuse_host(queue, data->host_nqn);
 	if (strncmp(data->subsystem_nqn, request_subsystem(request)->nqn, NVME_NQN_FIELD) != 0 &&
 	    strncmp(data->subsystem_nqn, NVME_DISCOVERY_NQN, NVME_NQN_FIELD) != 0)
 		return bad_parameter(request, IN_DATA(subsystem_nqn));
-	if (!nqn_is_valid(data->host_nqn))
-		return bad_parameter(request, IN_DATA(host_nqn));
 	return queue->qid ? join_controller(request, data) : create_controller(request, data);
 }
 

@@ -36,8 +36,8 @@ struct settings {
 };
 
 static const char usage[] =
-	"usage: nvmeof-target EAL-OPTIONS -- --ip ADDRESS/LENGTH --nqn NAME (--ram SIZE | --file "
-	"PATH)...\n"
+	"usage: nvmeof-target EAL-OPTIONS -- --ip ADDRESS/LENGTH --nqn NAME\n"
+	"           (--allow-host NQN... | --allow-any-host) (--ram SIZE | --file PATH)...\n"
 	"\n"
 	"Serves disks over NVMe-oF/RDMA, on the one port and all the lcores of the EAL options.\n"
 	"\n"
@@ -47,6 +47,8 @@ static const char usage[] =
 	"  --port NUMBER        where to listen (default 4420)\n"
 	"  --nqn NAME           the subsystem's unique name, such as "
 	"nqn.2026-01.com.example:disks\n"
+	"  --allow-host NQN     serve the host of this name; may be repeated\n"
+	"  --allow-any-host     serve every host that can reach the port\n"
 	"  --ram SIZE           add a namespace in hugepage memory, such as 1G\n"
 	"  --file PATH          add a namespace in an existing raw image or block device\n"
 	"  --sleep              let idle lcores sleep, at some cost in latency\n";
@@ -82,6 +84,20 @@ static void parse_disk(struct settings *settings, bool in_ram)
 	settings->disk_count++;
 }
 
+static void allow_host(struct subsystem *subsystem)
+{
+	if (!nqn_is_valid(optarg))
+		errx(EXIT_USAGE,
+		     "--allow-host takes a host's name, as in its /etc/nvme/hostnqn, which starts "
+		     "with \"nqn.\" and has at most %d bytes",
+		     NVME_NQN_MAX);
+	subsystem->allowed_hosts = reallocarray(subsystem->allowed_hosts,
+						subsystem->allowed_host_count + 1, sizeof(char *));
+	if (!subsystem->allowed_hosts)
+		err(EXIT_FAILURE, "--allow-host");
+	subsystem->allowed_hosts[subsystem->allowed_host_count++] = optarg;
+}
+
 static void parse_option(struct settings *settings, int option)
 {
 	switch (option) {
@@ -109,6 +125,12 @@ static void parse_option(struct settings *settings, int option)
 			     NVME_NQN_MAX);
 		settings->subsystem.nqn = optarg;
 		break;
+	case 'a':
+		allow_host(&settings->subsystem);
+		break;
+	case 'A':
+		settings->subsystem.allow_any_host = true;
+		break;
 	case 'r':
 	case 'f':
 		parse_disk(settings, option == 'r');
@@ -128,11 +150,18 @@ static void parse_option(struct settings *settings, int option)
 static int parse_arguments(struct settings *settings, int argc, char **argv)
 {
 	static const struct option options[] = {
-		{"ip", required_argument, NULL, 'i'},	{"gateway", required_argument, NULL, 'g'},
-		{"vlan", required_argument, NULL, 'v'}, {"port", required_argument, NULL, 'p'},
-		{"nqn", required_argument, NULL, 'n'},	{"ram", required_argument, NULL, 'r'},
-		{"file", required_argument, NULL, 'f'}, {"sleep", no_argument, NULL, 's'},
-		{"help", no_argument, NULL, 'h'},	{0},
+		{"ip", required_argument, NULL, 'i'},
+		{"gateway", required_argument, NULL, 'g'},
+		{"vlan", required_argument, NULL, 'v'},
+		{"port", required_argument, NULL, 'p'},
+		{"nqn", required_argument, NULL, 'n'},
+		{"ram", required_argument, NULL, 'r'},
+		{"file", required_argument, NULL, 'f'},
+		{"sleep", no_argument, NULL, 's'},
+		{"allow-host", required_argument, NULL, 'a'},
+		{"allow-any-host", no_argument, NULL, 'A'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
 	};
 	int eal_count = 1;
 
@@ -145,8 +174,11 @@ static int parse_arguments(struct settings *settings, int argc, char **argv)
 		errx(EXIT_USAGE, "unexpected argument %s", argv[optind]);
 	if (eal_count >= argc || !settings->address_count || !settings->subsystem.nqn ||
 	    !settings->disk_count)
-		errx(EXIT_USAGE,
-		     "give EAL options, then --, --ip, --nqn, and --ram or --file; see --help");
+		errx(EXIT_USAGE, "give EAL options, then --, --ip, --nqn, --allow-host or "
+				 "--allow-any-host, and --ram or --file; see --help");
+	if (settings->subsystem.allow_any_host == (settings->subsystem.allowed_host_count > 0))
+		errx(EXIT_USAGE, "give either --allow-host NQN for each host that may connect, or "
+				 "--allow-any-host");
 	return eal_count;
 }
 

@@ -55,6 +55,9 @@ struct disk {
 struct subsystem {
 	const char *nqn;
 	uint16_t port;
+	bool allow_any_host;
+	const char **allowed_hosts; /* Their NQNs. */
+	unsigned int allowed_host_count;
 	unsigned int namespace_count;
 	struct disk namespaces[MAX_NAMESPACES];
 };
@@ -99,6 +102,7 @@ struct queue {
 	uint16_t slots;
 	uint16_t head;
 	bool probing;
+	bool refusal_logged;
 	atomic_bool doomed;
 };
 

@@ -9,7 +9,9 @@ from machines import LinuxGuest
 from process import TIMEOUT, Process, wait_until
 
 NQN = "nqn.2026-01.com.example:lab"
-HOST = "--hostnqn nqn.2026-01.com.example:host --hostid 5e1f7c1a-0b52-4c7e-9a41-3d2f6b8c9e10"
+HOST_NQN = "nqn.2026-01.com.example:host"
+HOST = f"--hostnqn {HOST_NQN} --hostid 5e1f7c1a-0b52-4c7e-9a41-3d2f6b8c9e10"
+STRANGER = f"--hostnqn {HOST_NQN}2 --hostid 0c7d2a44-6b1e-4f3a-8d55-91e0b7a3c624"
 IMAGE = "/tmp/nvmeof.img"
 FILE, RAM = "/dev/nvme0n1", "/dev/nvme0n2"
 # Linux resends a lost packet after 2 s, and its keep-alive waits behind that.
@@ -40,10 +42,10 @@ class Appliance:
         self.client = client
         self.target: Process
 
-    def start(self, disks=f"--file {IMAGE} --ram 32M"):
+    def start(self, disks=f"--file {IMAGE} --ram 32M", hosts=f"--allow-host {HOST_NQN}"):
         self.target = self.server.ferrule(
             "examples/nvmeof-target/nvmeof-target",
-            f"--ip {self.server.rdma.cidr6} --nqn {NQN} --sleep {disks}")
+            f"--ip {self.server.rdma.cidr6} --nqn {NQN} --sleep {hosts} {disks}")
         self.target.expect("serving .* with 2 lcores")
 
     def connect(self, *devices, io_timeout=120):
@@ -120,6 +122,20 @@ def test_discovery_ext4_and_fio(appliance, initiator, vfio):
     health = json.loads(initiator.run("nvme smart-log /dev/nvme0 -o json"))
     assert int(health["host_write_commands"]) > 800
     assert appliance.controllers() == 1
+
+
+def test_a_host_that_is_not_listed_is_refused(appliance, initiator, vfio):
+    appliance.start()
+    where = f"{STRANGER} -t rdma -a {vfio.rdma.ip} -s 4420"
+    assert NQN not in initiator.run(f"! nvme discover {where}")
+    initiator.run(f"! nvme connect {where} -n {NQN}")
+    assert initiator.run("dmesg").count(f"is not allowed, hostnqn: {HOST_NQN}2") == 2
+    appliance.target.expect(f"{HOST_NQN}2 at .* is refused")
+    assert appliance.controllers() == 0
+
+    assert appliance.target.kill("TERM") == 0
+    appliance.start(hosts="--allow-any-host")
+    assert NQN in initiator.run(f"nvme discover {where}")
 
 
 def verify_with_loss(appliance, options=""):

@@ -58,3 +58,9 @@ foreach name : ['nvmeof', 'durability']
 		dependencies: [rig_dep, bsd_dep, uring_dep],
 	), suite: 'sim')
 endforeach
+
+test('nvmeof-options', python,
+	args: [pytest_args, files('nvmeof/test_options.py')],
+	depends: nvmeof_target,
+	suite: 'sim',
+)

@@ -21,7 +21,14 @@ uint8_t *memory;
 
 void bench_start_target(void)
 {
-	bench.subsystem = (struct subsystem){.nqn = NQN, .port = NVME_PORT};
+	static const char *hosts[] = {"nqn.2026-01.com.example:another", HOST_NQN};
+
+	bench.subsystem = (struct subsystem){
+		.nqn = NQN,
+		.port = NVME_PORT,
+		.allowed_hosts = hosts,
+		.allowed_host_count = RTE_DIM(hosts),
+	};
 	assert_true(namespace_add_ram(&bench.subsystem, DISK_BYTES));
 	assert_true(namespace_add_file(&bench.subsystem, bench.image));
 	bench.target = target_create(bench.rig.hosts[0].dev, &bench.subsystem);
@@ -46,7 +53,8 @@ static bool passes(void *arg __rte_unused, unsigned int from, uint8_t *frame, ui
 {
 	struct roce packet;
 
-	if (from != 0 || !frozen_count || roce_decode(frame, length, &packet) || packet.opcode == ACKNOWLEDGE)
+	if (from != 0 || !frozen_count || roce_decode(frame, length, &packet) ||
+	    packet.opcode == ACKNOWLEDGE)
 		return true;
 	for (unsigned int i = 0; i < frozen_count; i++)
 		if (packet.qpn == frozen_qpns[i])
@@ -242,8 +250,7 @@ struct nvme_command property(uint8_t type, uint32_t offset, uint32_t value)
 struct nvme_command connect_command(const struct session *session, const char *nqn,
 				    uint16_t controller)
 {
-	struct nvme_connect_data data = {.controller = controller,
-					 .host_nqn = "nqn.2026-01.com.example:host"};
+	struct nvme_connect_data data = {.controller = controller, .host_nqn = HOST_NQN};
 	struct nvme_command command = keyed(session, NVME_FABRICS, NVME_CONNECT, 0, sizeof(data));
 
 	strlcpy(data.subsystem_nqn, nqn, sizeof(data.subsystem_nqn));
@@ -334,7 +341,7 @@ struct nvme_command feature(uint8_t opcode, uint32_t id, uint32_t value)
 }
 
 struct nvme_command log_page(const struct session *session, uint8_t page, uint32_t length,
-				    uint64_t offset)
+			     uint64_t offset)
 {
 	struct nvme_command command =
 		keyed(session, NVME_GET_LOG_PAGE, NVME_ALL_NAMESPACES, 0, length);

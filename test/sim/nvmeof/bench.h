@@ -7,6 +7,7 @@
 #include "rig.h"
 
 #define NQN "nqn.2026-01.com.example:test"
+#define HOST_NQN "nqn.2026-01.com.example:host"
 
 enum {
 	RAM = 1, /* The namespaces. */

@@ -2,6 +2,8 @@
 /* The example NVMe-oF target: its commands, malformed ones, and hosts that vanish. */
 #include <string.h>
 
+#include <bsd/string.h>
+
 #include "bench.h"
 
 static void scramble(uint8_t *bytes, size_t length)
@@ -337,6 +339,46 @@ static void discovery_names_the_subsystem_and_gives_no_storage(void **state __rt
 	detach();
 }
 
+static uint16_t connect_as(struct session *session, const char *host, const char *subsystem,
+			   uint16_t controller)
+{
+	const struct nvme_command command = connect_command(session, subsystem, controller);
+
+	strlcpy((char *)session->host->memory + offsetof(struct nvme_connect_data, host_nqn), host,
+		NVME_NQN_FIELD);
+	return session_run(session, command);
+}
+
+static void only_listed_hosts_are_served(void **state __rte_unused)
+{
+	static const char *const strangers[] = {HOST_NQN "2", "nqn.2026-01.com.example:hos",
+						"nqn.2026-01.com.example:HOST"};
+	static const char *const subsystems[] = {NQN, NVME_DISCOVERY_NQN, NQN "2"};
+	struct session other, its_queue;
+
+	attach(0);
+	session_open(&other, 1, 0);
+	session_open(&its_queue, 1, 2);
+	EACH(host, strangers) {
+		EACH(nqn, subsystems)
+			assert_int_equal(connect_as(&other, *host, *nqn, NVME_ANY_CONTROLLER),
+					 NVME_CONNECT_BAD_HOST);
+		assert_int_equal(connect_as(&its_queue, *host, NQN, admin.controller),
+				 NVME_CONNECT_BAD_HOST);
+	}
+	expect(&other, log_page(&other, NVME_LOG_DISCOVERY, 2048, 0), NVME_SEQUENCE_ERROR);
+	expect(&its_queue, blocks(&its_queue, NVME_READ, RAM, 0, 1), NVME_SEQUENCE_ERROR);
+
+	bench.subsystem.allowed_host_count = 0;
+	assert_int_equal(connect_as(&other, HOST_NQN, NQN, NVME_ANY_CONTROLLER),
+			 NVME_CONNECT_BAD_HOST);
+	bench.subsystem.allow_any_host = true;
+	assert_int_equal(connect_as(&other, strangers[0], NQN, NVME_ANY_CONTROLLER), NVME_SUCCESS);
+	session_close(&its_queue);
+	session_close(&other);
+	detach();
+}
+
 static void admin_commands_report_what_is_there(void **state __rte_unused)
 {
 	const struct nvme_command event = {.opcode = NVME_ASYNC_EVENT};
@@ -478,6 +520,7 @@ int main(void)
 		TEST(bad_connection_requests_are_refused),
 		TEST(connect_is_checked),
 		TEST(discovery_names_the_subsystem_and_gives_no_storage),
+		TEST(only_listed_hosts_are_served),
 		TEST(admin_commands_report_what_is_there),
 		TEST(hosts_have_their_own_pds_and_share_the_engines),
 		TEST(a_host_that_vanishes_is_cleaned_up),

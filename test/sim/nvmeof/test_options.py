@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The example NVMe-oF target starts only once it is told which hosts to serve."""
+import os
+import subprocess
+
+import pytest
+
+TARGET = os.path.join(os.environ["FERRULE_BUILD"], "examples/nvmeof-target/nvmeof-target")
+EAL = "--no-huge -m 64 --no-pci --no-shconf --no-telemetry"
+HOST = "--allow-host nqn.2026-01.com.example:host"
+
+
+def start(options, tmp_path):
+    """The image does not exist, so a target that accepts its options ends at that."""
+    words = f"{EAL} -- --ip 192.0.2.1/24 --nqn nqn.2026-01.com.example:disks {options}".split()
+    return subprocess.run([TARGET, *words, "--file", tmp_path / "missing.img"],
+                          capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("options", ["", f"{HOST} --allow-any-host"])
+def test_neither_or_both_is_refused(options, tmp_path):
+    result = start(options, tmp_path)
+    assert result.returncode == 2
+    assert "--allow-host" in result.stderr and "--allow-any-host" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["192.0.2.2", "nqn." + "x" * 220])
+def test_a_host_is_named_by_its_nqn(name, tmp_path):
+    result = start(f"--allow-host {name}", tmp_path)
+    assert result.returncode == 2
+    assert "hostnqn" in result.stderr
+
+
+@pytest.mark.parametrize("options", [HOST, f"{HOST} {HOST}2", "--allow-any-host"])
+def test_either_is_accepted(options, tmp_path):
+    result = start(options, tmp_path)
+    assert result.returncode == 1
+    assert "missing.img" in result.stderr

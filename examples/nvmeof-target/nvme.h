@@ -252,11 +252,17 @@ struct nvme_id_controller {
 
 struct nvme_id_namespace {
 	uint64_t nsze, ncap, nuse;
-	uint8_t reserved24[6], nmic, reserved31[99], lbads;
+	uint8_t reserved24[6], nmic, reserved31[73], nguid[16], reserved120[10], lbads;
 };
 
-struct nvme_uuid_descriptor {
-	uint8_t nidt, nidl, reserved2[2], uuid[16];
+/* With either of these types, the identifier has 16 bytes. */
+enum nvme_id_type {
+	NVME_NIDT_NGUID = 2,
+	NVME_NIDT_UUID = 3,
+};
+
+struct nvme_id_descriptor {
+	uint8_t nidt, nidl, reserved2[2], nid[16];
 };
 
 struct nvme_health_log {

@@ -73,6 +73,14 @@ static void describe_controller(const struct request *request, struct nvme_id_co
 	id->msdbd = 1;
 }
 
+static void put_descriptor(struct nvme_id_descriptor *descriptor, uint8_t type, const uint8_t *id)
+{
+	descriptor->nidt = type;
+	descriptor->nidl = sizeof(descriptor->nid);
+	memcpy(descriptor->nid, id, sizeof(descriptor->nid));
+}
+
+/* The NGUID has the UUID's bytes, so it lasts exactly as long. */
 static uint16_t describe_namespace(struct request *request, void *page)
 {
 	const struct disk *disk = namespace_find(request_subsystem(request), request->command.nsid);
@@ -85,13 +93,13 @@ static uint16_t describe_namespace(struct request *request, void *page)
 
 		id->nsze = id->ncap = id->nuse = disk->blocks;
 		id->nmic = 1; /* Shared by the controllers. */
+		memcpy(id->nguid, disk->uuid, sizeof(id->nguid));
 		id->lbads = BLOCK_SHIFT;
 	} else if (structure == NVME_ID_DESCRIPTORS) {
-		struct nvme_uuid_descriptor *descriptor = page;
+		struct nvme_id_descriptor *list = page;
 
-		descriptor->nidt = 3;
-		descriptor->nidl = sizeof(descriptor->uuid);
-		memcpy(descriptor->uuid, disk->uuid, sizeof(descriptor->uuid));
+		put_descriptor(&list[0], NVME_NIDT_UUID, disk->uuid);
+		put_descriptor(&list[1], NVME_NIDT_NGUID, disk->uuid);
 	}
 	return NVME_SUCCESS;
 }

@@ -13,6 +13,7 @@ HOST_NQN = "nqn.2026-01.com.example:host"
 HOST = f"--hostnqn {HOST_NQN} --hostid 5e1f7c1a-0b52-4c7e-9a41-3d2f6b8c9e10"
 STRANGER = f"--hostnqn {HOST_NQN}2 --hostid 0c7d2a44-6b1e-4f3a-8d55-91e0b7a3c624"
 IMAGE = "/tmp/nvmeof.img"
+FILE_UUID = "a20e870b-1ad3-8a83-9102-66545067a695"
 FILE, RAM = "/dev/nvme0n1", "/dev/nvme0n2"
 # Linux resends a lost packet after 2 s, and its keep-alive waits behind that.
 KEEP_ALIVE = 10
@@ -100,6 +101,9 @@ def test_discovery_ext4_and_fio(appliance, initiator, vfio):
         blockdev --getsize64 {FILE} {RAM}""")
     assert facts.split() == ["3", str(64 << 20), str(32 << 20)]
     initiator.run(f"cmp -n 2M {RAM} /dev/zero")
+    names = initiator.run("cat /sys/block/nvme0n[12]/uuid /sys/block/nvme0n[12]/nguid").split()
+    assert names[0] == FILE_UUID != names[1] and names[2:] == names[:2]
+    assert initiator.run("cat /sys/block/nvme0n1/wwid").strip() == f"uuid.{FILE_UUID}"
 
     initiator.run(f"""
         mkfs.ext4 -q {FILE}

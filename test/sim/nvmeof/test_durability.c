@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The example NVMe-oF target's files: what reaches the disk, and when hosts are told so. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "kernel.h"
@@ -152,6 +154,26 @@ static void a_link_is_the_same_disk_wherever_it_points(void **state __rte_unused
 	bench_start_target();
 }
 
+/* Hosts find their disks by this value. The name is one that every run can have. */
+static void the_uuid_of_a_file_never_changes(void **state __rte_unused)
+{
+	static const char name[] = "/tmp/ferrule-known-disk.img";
+	const int turn = open("/tmp", O_RDONLY);
+	struct subsystem subsystem = {.nqn = NQN};
+
+	assert_true(bench_stop_target());
+	assert_int_equal(flock(turn, LOCK_EX), 0);
+	unlink(name);
+	assert_int_equal(symlink(bench.image, name), 0);
+	assert_true(namespace_add_file(&subsystem, name));
+	assert_int_equal(unlink(name), 0);
+	close(turn);
+	assert_memory_equal(subsystem.namespaces[0].uuid,
+			    "\xa6\xc8\x00\x32\x37\x4d\x84\xc1\xa3\xaf\x63\xe9\xe2\x3d\x2f\xe4", 16);
+	assert_true(namespaces_close(&subsystem));
+	bench_start_target();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -162,6 +184,7 @@ int main(void)
 		TEST(a_host_rejoins_only_after_its_abandoned_writes),
 		TEST(a_file_is_the_same_disk_after_a_restart_and_ram_is_not),
 		TEST(a_link_is_the_same_disk_wherever_it_points),
+		TEST(the_uuid_of_a_file_never_changes),
 	};
 
 	sim_eal_init(192);

@@ -403,6 +403,24 @@ static void admin_commands_report_what_is_there(void **state __rte_unused)
 	detach();
 }
 
+static void namespaces_have_a_uuid_and_an_nguid(void **state __rte_unused)
+{
+	attach(0);
+	EACH(nsid, disks) {
+		const uint8_t *uuid = bench.subsystem.namespaces[*nsid - 1].uuid;
+
+		expect(&admin, identify(NVME_ID_NAMESPACE, *nsid), NVME_SUCCESS);
+		assert_memory_equal(memory + 104, uuid, 16);
+		expect(&admin, identify(NVME_ID_DESCRIPTORS, *nsid), NVME_SUCCESS);
+		assert_memory_equal(memory, "\3\20\0\0", 4);
+		assert_memory_equal(memory + 4, uuid, 16);
+		assert_memory_equal(memory + 20, "\2\20\0\0", 4);
+		assert_memory_equal(memory + 24, uuid, 16);
+		assert_memory_equal(memory + 40, blank, NVME_PAGE - 40);
+	}
+	detach();
+}
+
 /* More large transfers than a worker has buffers. */
 static void load(struct session *session)
 {
@@ -522,6 +540,7 @@ int main(void)
 		TEST(discovery_names_the_subsystem_and_gives_no_storage),
 		TEST(only_listed_hosts_are_served),
 		TEST(admin_commands_report_what_is_there),
+		TEST(namespaces_have_a_uuid_and_an_nguid),
 		TEST(hosts_have_their_own_pds_and_share_the_engines),
 		TEST(a_host_that_vanishes_is_cleaned_up),
 		TEST(a_queue_that_never_connects_is_closed),

@@ -73,7 +73,7 @@ static void change_feature(struct request *request)
 	/* A host that turns the cache off sends no more flushes, so empty it now. */
 	if (status == NVME_SUCCESS && request->command.feature.id == NVME_WRITE_CACHE &&
 	    request->queue->controller->write_through)
-		io_flush_all(request);
+		file_flush_all(request);
 	else
 		request_finish(request, status);
 }

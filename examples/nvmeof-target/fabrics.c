@@ -212,7 +212,7 @@ static void set_property(struct request *request)
 		controller->status |= NVME_CSTS_SHUT_DOWN;
 	/* The host looks at the status only after this response, by when its writes are durable. */
 	if (newly_set & NVME_CC_SHUTDOWN && !controller->discovery)
-		io_flush_all(request);
+		file_flush_all(request);
 	else
 		request_finish(request, NVME_SUCCESS);
 }

@@ -6,10 +6,12 @@ uring_dep = dependency('liburing')
 nvmeof_sources = files(
 	'admin.c',
 	'fabrics.c',
+	'file.c',
 	'io.c',
 	'namespace.c',
 	'pages.c',
 	'target.c',
+	'truncation.c',
 	'worker.c',
 )
 

@@ -61,7 +61,8 @@ static struct disk *next_namespace(struct subsystem *subsystem, const char *name
 
 	struct disk *disk = &subsystem->namespaces[subsystem->namespace_count];
 
-	*disk = (struct disk){.blocks = size >> BLOCK_SHIFT, .fd = -1};
+	*disk = (struct disk){
+		.nsid = subsystem->namespace_count + 1, .blocks = size >> BLOCK_SHIFT, .fd = -1};
 	return disk;
 }
 
@@ -135,6 +136,7 @@ static bool adopt_file(struct subsystem *subsystem, int fd, const char *path)
 	disk->fd = fd;
 	pthread_mutex_init(&disk->lock, NULL);
 	TAILQ_INIT(&disk->syncs);
+	truncation_watch(disk);
 	digest(disk->uuid, subsystem->nqn, full_path);
 	publish(subsystem, disk);
 	return true;
@@ -171,7 +173,9 @@ bool namespaces_close(struct subsystem *subsystem)
 		free(disk->written);
 		if (disk->fd < 0)
 			continue;
-		if (fdatasync(disk->fd) < 0 || disk->failed_up_to) {
+		truncation_check(disk);
+		truncation_unwatch(disk);
+		if (fdatasync(disk->fd) < 0 || disk->failed_up_to || disk->truncated) {
 			warnx("some writes to namespace %u did not reach the disk", i + 1);
 			durable = false;
 		}

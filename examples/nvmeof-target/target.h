@@ -38,11 +38,17 @@ enum {
 
 /* A namespace. */
 struct disk {
+	uint32_t nsid;
 	uint64_t blocks;
 	uint8_t uuid[16];
 	int fd; /* -1 in RAM. */
 	uint8_t *ram;
 	atomic_bool *written; /* For each page of `ram`. */
+
+	bool is_image; /* A regular file, which others can resize. */
+	atomic_bool truncated;
+	uint64_t *canary; /* NULL if the file cannot be mapped. */
+	uint64_t canary_value;
 
 	/* A file's syncs, which are its flushes and durable writes, are numbered from 1. */
 	pthread_mutex_t lock;
@@ -148,6 +154,7 @@ struct worker {
 	struct io_uring ring;
 	bool has_ring;
 	unsigned int disk_requests;
+	uint32_t checked_disks; /* For truncation, since the batch began. */
 	unsigned int io_queues; /* Locked. */
 	atomic_bool has_doomed;
 	struct traffic reads, writes;
@@ -205,6 +212,7 @@ void request_fetch(struct request *request, request_step *next);
 /* Sends data, and success. */
 void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count);
 void request_finish(struct request *request, uint16_t status);
+void request_succeed(struct request *request);
 /* Ends a request with no response. */
 void request_release(struct request *request);
 
@@ -215,14 +223,22 @@ void admin_execute(struct request *request);	/* admin.c */
 void identify_execute(struct request *request); /* pages.c */
 void log_execute(struct request *request);	/* pages.c */
 void io_execute(struct request *request);	/* io.c */
-void io_flush_all(struct request *request);	/* io.c */
 
-/* io.c: the disk. */
+/* file.c: those commands on a file, once they have been checked. */
 
-/* The kernel has finished with the request. */
-void io_disk_done(struct request *request);
-/* Lets syncs go on once their outcome is certain. Returns whether there were any. */
-bool io_settle(struct worker *worker);
+void file_read(struct request *request);
+void file_write(struct request *request);
+void file_flush(struct request *request);
+void file_flush_all(struct request *request);
+/* Submits requests and ends them. Returns whether any were under way. */
+bool file_poll(struct worker *worker);
+
+/* truncation.c: noticing that an image has been cut short. */
+
+void truncation_watch(struct disk *disk);
+/* Sets `truncated` for good if the file has ever lost its end. Any thread. */
+void truncation_check(struct disk *disk);
+void truncation_unwatch(struct disk *disk);
 
 /* namespace.c */
 
@@ -238,6 +254,11 @@ void digest(uint8_t result[16], const char *first, const char *second);
 static inline struct subsystem *request_subsystem(const struct request *request)
 {
 	return request->queue->worker->target->subsystem;
+}
+
+static inline uint64_t byte_offset(const struct request *request)
+{
+	return request->command.io.lba << BLOCK_SHIFT;
 }
 
 #endif

@@ -87,6 +87,11 @@ void request_finish(struct request *request, uint16_t status)
 	respond(request, status, NULL, 0);
 }
 
+void request_succeed(struct request *request)
+{
+	request_finish(request, NVME_SUCCESS);
+}
+
 static bool in_capsule(const struct request *request)
 {
 	return request->command.sgl.type == NVME_SGL_IN_CAPSULE;
@@ -233,33 +238,12 @@ static void lend_buffers(struct worker *worker)
 	}
 }
 
-static bool poll_disk(struct worker *worker)
-{
-	struct io_uring_cqe *cqe;
-
-	if (!worker->disk_requests)
-		return false;
-	/* What the kernel cannot take now stays in the ring for the next poll. */
-	if (io_uring_sq_ready(&worker->ring))
-		io_uring_submit(&worker->ring);
-	while (io_uring_peek_cqe(&worker->ring, &cqe) == 0) {
-		struct request *request = io_uring_cqe_get_data(cqe);
-
-		request->disk_result = cqe->res;
-		io_uring_cqe_seen(&worker->ring, cqe);
-		worker->disk_requests--;
-		io_disk_done(request);
-	}
-	return true;
-}
-
 bool worker_poll(struct worker *worker)
 {
 	bool busy = poll_network(worker);
 
 	lend_buffers(worker);
-	busy |= poll_disk(worker);
-	busy |= io_settle(worker);
+	busy |= file_poll(worker);
 	if (worker->has_doomed) {
 		target_close_doomed(worker);
 		busy = true;

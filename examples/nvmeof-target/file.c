@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reading, writing and syncing a namespace's file, through the worker's io_uring. */
+#include <err.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "target.h"
+
+/* The ring has an entry for each of the worker's requests. */
+static struct io_uring_sqe *disk_entry(struct request *request, request_step *next)
+{
+	struct worker *worker = request->queue->worker;
+	struct io_uring_sqe *sqe = io_uring_get_sqe(&worker->ring);
+
+	worker->disk_requests++;
+	request->next = next;
+	request->sync = 0;
+	io_uring_sqe_set_data(sqe, request);
+	return sqe;
+}
+
+/*
+ * The kernel reports a failed write-back once, to whichever sync of the file looks first. So a
+ * sync's success counts only when all that overlapped it, on any lcore, have succeeded too.
+ */
+static void begin_sync(struct request *request)
+{
+	struct disk *disk = request->disk;
+
+	pthread_mutex_lock(&disk->lock);
+	request->sync = ++disk->last_begun;
+	TAILQ_INSERT_TAIL(&disk->syncs, request, syncing);
+	pthread_mutex_unlock(&disk->lock);
+}
+
+static void end_sync(struct request *request)
+{
+	struct disk *disk = request->disk;
+
+	pthread_mutex_lock(&disk->lock);
+	request->last_overlap = disk->last_begun;
+	if (request->disk_result < 0)
+		disk->failed_up_to = disk->last_begun;
+	TAILQ_REMOVE(&disk->syncs, request, syncing);
+	disk->ended_up_to =
+		TAILQ_EMPTY(&disk->syncs) ? disk->last_begun : TAILQ_FIRST(&disk->syncs)->sync - 1;
+	pthread_mutex_unlock(&disk->lock);
+	STAILQ_INSERT_TAIL(&request->queue->worker->settling, request, waiting);
+}
+
+static bool settle(struct worker *worker)
+{
+	struct request *request = STAILQ_FIRST(&worker->settling);
+
+	if (!request)
+		return false;
+	STAILQ_INIT(&worker->settling);
+	for (struct request *next; request; request = next) {
+		next = STAILQ_NEXT(request, waiting);
+		if (request->disk->ended_up_to >= request->last_overlap)
+			request->next(request);
+		else
+			STAILQ_INSERT_TAIL(&worker->settling, request, waiting);
+	}
+	return true;
+}
+
+static bool reap(struct worker *worker)
+{
+	struct io_uring_cqe *cqe;
+
+	if (!worker->disk_requests)
+		return false;
+	/* What the kernel cannot take now stays in the ring for the next poll. */
+	if (io_uring_sq_ready(&worker->ring))
+		io_uring_submit(&worker->ring);
+
+	unsigned int count = io_uring_cq_ready(&worker->ring);
+
+	/* A check for truncation vouches only for what had ended before it. */
+	worker->checked_disks = 0;
+	while (count-- && io_uring_peek_cqe(&worker->ring, &cqe) == 0) {
+		struct request *request = io_uring_cqe_get_data(cqe);
+
+		request->disk_result = cqe->res;
+		io_uring_cqe_seen(&worker->ring, cqe);
+		worker->disk_requests--;
+		(request->sync ? end_sync : request->next)(request);
+	}
+	return true;
+}
+
+bool file_poll(struct worker *worker)
+{
+	bool busy = reap(worker);
+
+	busy |= settle(worker);
+	worker->checked_disks = 0;
+	return busy;
+}
+
+/* The check takes system calls, so a batch of requests shares one. */
+static bool truncated(const struct request *request)
+{
+	struct worker *worker = request->queue->worker;
+	const uint32_t bit = UINT32_C(1) << (request->disk->nsid - 1);
+
+	static_assert(MAX_NAMESPACES <= 32, "each has a bit");
+	if (!(worker->checked_disks & bit))
+		truncation_check(request->disk);
+	worker->checked_disks |= bit;
+	return request->disk->truncated;
+}
+
+static void disk_failed(struct request *request, const char *action, uint16_t status)
+{
+	const int result = request->disk_result;
+
+	if (!request->disk->truncated)
+		warnx("cannot %s namespace %u: %s", action, request->disk->nsid,
+		      result < 0 ? strerror(-result) : "it has shrunk, or lost earlier writes");
+	request_finish(request,
+		       result == -ENOSPC || result == -EDQUOT ? NVME_CAPACITY_EXCEEDED : status);
+}
+
+static void read_done(struct request *request)
+{
+	const struct fer_sge sge = {(uintptr_t)request->data, request->length, LKEY};
+
+	if (!truncated(request) && request->disk_result == (int32_t)request->length)
+		request_reply(request, &sge, 1);
+	else
+		disk_failed(request, "read", NVME_READ_ERROR);
+}
+
+static void read_blocks(struct request *request)
+{
+	io_uring_prep_read(disk_entry(request, read_done), request->disk->fd, request->data,
+			   request->length, byte_offset(request));
+}
+
+static void start_sync(struct request *request, request_step *next)
+{
+	io_uring_prep_fsync(disk_entry(request, next), request->disk->fd, IORING_FSYNC_DATASYNC);
+	begin_sync(request);
+}
+
+static void sync_done(struct request *request, request_step *next)
+{
+	if (truncated(request) || request->disk->failed_up_to)
+		disk_failed(request, "flush", NVME_WRITE_FAULT);
+	else
+		next(request);
+}
+
+static void flush_done(struct request *request)
+{
+	sync_done(request, request_succeed);
+}
+
+void file_flush(struct request *request)
+{
+	start_sync(request, flush_done);
+}
+
+static bool must_be_durable(const struct request *request)
+{
+	return request->command.io.control & NVME_FORCE_UNIT_ACCESS ||
+	       request->queue->controller->write_through;
+}
+
+static void write_done(struct request *request)
+{
+	request->queue->disk_writes--;
+	if (truncated(request) || request->disk_result != (int32_t)request->length ||
+	    (request->sync && request->sync <= request->disk->failed_up_to))
+		disk_failed(request, "write", NVME_WRITE_FAULT);
+	else if (!request->sync && must_be_durable(request))
+		start_sync(request, flush_done); /* The cache was turned off meanwhile. */
+	else
+		request_succeed(request);
+}
+
+static void write_blocks(struct request *request)
+{
+	/* The kernel would regrow the file, with zeros in place of what was lost. */
+	if (truncated(request)) {
+		request_finish(request, NVME_WRITE_FAULT);
+		return;
+	}
+
+	struct io_uring_sqe *sqe = disk_entry(request, write_done);
+
+	request->queue->disk_writes++;
+	io_uring_prep_write(sqe, request->disk->fd, request->data, request->length,
+			    byte_offset(request));
+	if (must_be_durable(request)) {
+		sqe->rw_flags = RWF_DSYNC;
+		begin_sync(request);
+	}
+}
+
+void file_write(struct request *request)
+{
+	request_fetch(request, write_blocks);
+}
+
+static void flush_all_step(struct request *request)
+{
+	sync_done(request, file_flush_all);
+}
+
+/* Goes on from the namespace that it flushed last. */
+void file_flush_all(struct request *request)
+{
+	struct subsystem *subsystem = request_subsystem(request);
+	struct disk *next = request->disk ? request->disk + 1 : subsystem->namespaces;
+
+	for (; next < subsystem->namespaces + subsystem->namespace_count; next++) {
+		if (!next->ram) {
+			request->disk = next;
+			start_sync(request, flush_all_step);
+			return;
+		}
+	}
+	request_succeed(request);
+}
+
+/* A Read with FUA first makes its blocks durable. */
+static void read_when_synced(struct request *request)
+{
+	sync_done(request, read_blocks);
+}
+
+void file_read(struct request *request)
+{
+	if (request->command.io.control & NVME_FORCE_UNIT_ACCESS)
+		start_sync(request, read_when_synced);
+	else
+		read_blocks(request);
+}

@@ -99,6 +99,8 @@ static uint16_t join_controller(struct request *request, const struct nvme_conne
 		return NVME_SEQUENCE_ERROR;
 	if (has_abandoned_writes(target, queue->host))
 		return NVME_CONNECT_BUSY;
+	if (!reserve_create(queue, BUFFER_LARGE))
+		return NVME_CONNECT_BUSY;
 	return attach(request, admin->controller);
 }
 

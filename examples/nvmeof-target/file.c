@@ -7,7 +7,7 @@
 
 #include "target.h"
 
-/* The ring has an entry for each of the worker's requests. */
+/* The ring has an entry for each request that can be active. */
 static struct io_uring_sqe *disk_entry(struct request *request, request_step *next)
 {
 	struct worker *worker = request->queue->worker;

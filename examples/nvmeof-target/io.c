@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Read, Write and Flush: checking them, and carrying them out in RAM. */
+#include <string.h>
+
 #include <rte_common.h>
 
 #include "target.h"
 
-/* RAM. The data moves straight between the namespace and the wire. */
+/* RAM. A read goes straight from the namespace to the wire. */
 
 /*
  * Pages that were never written go out through the dump-and-fill key, which reads no memory. They
@@ -31,7 +33,7 @@ static void ram_read(struct request *request)
 	request_reply(request, sges, count);
 }
 
-static void ram_write(struct request *request)
+static void ram_store(struct request *request)
 {
 	const struct disk *disk = request->disk;
 	const uint64_t first = byte_offset(request), last = first + request->length - 1;
@@ -39,8 +41,13 @@ static void ram_write(struct request *request)
 	for (uint64_t page = first / NVME_PAGE; page <= last / NVME_PAGE; page++)
 		if (!disk->written[page])
 			disk->written[page] = true;
-	request->data = disk->ram + first;
-	request_fetch(request, request_succeed);
+	memcpy(disk->ram + first, request->data, request->length);
+	request_succeed(request);
+}
+
+static void ram_write(struct request *request)
+{
+	request_fetch(request, ram_store);
 }
 
 /* Commands. */
@@ -58,12 +65,6 @@ static uint16_t check_transfer(struct request *request)
 	return request_map(request, blocks << BLOCK_SHIFT, command->opcode == NVME_READ);
 }
 
-/* Only the worker writes its counts, so they need no locked instruction. */
-static void count(_Atomic uint64_t *counter, uint64_t more)
-{
-	atomic_store_explicit(counter, *counter + more, memory_order_relaxed);
-}
-
 static void transfer(struct request *request)
 {
 	struct worker *worker = request->queue->worker;
@@ -75,12 +76,14 @@ static void transfer(struct request *request)
 		request_finish(request, status);
 		return;
 	}
-	count(&traffic->commands, 1);
-	count(&traffic->blocks, request->length >> BLOCK_SHIFT);
-	if (request->disk->ram)
-		(reads ? ram_read : ram_write)(request);
+	counter_add(&traffic->commands, 1);
+	counter_add(&traffic->blocks, request->length >> BLOCK_SHIFT);
+	if (!request->disk->ram)
+		request_borrow(request, request->length, reads ? file_read : file_write);
+	else if (reads)
+		request_borrow(request, 0, ram_read);
 	else
-		request_borrow(request, reads ? file_read : file_write);
+		request_borrow(request, request->length, ram_write);
 }
 
 void io_execute(struct request *request)
@@ -91,7 +94,7 @@ void io_execute(struct request *request)
 	if (command->opcode > NVME_READ)
 		request_finish(request, NVME_INVALID_OPCODE);
 	else if (command->opcode == NVME_FLUSH && command->nsid == NVME_ALL_NAMESPACES)
-		file_flush_all(request);
+		request_borrow(request, 0, file_flush_all);
 	else if (!request->disk)
 		request_finish(request, NVME_INVALID_NAMESPACE);
 	else if (command->opcode != NVME_FLUSH)
@@ -99,5 +102,5 @@ void io_execute(struct request *request)
 	else if (request->disk->ram)
 		request_succeed(request);
 	else
-		file_flush(request);
+		request_borrow(request, 0, file_flush);
 }

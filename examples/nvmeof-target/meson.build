@@ -10,6 +10,8 @@ nvmeof_sources = files(
 	'io.c',
 	'namespace.c',
 	'pages.c',
+	'pool.c',
+	'request.c',
 	'target.c',
 	'truncation.c',
 	'worker.c',

@@ -29,7 +29,7 @@ static void send_page(struct request *request, uint32_t offset)
 {
 	const uint32_t length = RTE_MIN(request->length, NVME_PAGE - offset);
 	const struct fer_sge sges[] = {
-		{(uintptr_t)(request->page + offset), length, LKEY},
+		{(uintptr_t)(request->data + offset), length, LKEY},
 		{0, request->length - length, request->queue->worker->target->zero_lkey},
 	};
 
@@ -143,7 +143,7 @@ void identify_execute(struct request *request)
 	uint16_t status = request_map(request, NVME_PAGE, true);
 
 	if (status == NVME_SUCCESS)
-		status = identify(request, memset(request->page, 0, NVME_PAGE));
+		status = identify(request, memset(request->data, 0, NVME_PAGE));
 	if (status == NVME_SUCCESS)
 		send_page(request, 0);
 	else
@@ -243,7 +243,7 @@ void log_execute(struct request *request)
 	const struct nvme_command *command = &request->command;
 	const uint64_t dwords =
 		((uint64_t)command->log.last_dword[1] << 16) + command->log.last_dword[0] + 1;
-	const uint32_t size = build_log(request, memset(request->page, 0, NVME_PAGE));
+	const uint32_t size = build_log(request, memset(request->data, 0, NVME_PAGE));
 	uint16_t status;
 
 	if (size == 0)

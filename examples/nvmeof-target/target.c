@@ -8,8 +8,14 @@
 
 #define CHECK_INTERVAL (100 * MILLISECONDS)
 #define CONNECT_TIMEOUT (30 * SECONDS)
+#define CONNECT_TIMEOUT_WHEN_FULL (1 * SECONDS)
+#define RESPONSE_TIMEOUT (30 * SECONDS)
 #define KEEP_ALIVE_GRACE (1 * SECONDS)
 #define PROBE_INTERVAL (10 * SECONDS)
+
+enum {
+	REPLACEMENT_QUEUES = 32
+};
 
 static void report(const struct queue *queue, const char *what)
 {
@@ -42,21 +48,33 @@ void controller_doom_io_queues(struct target *target, const struct controller *c
 			queue_doom(queue, NULL);
 }
 
-static struct remote_host *hold_host(struct target *target, const struct fer_ip *ip)
+static struct remote_host *find_host(const struct target *target, const struct fer_ip *ip)
 {
 	struct remote_host *host;
 
 	LIST_FOREACH(host, &target->hosts, entry)
 		if (memcmp(&host->ip, ip, sizeof(*ip)) == 0)
 			break;
+	return host;
+}
+
+static struct remote_host *hold_host(struct target *target, const struct fer_ip *ip)
+{
+	struct remote_host *host = find_host(target, ip);
+
 	if (!host) {
-		host = calloc(1, sizeof(*host));
+		host = aligned_alloc(_Alignof(struct remote_host),
+				     sizeof(*host) +
+					     target->worker_count * sizeof(host->shares[0]));
 		/* Privilege is for our own use of key 0. It gives the host nothing. */
 		if (!host || fer_pd_create(target->dev, FER_PD_PRIVILEGED, &host->pd) < 0) {
 			free(host);
 			return NULL;
 		}
 		host->ip = *ip;
+		host->queues = 0;
+		for (unsigned int i = 0; i < target->worker_count; i++)
+			shares_init(host->shares[i]);
 		LIST_INSERT_HEAD(&target->hosts, host, entry);
 	}
 	host->queues++;
@@ -117,25 +135,31 @@ static void free_queue(struct queue *queue)
 		fer_qp_destroy(queue->qp);
 	if (queue->host)
 		release_host(queue->host);
+	reserves_destroy(queue);
 	free(queue);
 }
 
-static bool open_queue(struct target *target, struct fer_cm_id *id,
+static bool open_queue(struct target *target, struct fer_cm_id *id, const struct fer_cm_info *ends,
 		       const struct nvme_rdma_request *request)
 {
 	struct queue *queue = calloc(1, sizeof(*queue));
-	struct fer_cm_info ends;
 
 	if (!queue)
 		return false;
-	fer_cm_query(id, &ends, sizeof(ends));
 	queue->worker = choose_worker(target, request->qid);
-	queue->host = hold_host(target, &ends.peer);
+	queue->host = hold_host(target, &ends->peer);
 	queue->id = id;
-	queue->local_ip = ends.local;
-	queue->opened = target->now;
+	queue->local_ip = ends->local;
+	queue->opened = queue->last_progress = target->now;
 	queue->qid = request->qid;
 	queue->slots = request->last_send_slot + 1;
+	STAILQ_INIT(&queue->unused);
+	for (unsigned int i = 0; i < QUEUE_REQUESTS; i++)
+		STAILQ_INSERT_TAIL(&queue->unused, &queue->request_store[i], waiting);
+	if (!reserve_create(queue, BUFFER_PAGE)) {
+		free_queue(queue);
+		return false;
+	}
 	if (!queue->host || !create_qp(queue) || !accept_queue(queue)) {
 		warnx("cannot accept a connection: %s", fer_last_error());
 		free_queue(queue);
@@ -147,10 +171,43 @@ static bool open_queue(struct target *target, struct fer_cm_id *id,
 	return true;
 }
 
+/* Closes the oldest queue of another host that is slow to send Connect, if there is one. */
+static bool evict(struct target *target, const struct remote_host *newcomer)
+{
+	struct queue *queue, *oldest = NULL;
+
+	LIST_FOREACH(queue, &target->queues, entry)
+		if (!queue->controller && !queue->doomed && queue->host != newcomer)
+			oldest = queue;
+	if (!oldest || target->now - oldest->opened < CONNECT_TIMEOUT_WHEN_FULL)
+		return false;
+	queue_doom(oldest,
+		   "it has sent no valid Connect command, and another host needs its place");
+	return true;
+}
+
+/*
+ * An evicted queue takes a while to close, so the last places are only for those that replace one.
+ * Otherwise the places beyond MAX_QUEUES are for hosts that have less than one whole controller.
+ */
+static bool make_room(struct target *target, const struct fer_ip *ip)
+{
+	if (target->queue_count < MAX_QUEUES)
+		return true;
+
+	const struct remote_host *host = find_host(target, ip);
+
+	if (target->queue_count == QUEUE_LIMIT)
+		return false;
+	return evict(target, host) || (target->queue_count < QUEUE_LIMIT - REPLACEMENT_QUEUES &&
+				       (!host || host->queues <= MAX_IO_QUEUES));
+}
+
 /* Returns 0, or why it is refused. */
 static uint16_t admit(struct target *target, const struct fer_cm_event *event)
 {
 	struct nvme_rdma_request request;
+	struct fer_cm_info ends;
 
 	memcpy(&request, event->private_data, sizeof(request));
 	if (request.format != 0)
@@ -163,7 +220,8 @@ static uint16_t admit(struct target *target, const struct fer_cm_event *event)
 		return NVME_RDMA_BAD_RECEIVE_SIZE;
 	if (event->peer_reads_in == 0)
 		return NVME_RDMA_BAD_READ_DEPTH;
-	if (target->queue_count == MAX_QUEUES || !open_queue(target, event->id, &request))
+	fer_cm_query(event->id, &ends, sizeof(ends));
+	if (!make_room(target, &ends.peer) || !open_queue(target, event->id, &ends, &request))
 		return NVME_RDMA_NO_RESOURCES;
 	return 0;
 }
@@ -219,11 +277,25 @@ static void watch_controller(struct queue *admin, uint64_t now)
 	}
 }
 
+/* RNR NAKs keep a QP alive for ever, and with it the buffers that its host has borrowed. */
+static void watch_progress(struct queue *queue, uint64_t now)
+{
+	const uint64_t completions = queue->completions;
+
+	if (completions != queue->completions_seen || completions == queue->posts) {
+		queue->completions_seen = completions;
+		queue->last_progress = now;
+	} else if (now - queue->last_progress > RESPONSE_TIMEOUT) {
+		queue_doom(queue, "it takes no responses");
+	}
+}
+
 static void watch_queues(struct target *target)
 {
 	struct queue *queue;
 
 	LIST_FOREACH(queue, &target->queues, entry) {
+		watch_progress(queue, target->now);
 		if (!queue->controller && target->now - queue->opened > CONNECT_TIMEOUT)
 			queue_doom(queue, "it has sent no valid Connect command");
 		else if (queue->controller && queue->qid == 0 && !queue->doomed)

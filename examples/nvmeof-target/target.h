@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include <liburing.h>
+#include <rte_common.h>
 
 #include <ferrule/ferrule.h>
 
@@ -21,16 +22,29 @@ enum {
 	MAX_TRANSFER = 128 << 10,
 	IN_CAPSULE_DATA = NVME_PAGE,
 	MAX_NAMESPACES = 32,
-	MAX_QUEUES = 1024,  /* Of all hosts together. */
+	MAX_QUEUES = 1024, /* Of all hosts together. */
+	/* Beyond those are a few for newcomers, so that no host can keep the others out. */
+	QUEUE_LIMIT = MAX_QUEUES + 128,
 	MAX_IO_QUEUES = 64, /* Of one controller. */
 	MAX_QUEUE_SLOTS = 128,
 	MAX_ASYNC_EVENTS = 4,
 	MAX_READ_SGES = 4,
-	WORKER_REQUESTS = 1024,
-	WORKER_BUFFERS = 64,
 	/* A request lasts until its response is acknowledged, which may be after the host has used
-	 * its slot again. A queue that holds more than this is starving the others. */
+	 * its slot again. */
 	QUEUE_REQUESTS = 3 * MAX_QUEUE_SLOTS,
+	UNCONNECTED_REQUESTS = 16,
+	/* Each QP can hold one for as long as it likes, by sending only the start of a capsule. */
+	WORKER_CAPSULES = QUEUE_LIMIT + 256,
+	SHARED_PAGES = 512,
+	SHARED_LARGE_BUFFERS = 64,
+	/* Only a request that has a buffer can post, or use the disk. */
+	MAX_ACTIVE_REQUESTS = SHARED_PAGES + SHARED_LARGE_BUFFERS + 2 * QUEUE_LIMIT,
+};
+
+enum buffer_class {
+	BUFFER_PAGE,
+	BUFFER_LARGE, /* Of MAX_TRANSFER bytes. */
+	BUFFER_CLASSES,
 };
 
 /* The local DMA key: every buffer here is DPDK memory, and none is registered. */
@@ -68,12 +82,37 @@ struct subsystem {
 	struct disk namespaces[MAX_NAMESPACES];
 };
 
+TAILQ_HEAD(request_list, request);
+
+/* A worker's buffers of one class, which its hosts share. */
+struct pool {
+	uint8_t *memory;
+	uint8_t *free_buffers[SHARED_PAGES];
+	unsigned int free_count;
+	TAILQ_HEAD(, share) waiting;
+};
+
+/* One host's use of one pool. */
+struct share {
+	unsigned int held;
+	struct request_list waiting;
+	TAILQ_ENTRY(share) entry;
+} __rte_cache_aligned;
+
+/* A queue's own buffer of one class, which no other can take. */
+struct reserve {
+	uint8_t *buffer;
+	bool in_use;
+	struct request_list waiting;
+};
+
 /* All the queues from one IP address, which share a PD that no other host's do. */
 struct remote_host {
 	LIST_ENTRY(remote_host) entry;
 	struct fer_ip ip;
 	struct fer_pd *pd;
 	unsigned int queues;
+	struct share shares[][BUFFER_CLASSES]; /* For each worker. */
 };
 
 /* Worker 0 runs every admin queue, so only what I/O queues touch is atomic or under the lock. */
@@ -91,6 +130,38 @@ struct controller {
 	unsigned int async_events;
 	uint64_t last_heard;
 };
+
+/* A receive buffer. It is posted again as soon as its command has been taken out. */
+struct capsule {
+	struct nvme_command command;
+	uint8_t data[IN_CAPSULE_DATA];
+};
+
+typedef void request_step(struct request *request);
+
+/* The life of a command. */
+struct request {
+	struct nvme_command command;
+	struct queue *queue;
+	request_step *next; /* When the buffer, the host's data or the disk is ready. */
+	const uint8_t *capsule_data;
+	uint8_t *saved_data; /* A copy of that, while it waits for a buffer. */
+	uint8_t *data;	     /* Its buffer, or NULL. */
+	enum buffer_class buffer_class;
+	struct disk *disk;
+	uint64_t result;
+	uint32_t received; /* Bytes at `capsule_data`. */
+	uint32_t length;   /* Of the transfer. */
+	int32_t disk_result;
+	uint16_t status;
+	uint64_t sync;	       /* Its number, or 0 if it is not one. */
+	uint64_t last_overlap; /* The last sync that began before this one ended. */
+	TAILQ_ENTRY(request) syncing;
+	TAILQ_ENTRY(request) in_share, in_reserve; /* While it waits for a buffer. */
+	STAILQ_ENTRY(request) waiting;		   /* For anything else, or for a command. */
+};
+
+STAILQ_HEAD(request_queue, request);
 
 /* One connection. Its worker owns it; others only read it under the lock, or doom it. */
 struct queue {
@@ -110,28 +181,12 @@ struct queue {
 	bool probing;
 	bool refusal_logged;
 	atomic_bool doomed;
-};
-
-struct request;
-typedef void request_step(struct request *request);
-
-/* A receive buffer, and the life of the command that arrives in it. */
-struct request {
-	struct nvme_command command;
-	uint8_t page[IN_CAPSULE_DATA]; /* In-capsule data, or else room for a small transfer. */
-	struct queue *queue;
-	request_step *next; /* When the buffer, the host's data or the disk is ready. */
-	uint8_t *data;
-	uint8_t *buffer; /* Borrowed from the worker. */
-	struct disk *disk;
-	uint64_t result;
-	uint32_t received; /* Bytes in `page`. */
-	uint32_t length;   /* Of the transfer. */
-	int32_t disk_result;
-	uint64_t sync;	       /* Its number, or 0 if it is not one. */
-	uint64_t last_overlap; /* The last sync that began before this one ended. */
-	TAILQ_ENTRY(request) syncing;
-	STAILQ_ENTRY(request) waiting;
+	/* Signalled work requests. Worker 0 watches that they keep ending. */
+	_Atomic uint64_t posts, completions;
+	uint64_t completions_seen, last_progress;
+	struct reserve reserves[BUFFER_CLASSES];
+	struct request_queue unused;
+	struct request request_store[QUEUE_REQUESTS];
 };
 
 struct traffic {
@@ -145,12 +200,11 @@ struct worker {
 	struct fer_engine *engine;
 	struct fer_cq *cq;
 	struct fer_wq *wq;
-	struct request *requests;
-	uint8_t *buffers;
-	uint8_t *free_buffers[WORKER_BUFFERS];
-	unsigned int free_count;
-	STAILQ_HEAD(, request) waiting;	 /* For a buffer. */
-	STAILQ_HEAD(, request) settling; /* For overlapping syncs to end. */
+	unsigned int index;
+	struct capsule *capsules;
+	struct pool pools[BUFFER_CLASSES];
+	struct request_queue runnable; /* They have what they waited for. */
+	struct request_queue settling; /* For overlapping syncs to end. */
 	struct io_uring ring;
 	bool has_ring;
 	unsigned int disk_requests;
@@ -196,20 +250,40 @@ void controller_doom_io_queues(struct target *target, const struct controller *c
 /* The worker's CQ must have just been emptied. */
 void target_close_doomed(struct worker *worker);
 
-/* worker.c: the poll loop, and moving a command's data and response. */
+/* worker.c: the poll loop. */
 
 struct worker *worker_create(struct target *target, struct fer_engine *engine);
+/* Zeroed DPDK memory on its NUMA node. */
+void *worker_allocate(const struct worker *worker, size_t size);
 void worker_destroy(struct worker *worker);
 /* Returns whether there is, or soon will be, work. */
 bool worker_poll(struct worker *worker);
 
+/* pool.c: who gets a buffer, and when. */
+
+bool pools_create(struct worker *worker);
+void pools_destroy(struct worker *worker);
+void shares_init(struct share shares[BUFFER_CLASSES]);
+/* A queue needs its reserve of a class before it takes such a buffer. */
+bool reserve_create(struct queue *queue, enum buffer_class kind);
+void reserves_destroy(struct queue *queue);
+/* Sets `data`, or else returns false and makes the request runnable once it has. */
+bool buffer_take(struct request *request, enum buffer_class kind);
+void buffer_return(struct request *request);
+
+/* request.c: a command's arrival, its data and its response. */
+
+/* The capsule is free again on return. */
+void request_begin(struct queue *queue, const struct capsule *capsule, uint32_t length);
+/* Takes its next step, unless its queue is closing. */
+void request_proceed(struct request *request);
 /* Checks that the command's SGL describes just this transfer. Returns a status. */
 uint16_t request_map(struct request *request, uint32_t length, bool to_host);
-/* Points `data` at room for the transfer, waiting for some if need be. */
-void request_borrow(struct request *request, request_step *next);
+/* Points `data` at room for so many bytes, waiting if need be. Once for each request. */
+void request_borrow(struct request *request, uint32_t length, request_step *next);
 /* Brings the host's data to `data`. */
 void request_fetch(struct request *request, request_step *next);
-/* Sends data, and success. */
+/* Sends data, and success. It must have borrowed. */
 void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count);
 void request_finish(struct request *request, uint16_t status);
 void request_succeed(struct request *request);
@@ -254,6 +328,12 @@ void digest(uint8_t result[16], const char *first, const char *second);
 static inline struct subsystem *request_subsystem(const struct request *request)
 {
 	return request->queue->worker->target->subsystem;
+}
+
+/* For a counter that has one writer, and so needs no locked instruction. */
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t more)
+{
+	atomic_store_explicit(counter, *counter + more, memory_order_relaxed);
 }
 
 static inline uint64_t byte_offset(const struct request *request)

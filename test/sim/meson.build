@@ -50,7 +50,7 @@ nvmeof_bench = static_library('nvmeof_bench', 'nvmeof/bench.c', 'nvmeof/kernel.c
 		uring_dep],
 )
 
-foreach name : ['nvmeof', 'durability', 'truncation']
+foreach name : ['nvmeof', 'durability', 'truncation', 'isolation']
 	test(name, executable('test_' + name, 'nvmeof/test_' + name + '.c',
 		include_directories: '../../examples',
 		link_whole: nvmeof_bench,

@@ -103,11 +103,13 @@ int bench_close(void **state __rte_unused)
 	assert_int_equal(info.qps, 0);
 	assert_int_equal(info.pds, 2); /* The rig's, and that of the WQs. */
 	for (unsigned int i = 0; i < bench.target->worker_count; i++) {
+		const struct worker *worker = bench.target->workers[i];
 		struct fer_wq_info wq;
 
-		must(fer_wq_query(bench.target->workers[i]->wq, &wq, sizeof(wq)));
-		assert_int_equal(wq.posted, WORKER_REQUESTS);
-		assert_int_equal(bench.target->workers[i]->free_count, WORKER_BUFFERS);
+		must(fer_wq_query(worker->wq, &wq, sizeof(wq)));
+		assert_int_equal(wq.posted, WORKER_CAPSULES);
+		assert_int_equal(worker->pools[BUFFER_PAGE].free_count, SHARED_PAGES);
+		assert_int_equal(worker->pools[BUFFER_LARGE].free_count, SHARED_LARGE_BUFFERS);
 	}
 	assert_true(bench_stop_target());
 	rig_close(&bench.rig);

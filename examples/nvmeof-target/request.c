@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A command's arrival, and how its data and its response travel. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "target.h"
+
+void request_release(struct request *request)
+{
+	struct queue *queue = request->queue;
+
+	if (request->data)
+		buffer_return(request);
+	free(request->saved_data);
+	STAILQ_INSERT_HEAD(&queue->unused, request, waiting);
+	queue->requests--;
+}
+
+/* The send queue has room for all that its requests can post. The last of `wrs` is signalled. */
+static void post(struct request *request, const struct fer_send_wr *wrs, unsigned int count)
+{
+	if (request->queue->doomed || fer_post_send(request->queue->qp, wrs, count) != (int)count) {
+		queue_doom(request->queue, fer_last_error());
+		request_release(request);
+		return;
+	}
+	counter_add(&request->queue->posts, 1);
+}
+
+static void respond(struct request *request, uint16_t status, const struct fer_sge *sges,
+		    unsigned int count)
+{
+	const struct nvme_sgl *sgl = &request->command.sgl;
+	const bool may_pass = status == NVME_SUCCESS || status == NVME_CONNECT_BUSY;
+	const struct nvme_completion completion = {
+		.result = request->result,
+		.sq_head = request->queue->head,
+		.qid = request->queue->qid,
+		.id = request->command.id,
+		.status = (uint16_t)((may_pass ? status : status | NVME_DO_NOT_RETRY) << 1),
+	};
+	const struct fer_send_wr wrs[] = {
+		{
+			.op = FER_OP_WRITE,
+			.sge = sges,
+			.num_sge = (uint8_t)count,
+			.remote = {.addr = sgl->address, .rkey = sgl->key},
+		},
+		{
+			.id = (uintptr_t)request,
+			/* This saves the host a request of its own to retire the key. */
+			.op = sgl->type == NVME_SGL_KEYED_INVALIDATE ? FER_OP_SEND_INV
+								     : FER_OP_SEND,
+			.invalidate_key = sgl->key,
+			.sge = &(struct fer_sge){(uintptr_t)&completion, sizeof(completion)},
+			.num_sge = 1,
+			.flags = FER_SEND_SIGNALED | FER_SEND_INLINE,
+		},
+	};
+
+	request->next = request_release;
+	post(request, count ? wrs : wrs + 1, count ? 2 : 1);
+}
+
+void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count)
+{
+	respond(request, NVME_SUCCESS, sges, count);
+}
+
+static void send_status(struct request *request)
+{
+	respond(request, request->status, NULL, 0);
+}
+
+void request_finish(struct request *request, uint16_t status)
+{
+	request->status = status;
+	request->received = 0;
+	if (request->data)
+		send_status(request);
+	else
+		request_borrow(request, 0, send_status);
+}
+
+void request_succeed(struct request *request)
+{
+	request_finish(request, NVME_SUCCESS);
+}
+
+static bool in_capsule(const struct request *request)
+{
+	return request->command.sgl.type == NVME_SGL_IN_CAPSULE;
+}
+
+uint16_t request_map(struct request *request, uint32_t length, bool to_host)
+{
+	const struct nvme_sgl *sgl = &request->command.sgl;
+
+	if ((request->command.flags & NVME_POINTER_KIND) != NVME_POINTER_SGL)
+		return NVME_INVALID_FIELD;
+	if (in_capsule(request)
+		    ? to_host
+		    : sgl->type != NVME_SGL_KEYED && sgl->type != NVME_SGL_KEYED_INVALIDATE)
+		return NVME_SGL_TYPE_INVALID;
+	if (sgl->length != length)
+		return NVME_SGL_LENGTH_INVALID;
+	request->length = length;
+	if (!in_capsule(request))
+		return NVME_SUCCESS;
+	if (sgl->address > request->received)
+		return NVME_SGL_OFFSET_INVALID;
+	if (sgl->key & UINT8_MAX || length > request->received - sgl->address)
+		return NVME_SGL_LENGTH_INVALID;
+	return NVME_SUCCESS;
+}
+
+/* The capsule cannot wait with the request, since every queue on the worker needs those. */
+static void save_capsule_data(struct request *request)
+{
+	request->saved_data = malloc(request->received);
+	if (request->saved_data)
+		request->capsule_data =
+			memcpy(request->saved_data, request->capsule_data, request->received);
+	else
+		queue_doom(request->queue, "there is no memory for its data");
+}
+
+void request_borrow(struct request *request, uint32_t length, request_step *next)
+{
+	request->next = next;
+	if (buffer_take(request, length > NVME_PAGE ? BUFFER_LARGE : BUFFER_PAGE))
+		next(request);
+	else if (in_capsule(request) && request->received)
+		save_capsule_data(request);
+}
+
+void request_fetch(struct request *request, request_step *next)
+{
+	const struct nvme_sgl *sgl = &request->command.sgl;
+
+	if (in_capsule(request)) {
+		memcpy(request->data, request->capsule_data + sgl->address, request->length);
+		next(request);
+		return;
+	}
+
+	const struct fer_send_wr wr = {
+		.id = (uintptr_t)request,
+		.op = FER_OP_READ,
+		.sge = &(struct fer_sge){(uintptr_t)request->data, request->length, LKEY},
+		.num_sge = 1,
+		.flags = FER_SEND_SIGNALED,
+		.remote = {.addr = sgl->address, .rkey = sgl->key},
+	};
+
+	request->next = next;
+	post(request, &wr, 1);
+}
+
+static void execute(struct request *request)
+{
+	struct queue *queue = request->queue;
+	struct controller *controller = queue->controller;
+
+	if (++queue->head == queue->slots)
+		queue->head = 0;
+	if (controller && !controller->heard)
+		controller->heard = true;
+	if (request->command.flags & NVME_FUSED)
+		request_finish(request, NVME_INVALID_FIELD);
+	else if (request->command.opcode == NVME_FABRICS)
+		request_borrow(request, NVME_PAGE, fabrics_execute);
+	else if (!controller || controller->status != NVME_CSTS_READY)
+		request_finish(request, NVME_SEQUENCE_ERROR);
+	else if (queue->qid)
+		io_execute(request);
+	else
+		request_borrow(request, NVME_PAGE, admin_execute);
+}
+
+void request_begin(struct queue *queue, const struct capsule *capsule, uint32_t length)
+{
+	struct request *request = STAILQ_FIRST(&queue->unused);
+
+	if (queue->requests == (queue->controller ? QUEUE_REQUESTS : UNCONNECTED_REQUESTS)) {
+		queue_doom(queue, "it sent more commands than its queue holds");
+		return;
+	}
+	if (length < sizeof(capsule->command)) {
+		queue_doom(queue, "it sent a capsule shorter than a command");
+		return;
+	}
+	STAILQ_REMOVE_HEAD(&queue->unused, waiting);
+	queue->requests++;
+	*request = (struct request){
+		.command = capsule->command,
+		.queue = queue,
+		.capsule_data = capsule->data,
+		.received = length - (uint32_t)sizeof(capsule->command),
+	};
+	execute(request);
+}
+
+void request_proceed(struct request *request)
+{
+	(request->queue->doomed ? request_release : request->next)(request);
+}

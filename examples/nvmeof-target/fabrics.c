@@ -67,17 +67,6 @@ static uint16_t create_controller(struct request *request, const struct nvme_con
 	return attach(request, controller);
 }
 
-/* A host that has given up on a write sends it again, and then newer data for the same blocks. */
-static bool has_abandoned_writes(const struct target *target, const struct remote_host *host)
-{
-	const struct queue *queue;
-
-	LIST_FOREACH(queue, &target->queues, entry)
-		if (queue->host == host && queue->doomed && queue->disk_writes)
-			return true;
-	return false;
-}
-
 static uint16_t join_controller(struct request *request, const struct nvme_connect_data *data)
 {
 	struct queue *queue = request->queue;
@@ -97,8 +86,6 @@ static uint16_t join_controller(struct request *request, const struct nvme_conne
 	if (admin->controller->status != NVME_CSTS_READY ||
 	    find_queue(target, data->controller, queue->qid))
 		return NVME_SEQUENCE_ERROR;
-	if (has_abandoned_writes(target, queue->host))
-		return NVME_CONNECT_BUSY;
 	if (!reserve_create(queue, BUFFER_LARGE))
 		return NVME_CONNECT_BUSY;
 	return attach(request, admin->controller);

@@ -170,40 +170,62 @@ static bool must_be_durable(const struct request *request)
 	       request->queue->controller->write_through;
 }
 
-static void write_done(struct request *request)
-{
-	request->queue->disk_writes--;
-	if (truncated(request) || request->disk_result != (int32_t)request->length ||
-	    (request->sync && request->sync <= request->disk->failed_up_to))
-		disk_failed(request, "write", NVME_WRITE_FAULT);
-	else if (!request->sync && must_be_durable(request))
-		start_sync(request, flush_done); /* The cache was turned off meanwhile. */
-	else
-		request_succeed(request);
-}
+static void write_next_run(struct request *request);
 
-static void write_blocks(struct request *request)
+static void run_done(struct request *request)
 {
-	/* The kernel would regrow the file, with zeros in place of what was lost. */
-	if (truncated(request)) {
-		request_finish(request, NVME_WRITE_FAULT);
+	if (request->disk_result == (int32_t)(request->run_end - request->run_start) &&
+	    !(request->sync && request->sync <= request->disk->failed_up_to)) {
+		write_next_run(request);
 		return;
 	}
+	order_leave(request, false);
+	disk_failed(request, "write", NVME_WRITE_FAULT);
+}
 
-	struct io_uring_sqe *sqe = disk_entry(request, write_done);
+static void submit_run(struct request *request)
+{
+	struct io_uring_sqe *sqe = disk_entry(request, run_done);
 
-	request->queue->disk_writes++;
-	io_uring_prep_write(sqe, request->disk->fd, request->data, request->length,
-			    byte_offset(request));
-	if (must_be_durable(request)) {
+	io_uring_prep_write(sqe, request->disk->fd, request->data + request->run_start,
+			    request->run_end - request->run_start,
+			    byte_offset(request) + request->run_start);
+	if (must_be_durable(request) && !order_is_superseded(request)) {
 		sqe->rw_flags = RWF_DSYNC;
 		begin_sync(request);
 	}
 }
 
+static void write_next_run(struct request *request)
+{
+	/* Before a run too: the kernel would regrow the file, with zeros in place of what was lost.
+	 */
+	if (truncated(request)) {
+		order_leave(request, false);
+		request_finish(request, NVME_WRITE_FAULT);
+		return;
+	}
+	if (order_next_run(request)) {
+		submit_run(request);
+		return;
+	}
+	order_leave(request, true);
+	/* The cache was turned off meanwhile, or some of its blocks hold a later write's data. */
+	if (!request->sync && must_be_durable(request))
+		file_flush(request);
+	else
+		request_succeed(request);
+}
+
+static void claim_blocks(struct request *request)
+{
+	if (order_claim(request, claim_blocks))
+		write_next_run(request);
+}
+
 void file_write(struct request *request)
 {
-	request_fetch(request, write_blocks);
+	request_fetch(request, claim_blocks);
 }
 
 static void flush_all_step(struct request *request)

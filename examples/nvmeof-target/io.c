@@ -38,13 +38,19 @@ static void ram_store(struct request *request)
 	const struct disk *disk = request->disk;
 	const uint64_t first = byte_offset(request), last = first + request->length - 1;
 
+	if (!order_claim(request, ram_store))
+		return;
 	for (uint64_t page = first / NVME_PAGE; page <= last / NVME_PAGE; page++)
 		if (!disk->written[page])
 			disk->written[page] = true;
-	memcpy(disk->ram + first, request->data, request->length);
+	while (order_next_run(request))
+		memcpy(disk->ram + first + request->run_start, request->data + request->run_start,
+		       request->run_end - request->run_start);
+	order_leave(request, true);
 	request_succeed(request);
 }
 
+/* An RDMA READ into the namespace could not be kept off newer data, so it goes to a buffer. */
 static void ram_write(struct request *request)
 {
 	request_fetch(request, ram_store);
@@ -78,6 +84,8 @@ static void transfer(struct request *request)
 	}
 	counter_add(&traffic->commands, 1);
 	counter_add(&traffic->blocks, request->length >> BLOCK_SHIFT);
+	if (!reads)
+		order_enter(request);
 	if (!request->disk->ram)
 		request_borrow(request, request->length, reads ? file_read : file_write);
 	else if (reads)

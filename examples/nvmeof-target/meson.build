@@ -9,6 +9,7 @@ nvmeof_sources = files(
 	'file.c',
 	'io.c',
 	'namespace.c',
+	'order.c',
 	'pages.c',
 	'pool.c',
 	'request.c',

@@ -9,6 +9,8 @@ void request_release(struct request *request)
 {
 	struct queue *queue = request->queue;
 
+	if (request->extent_count)
+		order_leave(request, false);
 	if (request->data)
 		buffer_return(request);
 	free(request->saved_data);

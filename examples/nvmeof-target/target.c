@@ -397,7 +397,7 @@ struct target *target_create(struct fer_dev *dev, struct subsystem *subsystem)
 	target->zero_lkey = info.dump_fill_lkey;
 	pthread_mutex_init(&target->lock, NULL);
 
-	bool ready = start_listening(target);
+	bool ready = order_create(target) && start_listening(target);
 
 	for (unsigned int i = 0; ready && i < info.engines; i++) {
 		target->workers[i] = worker_create(target, fer_dev_engine(dev, i));
@@ -427,6 +427,7 @@ void target_destroy(struct target *target)
 		fer_cm_channel_destroy(target->channel);
 	if (target->pd)
 		fer_pd_destroy(target->pd);
+	order_destroy(target);
 	pthread_mutex_destroy(&target->lock);
 	free(target);
 }

@@ -29,6 +29,8 @@ enum {
 	MAX_QUEUE_SLOTS = 128,
 	MAX_ASYNC_EVENTS = 4,
 	MAX_READ_SGES = 4,
+	STRIPE_BLOCKS = MAX_TRANSFER >> BLOCK_SHIFT,
+	ORDER_BUCKETS = 1024,
 	/* A request lasts until its response is acknowledged, which may be after the host has used
 	 * its slot again. */
 	QUEUE_REQUESTS = 3 * MAX_QUEUE_SLOTS,
@@ -83,6 +85,7 @@ struct subsystem {
 };
 
 TAILQ_HEAD(request_list, request);
+STAILQ_HEAD(request_queue, request);
 
 /* A worker's buffers of one class, which its hosts share. */
 struct pool {
@@ -137,6 +140,26 @@ struct capsule {
 	uint8_t data[IN_CAPSULE_DATA];
 };
 
+/* The part of a write that lies in one stripe of a namespace. Under its bucket's lock. */
+struct extent {
+	struct bucket *bucket;
+	const struct disk *disk;
+	uint64_t stripe;
+	uint64_t blocks[STRIPE_BLOCKS / 64]; /* A bit for each that it is still to write. */
+	bool superseded;		     /* A later write has cleared some of them. */
+	struct request_queue waiters;
+	TAILQ_ENTRY(extent) by_arrival, by_claim;
+};
+
+TAILQ_HEAD(extent_list, extent);
+
+/* The unfinished writes, from all lcores, to the stripes that hash to it. */
+struct bucket {
+	pthread_mutex_t lock;
+	struct extent_list arrived;
+	struct extent_list claimed;
+} __rte_cache_aligned;
+
 typedef void request_step(struct request *request);
 
 /* The life of a command. */
@@ -154,14 +177,16 @@ struct request {
 	uint32_t length;   /* Of the transfer. */
 	int32_t disk_result;
 	uint16_t status;
-	uint64_t sync;	       /* Its number, or 0 if it is not one. */
-	uint64_t last_overlap; /* The last sync that began before this one ended. */
+	bool claimed;
+	uint8_t extent_count; /* Nonzero for a write, until it has landed or failed. */
+	struct extent extents[2];
+	uint32_t run_start, run_end; /* The bytes of `data` that are being written. */
+	uint64_t sync;		     /* Its number, or 0 if it is not one. */
+	uint64_t last_overlap;	     /* The last sync that began before this one ended. */
 	TAILQ_ENTRY(request) syncing;
 	TAILQ_ENTRY(request) in_share, in_reserve; /* While it waits for a buffer. */
 	STAILQ_ENTRY(request) waiting;		   /* For anything else, or for a command. */
 };
-
-STAILQ_HEAD(request_queue, request);
 
 /* One connection. Its worker owns it; others only read it under the lock, or doom it. */
 struct queue {
@@ -174,7 +199,6 @@ struct queue {
 	struct fer_ip local_ip;
 	uint64_t opened;
 	unsigned int requests;
-	atomic_uint disk_writes; /* That the kernel may yet carry out. */
 	uint16_t qid;
 	uint16_t slots;
 	uint16_t head;
@@ -205,6 +229,9 @@ struct worker {
 	struct pool pools[BUFFER_CLASSES];
 	struct request_queue runnable; /* They have what they waited for. */
 	struct request_queue settling; /* For overlapping syncs to end. */
+	pthread_mutex_t lock;	       /* For what other lcores hand to it. */
+	struct request_queue woken;
+	atomic_bool has_woken;
 	struct io_uring ring;
 	bool has_ring;
 	unsigned int disk_requests;
@@ -218,6 +245,7 @@ struct target {
 	struct subsystem *subsystem;
 	struct fer_dev *dev;
 	struct fer_pd *pd; /* Of the WQs. */
+	struct bucket *buckets;
 	struct fer_cm_channel *channel;
 	struct fer_cm_id *listener;
 	uint32_t zero_lkey; /* Dump-and-fill. */
@@ -258,6 +286,8 @@ void *worker_allocate(const struct worker *worker, size_t size);
 void worker_destroy(struct worker *worker);
 /* Returns whether there is, or soon will be, work. */
 bool worker_poll(struct worker *worker);
+/* Has its worker take its next step. Any thread. */
+void worker_wake(struct request *request);
 
 /* pool.c: who gets a buffer, and when. */
 
@@ -298,7 +328,21 @@ void identify_execute(struct request *request); /* pages.c */
 void log_execute(struct request *request);	/* pages.c */
 void io_execute(struct request *request);	/* io.c */
 
-/* file.c: those commands on a file, once they have been checked. */
+/* order.c: the order of writes to the same blocks. A write makes these calls in turn. */
+
+bool order_create(struct target *target);
+void order_destroy(struct target *target);
+/* As soon as its command has arrived. */
+void order_enter(struct request *request);
+/* Once it has its data. If this returns false, call it again from `retry`. */
+bool order_claim(struct request *request, request_step *retry);
+/* Moves on to the next run of blocks that no later write has replaced, if there is one. */
+bool order_next_run(struct request *request);
+bool order_is_superseded(const struct request *request);
+/* Before it is answered, and at any stage if it gives up. */
+void order_leave(struct request *request, bool landed);
+
+/* file.c: Read, Write and Flush on a file, once they have been checked. */
 
 void file_read(struct request *request);
 void file_write(struct request *request);

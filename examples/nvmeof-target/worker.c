@@ -57,6 +57,26 @@ static bool poll_network(struct worker *worker)
 	return busy;
 }
 
+void worker_wake(struct request *request)
+{
+	struct worker *worker = request->queue->worker;
+
+	pthread_mutex_lock(&worker->lock);
+	STAILQ_INSERT_TAIL(&worker->woken, request, waiting);
+	worker->has_woken = true;
+	pthread_mutex_unlock(&worker->lock);
+}
+
+static void collect_woken(struct worker *worker)
+{
+	if (!worker->has_woken)
+		return;
+	pthread_mutex_lock(&worker->lock);
+	STAILQ_CONCAT(&worker->runnable, &worker->woken);
+	worker->has_woken = false;
+	pthread_mutex_unlock(&worker->lock);
+}
+
 /* Those that become runnable meanwhile wait for the next poll. */
 static bool run_requests(struct worker *worker)
 {
@@ -76,6 +96,7 @@ bool worker_poll(struct worker *worker)
 {
 	bool busy = poll_network(worker);
 
+	collect_woken(worker);
 	busy |= run_requests(worker);
 	busy |= file_poll(worker);
 	if (worker->has_doomed) {
@@ -149,6 +170,8 @@ struct worker *worker_create(struct target *target, struct fer_engine *engine)
 	worker->index = fer_engine_index(engine);
 	STAILQ_INIT(&worker->runnable);
 	STAILQ_INIT(&worker->settling);
+	STAILQ_INIT(&worker->woken);
+	pthread_mutex_init(&worker->lock, NULL);
 	worker->capsules = allocate(engine, WORKER_CAPSULES * sizeof(struct capsule));
 	if (!worker->capsules || !pools_create(worker) || !prepare_for_files(worker) ||
 	    !create_queues(worker)) {
@@ -170,5 +193,6 @@ void worker_destroy(struct worker *worker)
 		io_uring_queue_exit(&worker->ring);
 	pools_destroy(worker);
 	rte_free(worker->capsules);
+	pthread_mutex_destroy(&worker->lock);
 	rte_free(worker);
 }

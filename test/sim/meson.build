@@ -50,17 +50,17 @@ nvmeof_bench = static_library('nvmeof_bench', 'nvmeof/bench.c', 'nvmeof/kernel.c
 		uring_dep],
 )
 
-foreach name : ['nvmeof', 'durability', 'truncation', 'isolation']
-	test(name, executable('test_' + name, 'nvmeof/test_' + name + '.c',
+foreach name : ['nvmeof', 'durability', 'truncation', 'isolation', 'ordering', 'order_threads']
+	test(name.replace('_', '-'), executable('test_' + name, 'nvmeof/test_' + name + '.c',
 		include_directories: '../../examples',
 		link_whole: nvmeof_bench,
 		link_args: '-Wl,--wrap=io_uring_submit',
 		dependencies: [rig_dep, bsd_dep, uring_dep],
-	), suite: 'sim')
+	), suite: name.endswith('threads') ? ['sim', 'threads', 'nvmeof'] : ['sim', 'nvmeof'])
 endforeach
 
 test('nvmeof-options', python,
 	args: [pytest_args, files('nvmeof/test_options.py')],
 	depends: nvmeof_target,
-	suite: 'sim',
+	suite: ['sim', 'nvmeof'],
 )

@@ -71,6 +71,7 @@ static void overlapping_syncs_share_a_failure(void **state __rte_unused)
 
 		syncs[1].io.control |= NVME_FORCE_UNIT_ACCESS;
 		stall(&io, syncs[i % 2]);
+		syncs[1].io.lba++; /* Writes to one block would not overlap. */
 		session_send(&other, syncs[i / 2 % 2], sizeof(struct nvme_command));
 		bench_run(SIM_MS);
 		end_stall(fails);
@@ -94,27 +95,6 @@ static void a_write_that_outlasts_the_cache_is_made_durable(void **state __rte_u
 	end_stall(false);
 	assert_int_equal(session_wait(&io), NVME_SUCCESS);
 	assert_true(kernel.plain_writes == 1 && kernel.syncs == 2);
-	detach();
-}
-
-/* Otherwise the old write could land on top of newer ones that have been acknowledged. */
-static void a_host_rejoins_only_after_its_abandoned_writes(void **state __rte_unused)
-{
-	struct session bystander, its_queue;
-
-	begin();
-	stall(&io, blocks(&io, NVME_WRITE, IMAGE, 0, 1));
-	detach();
-	session_admin(&admin, 1, NQN, 0);
-	session_open(&io, 1, 1);
-	expect(&io, connect_command(&io, NQN, admin.controller), NVME_CONNECT_BUSY);
-	assert_false(io.last.status >> 1 & NVME_DO_NOT_RETRY);
-	session_admin(&bystander, 2, NQN, 0);
-	session_io(&its_queue, &bystander, 1);
-	end_stall(false);
-	expect(&io, connect_command(&io, NQN, admin.controller), NVME_SUCCESS);
-	session_close(&its_queue);
-	session_close(&bystander);
 	detach();
 }
 
@@ -181,7 +161,6 @@ int main(void)
 		TEST(a_failed_flush_is_not_forgotten),
 		TEST(overlapping_syncs_share_a_failure),
 		TEST(a_write_that_outlasts_the_cache_is_made_durable),
-		TEST(a_host_rejoins_only_after_its_abandoned_writes),
 		TEST(a_file_is_the_same_disk_after_a_restart_and_ram_is_not),
 		TEST(a_link_is_the_same_disk_wherever_it_points),
 		TEST(the_uuid_of_a_file_never_changes),

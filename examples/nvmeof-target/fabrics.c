@@ -33,7 +33,7 @@ static uint16_t attach(struct request *request, struct controller *controller)
 {
 	struct queue *queue = request->queue;
 
-	controller->queues++;
+	LIST_INSERT_HEAD(&controller->queues, queue, in_controller);
 	queue->controller = controller;
 	queue->slots = request->command.connect.last_slot + 1;
 	queue->head = 1;
@@ -178,7 +178,7 @@ static void reset_controller(struct target *target, struct controller *controlle
 	pthread_mutex_lock(&target->lock);
 	controller->status = 0;
 	controller->async_events = 0;
-	controller_doom_io_queues(target, controller);
+	controller_doom_io_queues(controller);
 	pthread_mutex_unlock(&target->lock);
 }
 

@@ -12,6 +12,7 @@ nvmeof_sources = files(
 	'order.c',
 	'pages.c',
 	'pool.c',
+	'queue.c',
 	'request.c',
 	'target.c',
 	'truncation.c',

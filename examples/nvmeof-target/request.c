@@ -16,6 +16,7 @@ void request_release(struct request *request)
 	free(request->saved_data);
 	STAILQ_INSERT_HEAD(&queue->unused, request, waiting);
 	queue->requests--;
+	queue_check_drained(queue);
 }
 
 /* The send queue has room for all that its requests can post. The last of `wrs` is signalled. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Hosts and their connections: accepting them, watching them and closing them. */
+/* The listener and the clock: which connections are admitted, and which have waited too long. */
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,160 +16,6 @@
 enum {
 	REPLACEMENT_QUEUES = 32
 };
-
-static void report(const struct queue *queue, const char *what)
-{
-	char ip[FER_IP_TEXT_MAX];
-
-	warnx("%s, controller %u, queue %u: %s", fer_ip_format(&queue->host->ip, ip),
-	      queue->controller ? queue->controller->id : 0, queue->qid, what);
-}
-
-void queue_doom(struct queue *queue, const char *why)
-{
-	struct fer_qp_failure failure;
-
-	if (atomic_exchange(&queue->doomed, true))
-		return;
-	if (!why && fer_qp_why(queue->qp, &failure, sizeof(failure)) == 0 && failure.failed &&
-	    failure.cause != FER_COUNTER_FLUSH_REQUESTS)
-		why = failure.text;
-	if (why)
-		report(queue, why);
-	queue->worker->has_doomed = true;
-}
-
-void controller_doom_io_queues(struct target *target, const struct controller *controller)
-{
-	struct queue *queue;
-
-	LIST_FOREACH(queue, &target->queues, entry)
-		if (queue->controller == controller && queue->qid)
-			queue_doom(queue, NULL);
-}
-
-static struct remote_host *find_host(const struct target *target, const struct fer_ip *ip)
-{
-	struct remote_host *host;
-
-	LIST_FOREACH(host, &target->hosts, entry)
-		if (memcmp(&host->ip, ip, sizeof(*ip)) == 0)
-			break;
-	return host;
-}
-
-static struct remote_host *hold_host(struct target *target, const struct fer_ip *ip)
-{
-	struct remote_host *host = find_host(target, ip);
-
-	if (!host) {
-		host = aligned_alloc(_Alignof(struct remote_host),
-				     sizeof(*host) +
-					     target->worker_count * sizeof(host->shares[0]));
-		/* Privilege is for our own use of key 0. It gives the host nothing. */
-		if (!host || fer_pd_create(target->dev, FER_PD_PRIVILEGED, &host->pd) < 0) {
-			free(host);
-			return NULL;
-		}
-		host->ip = *ip;
-		host->queues = 0;
-		for (unsigned int i = 0; i < target->worker_count; i++)
-			shares_init(host->shares[i]);
-		LIST_INSERT_HEAD(&target->hosts, host, entry);
-	}
-	host->queues++;
-	return host;
-}
-
-static void release_host(struct remote_host *host)
-{
-	if (--host->queues)
-		return;
-	LIST_REMOVE(host, entry);
-	fer_pd_destroy(host->pd);
-	free(host);
-}
-
-/* Admin queues stay with the thread that keeps time. Among equals, spare that one. */
-static struct worker *choose_worker(struct target *target, uint16_t qid)
-{
-	struct worker *best = target->workers[0];
-
-	for (unsigned int i = 1; qid && i < target->worker_count; i++)
-		if (target->workers[i]->io_queues <= best->io_queues)
-			best = target->workers[i];
-	return best;
-}
-
-static bool create_qp(struct queue *queue)
-{
-	struct fer_qp_opts opts;
-
-	fer_qp_opts_init(&opts, sizeof(opts));
-	opts.send_cq = queue->worker->cq;
-	opts.wq = queue->worker->wq;
-	opts.context = queue;
-	opts.sq_depth = 2 * QUEUE_REQUESTS + 1;
-	opts.max_send_sge = MAX_READ_SGES;
-	opts.max_inline = sizeof(struct nvme_completion);
-	opts.access = 0; /* A host never reaches into the target's memory. */
-	return fer_qp_create(queue->host->pd, &opts, &queue->qp) == 0;
-}
-
-static bool accept_queue(struct queue *queue)
-{
-	const struct nvme_rdma_answer answer = {.value = queue->slots};
-	struct fer_cm_opts opts;
-
-	fer_cm_opts_init(&opts, sizeof(opts));
-	opts.transport.reads_out = MAX_QUEUE_SLOTS;
-	opts.private_data = &answer;
-	opts.private_len = sizeof(answer);
-	opts.context = queue;
-	return fer_cm_accept(queue->id, queue->qp, &opts) == 0;
-}
-
-static void free_queue(struct queue *queue)
-{
-	if (queue->qp)
-		fer_qp_destroy(queue->qp);
-	if (queue->host)
-		release_host(queue->host);
-	reserves_destroy(queue);
-	free(queue);
-}
-
-static bool open_queue(struct target *target, struct fer_cm_id *id, const struct fer_cm_info *ends,
-		       const struct nvme_rdma_request *request)
-{
-	struct queue *queue = calloc(1, sizeof(*queue));
-
-	if (!queue)
-		return false;
-	queue->worker = choose_worker(target, request->qid);
-	queue->host = hold_host(target, &ends->peer);
-	queue->id = id;
-	queue->local_ip = ends->local;
-	queue->opened = queue->last_progress = target->now;
-	queue->qid = request->qid;
-	queue->slots = request->last_send_slot + 1;
-	STAILQ_INIT(&queue->unused);
-	for (unsigned int i = 0; i < QUEUE_REQUESTS; i++)
-		STAILQ_INSERT_TAIL(&queue->unused, &queue->request_store[i], waiting);
-	if (!reserve_create(queue, BUFFER_PAGE)) {
-		free_queue(queue);
-		return false;
-	}
-	if (!queue->host || !create_qp(queue) || !accept_queue(queue)) {
-		warnx("cannot accept a connection: %s", fer_last_error());
-		free_queue(queue);
-		return false;
-	}
-	LIST_INSERT_HEAD(&target->queues, queue, entry);
-	target->queue_count++;
-	queue->worker->io_queues += queue->qid != 0;
-	return true;
-}
 
 /* Closes the oldest queue of another host that is slow to send Connect, if there is one. */
 static bool evict(struct target *target, const struct remote_host *newcomer)
@@ -195,7 +41,7 @@ static bool make_room(struct target *target, const struct fer_ip *ip)
 	if (target->queue_count < MAX_QUEUES)
 		return true;
 
-	const struct remote_host *host = find_host(target, ip);
+	const struct remote_host *host = host_find(target, ip);
 
 	if (target->queue_count == QUEUE_LIMIT)
 		return false;
@@ -221,7 +67,7 @@ static uint16_t admit(struct target *target, const struct fer_cm_event *event)
 	if (event->peer_reads_in == 0)
 		return NVME_RDMA_BAD_READ_DEPTH;
 	fer_cm_query(event->id, &ends, sizeof(ends));
-	if (!make_room(target, &ends.peer) || !open_queue(target, event->id, &ends, &request))
+	if (!make_room(target, &ends.peer) || !queue_open(target, event->id, &ends, &request))
 		return NVME_RDMA_NO_RESOURCES;
 	return 0;
 }
@@ -319,49 +165,6 @@ void target_poll(struct target *target, uint64_t now_ns)
 	if (now_ns >= target->next_check) {
 		target->next_check = now_ns + CHECK_INTERVAL;
 		watch_queues(target);
-	}
-	pthread_mutex_unlock(&target->lock);
-}
-
-/* On return the CQ has all that the QP held, the WQ's buffers included. */
-static void start_closing(struct target *target, struct queue *queue)
-{
-	fer_qp_set_state(queue->qp, FER_QP_ERROR);
-	fer_cm_destroy(queue->id);
-	queue->id = NULL;
-	if (queue->controller && queue->qid == 0)
-		controller_doom_io_queues(target, queue->controller);
-}
-
-static void finish_closing(struct target *target, struct queue *queue)
-{
-	if (queue->controller && --queue->controller->queues == 0) {
-		warnx("controller %u has ended", queue->controller->id);
-		free(queue->controller);
-	}
-	LIST_REMOVE(queue, entry);
-	target->queue_count--;
-	queue->worker->io_queues -= queue->qid != 0;
-	free_queue(queue);
-}
-
-void target_close_doomed(struct worker *worker)
-{
-	struct target *target = worker->target;
-
-	pthread_mutex_lock(&target->lock);
-	worker->has_doomed = false;
-	for (struct queue *queue = LIST_FIRST(&target->queues), *next; queue; queue = next) {
-		next = LIST_NEXT(queue, entry);
-		if (queue->worker != worker || !queue->doomed)
-			continue;
-		if (!queue->id && queue->requests == 0) {
-			finish_closing(target, queue);
-			continue;
-		}
-		if (queue->id)
-			start_closing(target, queue);
-		worker->has_doomed = true;
 	}
 	pthread_mutex_unlock(&target->lock);
 }

@@ -123,7 +123,7 @@ struct controller {
 	struct nvme_connect_data identity;
 	uint16_t id;
 	bool discovery;
-	unsigned int queues; /* Locked. */
+	LIST_HEAD(, queue) queues; /* Locked. */
 	uint32_t config;
 	_Atomic uint32_t status;
 	atomic_bool write_through;
@@ -190,7 +190,8 @@ struct request {
 
 /* One connection. Its worker owns it; others only read it under the lock, or doom it. */
 struct queue {
-	LIST_ENTRY(queue) entry;
+	LIST_ENTRY(queue) entry, in_controller;
+	STAILQ_ENTRY(queue) closing;
 	struct worker *worker;
 	struct remote_host *host;
 	struct controller *controller; /* NULL until the Connect command. */
@@ -213,6 +214,8 @@ struct queue {
 	struct request request_store[QUEUE_REQUESTS];
 };
 
+STAILQ_HEAD(queue_list, queue);
+
 struct traffic {
 	_Atomic uint64_t commands;
 	_Atomic uint64_t blocks;
@@ -229,15 +232,16 @@ struct worker {
 	struct pool pools[BUFFER_CLASSES];
 	struct request_queue runnable; /* They have what they waited for. */
 	struct request_queue settling; /* For overlapping syncs to end. */
-	pthread_mutex_t lock;	       /* For what other lcores hand to it. */
+	struct queue_list drained;     /* Closing, and with no requests left. */
+	pthread_mutex_t lock;	       /* For the next two, which other lcores add to. */
 	struct request_queue woken;
-	atomic_bool has_woken;
+	struct queue_list doomed;
+	atomic_bool has_woken, has_doomed;
 	struct io_uring ring;
 	bool has_ring;
 	unsigned int disk_requests;
 	uint32_t checked_disks; /* For truncation, since the batch began. */
-	unsigned int io_queues; /* Locked. */
-	atomic_bool has_doomed;
+	unsigned int io_queues; /* Under the target's lock. */
 	struct traffic reads, writes;
 };
 
@@ -263,7 +267,7 @@ struct target {
 
 /* Whatever can fail prints why, and returns false or NULL. */
 
-/* target.c: hosts and their connections. */
+/* target.c: the listener and the clock. */
 
 /* Starts to listen, with a worker for each of the device's engines. */
 struct target *target_create(struct fer_dev *dev, struct subsystem *subsystem);
@@ -271,12 +275,21 @@ struct target *target_create(struct fer_dev *dev, struct subsystem *subsystem);
 void target_destroy(struct target *target);
 /* Accepts connections and keeps time, on worker 0's thread. */
 void target_poll(struct target *target, uint64_t now_ns);
+
+/* queue.c: opening and closing queues. The lock is the target's. */
+
+/* Under the lock, like the next. NULL if that address has no queue. */
+struct remote_host *host_find(const struct target *target, const struct fer_ip *ip);
+bool queue_open(struct target *target, struct fer_cm_id *id, const struct fer_cm_info *ends,
+		const struct nvme_rdma_request *request);
 /* Has its worker close it. From that worker, or under the lock. NULL reports the QP's failure. */
 void queue_doom(struct queue *queue, const char *why);
 /* Under the lock. */
-void controller_doom_io_queues(struct target *target, const struct controller *controller);
-/* The worker's CQ must have just been emptied. */
-void target_close_doomed(struct worker *worker);
+void controller_doom_io_queues(const struct controller *controller);
+/* After one of its requests has ended. */
+void queue_check_drained(struct queue *queue);
+/* The worker's CQ must have just been emptied. Returns whether there were any. */
+bool queues_close_doomed(struct worker *worker);
 
 /* worker.c: the poll loop. */
 

@@ -99,10 +99,7 @@ bool worker_poll(struct worker *worker)
 	collect_woken(worker);
 	busy |= run_requests(worker);
 	busy |= file_poll(worker);
-	if (worker->has_doomed) {
-		target_close_doomed(worker);
-		busy = true;
-	}
+	busy |= queues_close_doomed(worker);
 	return busy;
 }
 
@@ -171,6 +168,8 @@ struct worker *worker_create(struct target *target, struct fer_engine *engine)
 	STAILQ_INIT(&worker->runnable);
 	STAILQ_INIT(&worker->settling);
 	STAILQ_INIT(&worker->woken);
+	STAILQ_INIT(&worker->doomed);
+	STAILQ_INIT(&worker->drained);
 	pthread_mutex_init(&worker->lock, NULL);
 	worker->capsules = allocate(engine, WORKER_CAPSULES * sizeof(struct capsule));
 	if (!worker->capsules || !pools_create(worker) || !prepare_for_files(worker) ||

@@ -50,11 +50,19 @@ nvmeof_bench = static_library('nvmeof_bench', 'nvmeof/bench.c', 'nvmeof/kernel.c
 		uring_dep],
 )
 
-foreach name : ['nvmeof', 'durability', 'truncation', 'isolation', 'ordering', 'order_threads']
+foreach name, wraps : {
+	'nvmeof': '',
+	'closing': ',--wrap=pthread_mutex_lock',
+	'durability': '',
+	'isolation': '',
+	'order_threads': '',
+	'ordering': '',
+	'truncation': '',
+}
 	test(name.replace('_', '-'), executable('test_' + name, 'nvmeof/test_' + name + '.c',
 		include_directories: '../../examples',
 		link_whole: nvmeof_bench,
-		link_args: '-Wl,--wrap=io_uring_submit',
+		link_args: '-Wl,--wrap=io_uring_submit' + wraps,
 		dependencies: [rig_dep, bsd_dep, uring_dep],
 	), suite: name.endswith('threads') ? ['sim', 'threads', 'nvmeof'] : ['sim', 'nvmeof'])
 endforeach

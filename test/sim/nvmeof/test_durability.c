@@ -134,6 +134,20 @@ static void a_link_is_the_same_disk_wherever_it_points(void **state __rte_unused
 	bench_start_target();
 }
 
+/* As two namespaces, its writes would have no common order. */
+static void a_file_is_not_served_under_a_second_name(void **state __rte_unused)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "%s.link", bench.image);
+	assert_int_equal(link(bench.image, name), 0);
+
+	const bool added = namespace_add_file(&bench.subsystem, name);
+
+	assert_int_equal(unlink(name), 0);
+	assert_false(added);
+}
+
 /* Hosts find their disks by this value. The name is one that every run can have. */
 static void the_uuid_of_a_file_never_changes(void **state __rte_unused)
 {
@@ -163,6 +177,7 @@ int main(void)
 		TEST(a_write_that_outlasts_the_cache_is_made_durable),
 		TEST(a_file_is_the_same_disk_after_a_restart_and_ram_is_not),
 		TEST(a_link_is_the_same_disk_wherever_it_points),
+		TEST(a_file_is_not_served_under_a_second_name),
 		TEST(the_uuid_of_a_file_never_changes),
 	};
 

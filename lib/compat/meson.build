@@ -37,6 +37,7 @@ compat_sources = {
 		'verbs/device.c',
 		'verbs/memory.c',
 		'verbs/names.c',
+		'verbs/pages.c',
 		'verbs/post.c',
 		'verbs/post_ex.c',
 		'verbs/qp.c',

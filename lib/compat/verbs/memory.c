@@ -6,6 +6,8 @@
 #define RIGHTS                                                                       \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
 	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)
+/* As on Linux, these include binding: a window may grant writes. */
+#define WRITE_RIGHTS (RIGHTS & ~IBV_ACCESS_REMOTE_READ)
 
 struct mr {
 	struct ibv_mr verbs;
@@ -95,6 +97,8 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	struct mr *mr = calloc(1, sizeof(*mr));
 	int err = mr ? check_region_access(access) : ENOMEM;
 
+	if (err == 0)
+		err = pages_check(addr, length, access & WRITE_RIGHTS);
 	if (err)
 		return fail_to_create(mr, err);
 	mr->base = access & IBV_ACCESS_ZERO_BASED ? 0 : iova;
@@ -154,6 +158,8 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 	if (ours->native == NULL || flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || pd == NULL ||
 	    pd->context != mr->context)
 		err = EINVAL;
+	if (err == 0 && flags & (IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_ACCESS))
+		err = pages_check(addr, length, access & WRITE_RIGHTS);
 	if (err == 0)
 		err = compat_result(fer_mr_reregister(ours->native, native_pd(pd), addr, length,
 						      base, native_access(access)));

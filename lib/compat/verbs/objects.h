@@ -176,6 +176,12 @@ uint32_t native_access(unsigned int access);
 int describe_bind(struct fer_bind *bind, const struct ibv_mw *mw, uint32_t rkey,
 		  const struct ibv_mw_bind_info *info);
 
+/* pages.c. Both return 0 or an errno value. */
+/* Call it on a thread that lasts as long as the process. */
+int pages_start(void);
+/* EFAULT if reading the range, or writing it, would raise a signal. */
+int pages_check(const void *addr, size_t length, bool write);
+
 /* address.c */
 int native_path(const struct ibv_ah_attr *attr, struct fer_path *path);
 void release_retired_ahs(struct pd *pd);

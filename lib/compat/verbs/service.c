@@ -55,6 +55,8 @@ static int open_device(struct compat_device *device)
 	struct fer_port_opts port;
 
 	if (err == 0)
+		err = -pages_start();
+	if (err == 0)
 		err = app_eal_init(&args, &defaults);
 	if (err)
 		return err;

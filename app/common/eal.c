@@ -127,16 +127,23 @@ static bool hugepages_usable(size_t memory)
 	return false;
 }
 
+/* Closing alone would leave the lock with a child that another thread has forked meanwhile. */
+static void end_turn(int turn)
+{
+	flock(turn, LOCK_UN);
+	close(turn);
+}
+
 /*
  * Instances that start together would all count the same free pages, so they take turns from the
- * trial until the EAL holds its share. Returns the descriptor to close, or -1 for ordinary pages.
+ * trial until the EAL holds its share. Returns the turn to end, or -1 for ordinary pages.
  */
 static int claim_hugepages(size_t memory)
 {
 	int turn = open("/sys/kernel/mm/hugepages", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (turn >= 0 && (flock(turn, LOCK_EX) != 0 || !hugepages_usable(memory))) {
-		close(turn);
+		end_turn(turn);
 		return -1;
 	}
 	return turn;
@@ -193,7 +200,7 @@ static int init_from_defaults(const struct app_args *args, const struct app_eal_
 	int err = run_eal(args, command);
 
 	if (huge)
-		close(turn);
+		end_turn(turn);
 	free(lcores);
 	if (err == 0 && !defaults->quiet && !defaults->ordinary_pages)
 		announce_pages(huge, memory);

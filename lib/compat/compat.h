@@ -7,6 +7,7 @@
 
 #include <infiniband/verbs.h>
 #include <rte_bitops.h>
+#include <rte_branch_prediction.h>
 #include <rte_common.h>
 
 #include <ferrule/ferrule.h>
@@ -36,8 +37,23 @@ struct compat_device {
 /* Opens the device at the first call. NULL, with errno set, if this process cannot have it. */
 const struct compat_device *compat_device(void);
 
-/* Whether this process is a fork of the one that opened the device. */
-bool compat_is_fork(void);
+/*
+ * Whether this process is a fork of the one that opened the device. A fork shares DPDK's heap with
+ * its parent, and has copies of locks that nobody will release, so it may touch neither: a call
+ * that cleans up succeeds at once, and any other starts with refused_in_fork().
+ */
+extern bool compat_is_fork;
+
+/* Sets errno, and says why the first time. */
+void compat_refuse_fork(void);
+
+static inline bool refused_in_fork(void)
+{
+	if (likely(!compat_is_fork))
+		return false;
+	compat_refuse_fork();
+	return true;
+}
 
 /* The index of one of the device's addresses, or -1. */
 int compat_gid_index(const struct fer_ip *ip);

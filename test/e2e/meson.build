@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages']
+rigs = static_library('verbs_rigs', 'rdmacm_rig.c', 'verbs_rig.c',
+	dependencies: [compat_dep, cmocka_dep],
+)
+foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork']
 	test(name, ferrule_run,
 		args: [
 			'--ip=192.0.2.1/24', '--ip=2001:db8::1/64', '--sleep-after=0',
-			executable('test_' + name, 'test_' + name + '.c', 'verbs_rig.c',
+			executable('test_' + name, 'test_' + name + '.c', link_with: rigs,
 				dependencies: [compat_dep, cmocka_dep]),
 		],
 		suite: ['e2e', 'threads'],

@@ -99,6 +99,9 @@ static int connect_id(struct id *id, const struct rdma_conn_param *param)
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
+	if (refused_in_fork())
+		return -1;
+
 	struct id *locked = lock_id(id);
 
 	return complete(locked, connect_id(locked, conn_param != NULL ? conn_param : &defaults));
@@ -124,6 +127,9 @@ static int accept_id(struct id *id, const struct rdma_conn_param *param)
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
+	if (refused_in_fork())
+		return -1;
+
 	struct id *locked = lock_id(id);
 	int err = accept_id(locked, conn_param != NULL ? conn_param : &defaults);
 
@@ -133,6 +139,9 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 
 int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
+	if (refused_in_fork())
+		return -1;
+
 	struct id *locked = lock_id(id);
 
 	if (locked->state != ID_REQUESTED)
@@ -149,6 +158,9 @@ int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private
 /* Ferrule has told the peer already, when the reply came. */
 int rdma_establish(struct rdma_cm_id *id)
 {
+	if (refused_in_fork())
+		return -1;
+
 	struct id *locked = lock_id(id);
 
 	return unlock_with(locked->state == ID_CONNECTING && locked->own_qp ? 0 : EINVAL);
@@ -157,6 +169,9 @@ int rdma_establish(struct rdma_cm_id *id)
 /* Ferrule itself takes a first packet for the RTU that it overtook. */
 int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 {
+	if (refused_in_fork())
+		return -1;
+
 	struct id *locked = lock_id(id);
 
 	return unlock_with(event == IBV_EVENT_COMM_EST && locked->native != NULL ? 0 : EINVAL);
@@ -172,6 +187,9 @@ void flush_qp(struct id *id)
 
 int rdma_disconnect(struct rdma_cm_id *id)
 {
+	if (compat_is_fork)
+		return 0;
+
 	struct id *locked = lock_id(id);
 	int err = locked->native != NULL && id->qp_type == IBV_QPT_RC ? 0 : EINVAL;
 	bool had_ended = locked->state == ID_ENDED;

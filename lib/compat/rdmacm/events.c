@@ -2,6 +2,7 @@
 /* Event channels, and the thread that turns Ferrule's connection events into rdma_cm's. */
 
 #include <err.h>
+#include <unistd.h>
 
 #include "id.h"
 
@@ -73,6 +74,10 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
 	struct id *id;
 
+	if (compat_is_fork) {
+		close(channel->fd);
+		return;
+	}
 	pthread_mutex_lock(&cm.lock);
 	LIST_FOREACH(id, &cm.ids, link) {
 		if ((id->parent ? id->parent : id)->rdma.channel == channel)
@@ -280,6 +285,8 @@ static void follow_event(struct id *id, enum rdma_cm_event_type type)
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
+	if (refused_in_fork())
+		return -1;
 	if (event == NULL)
 		return result(EINVAL);
 
@@ -313,7 +320,7 @@ int rdma_ack_cm_event(struct rdma_cm_event *event)
 
 	struct event *ours = container_of(event, struct event, rdma);
 
-	if (ours->holds != NULL) {
+	if (ours->holds != NULL && !compat_is_fork) {
 		lock_id(&ours->holds->rdma)->unacknowledged--;
 		pthread_cond_broadcast(&cm.acknowledged);
 		pthread_mutex_unlock(&cm.lock);

@@ -53,7 +53,7 @@ __attribute__((destructor)) static void hang_up(void)
 	/* exit() may come from a signal handler that interrupted the lock's holder. */
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec++;
-	if (compat_is_fork() || pthread_mutex_timedlock(&cm.lock, &deadline) != 0)
+	if (compat_is_fork || pthread_mutex_timedlock(&cm.lock, &deadline) != 0)
 		return;
 	LIST_FOREACH(id, &cm.ids, link)
 		id_hang_up(id);
@@ -185,6 +185,8 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 
 int rdma_destroy_id(struct rdma_cm_id *id)
 {
+	if (compat_is_fork)
+		return 0;
 	release_event(id);
 	id_destroy(lock_id(id));
 	return unlock_with(0);
@@ -192,6 +194,8 @@ int rdma_destroy_id(struct rdma_cm_id *id)
 
 int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 {
+	if (refused_in_fork())
+		return -1;
 	release_event(id);
 
 	struct id *moving = lock_id(id);
@@ -236,6 +240,8 @@ static int set_option(struct id *id, int name, const void *value, size_t size)
 
 int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
 {
+	if (refused_in_fork())
+		return -1;
 	if (level != RDMA_OPTION_ID)
 		return result(EOPNOTSUPP);
 	return unlock_with(set_option(lock_id(id), optname, optval, optlen));

@@ -54,6 +54,9 @@ static int destroy_owned_ah(struct owned *owned)
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct ah *ah = calloc(1, sizeof(*ah));
 	struct fer_path path;
 	int err = ah ? native_path(attr, &path) : ENOMEM;
@@ -89,6 +92,8 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 	struct ah *ours = (struct ah *)ah;
 	struct pd *pd = (struct pd *)ah->pd;
 
+	if (compat_is_fork)
+		return 0;
 	disown(ah->context, &ours->owned);
 	pthread_mutex_lock(&ah->context->mutex);
 	SLIST_INSERT_HEAD(&pd->retired_ahs, ours, retired);

@@ -146,6 +146,9 @@ void async_forget(struct ibv_context *context, struct events *events)
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
+	if (refused_in_fork())
+		return -1;
+
 	struct async_event *taken =
 		(struct async_event *)event_queue_take(&to_context(context)->events, &lock);
 
@@ -162,6 +165,8 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledged,
 		 uint32_t count)
 {
+	if (compat_is_fork)
+		return;
 	pthread_mutex_lock(mutex);
 	*acknowledged += count;
 	pthread_cond_signal(cond);

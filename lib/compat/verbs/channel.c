@@ -21,6 +21,9 @@ struct channel {
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct channel *channel = malloc(sizeof(*channel));
 
 	if (channel == NULL)
@@ -36,6 +39,11 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *comp_channel)
 {
 	struct channel *channel = (struct channel *)comp_channel;
 
+	if (compat_is_fork) {
+		close(comp_channel->fd);
+		free(channel);
+		return 0;
+	}
 	pthread_mutex_lock(&channel->lock);
 
 	int users = comp_channel->refcnt;
@@ -145,6 +153,8 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 {
 	struct cq *notified;
 
+	if (refused_in_fork())
+		return -1;
 	while ((notified = take_notification((struct channel *)channel)) == NULL) {
 		int err = await_notification(channel->fd);
 

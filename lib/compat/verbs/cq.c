@@ -111,6 +111,8 @@ static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
 {
 	struct cq *cq = (struct cq *)verbs;
 
+	if (refused_in_fork())
+		return -errno;
 	pthread_spin_lock(&cq->lock);
 
 	int count = cq_reap(cq, max, wcs);
@@ -122,6 +124,8 @@ static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
 /* A program may arm in the middle of an extended poll, which holds the lock; arming needs none. */
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
+	if (refused_in_fork())
+		return errno;
 	return cq->channel ? compat_result(fer_cq_arm(native_cq(cq), solicited_only)) : 0;
 }
 
@@ -135,6 +139,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 {
 	struct fer_cq_opts opts;
 
+	if (refused_in_fork())
+		return NULL;
 	if (cqe < 1 || comp_vector != 0)
 		return fail_to_create(NULL, EINVAL);
 
@@ -172,6 +178,8 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	struct cq *ours = (struct cq *)cq;
 
+	if (refused_in_fork())
+		return errno;
 	pthread_spin_lock(&ours->lock);
 	/*
 	 * Programs take a datagram as complete once it is posted. Were its completion still to
@@ -190,6 +198,9 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
+	if (compat_is_fork)
+		return 0;
+
 	struct cq *ours = (struct cq *)cq;
 	int err = compat_result(fer_cq_destroy(ours->native));
 

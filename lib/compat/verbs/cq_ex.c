@@ -10,6 +10,9 @@ static const struct ibv_wc *current(struct ibv_cq_ex *cq)
 
 static int next_poll(struct ibv_cq_ex *extended)
 {
+	if (refused_in_fork())
+		return errno;
+
 	struct cq *cq = (struct cq *)extended;
 	int count = cq_reap(cq, 1, &cq->current);
 
@@ -27,6 +30,8 @@ static void end_poll(struct ibv_cq_ex *cq)
 
 static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 {
+	if (refused_in_fork())
+		return errno;
 	if (attr != NULL && attr->comp_mask != 0)
 		return EINVAL;
 	pthread_spin_lock(&((struct cq *)cq)->lock);

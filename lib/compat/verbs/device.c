@@ -2,6 +2,7 @@
 /* The device list, and contexts. Any number of contexts share the process's one Ferrule device. */
 
 #include <endian.h>
+#include <unistd.h>
 
 #include "objects.h"
 
@@ -109,9 +110,10 @@ int ibv_close_device(struct ibv_context *context)
 {
 	struct context *ours = to_context(context);
 
-	/* A fork shares the device's memory, so its clean-up would destroy the parent's objects. */
-	if (compat_is_fork())
+	if (compat_is_fork) {
+		close(context->async_fd);
 		return 0;
+	}
 	ours->closing = true;
 	destroy_leftovers(ours);
 	if (!LIST_EMPTY(&ours->objects)) {

@@ -40,6 +40,9 @@ static int destroy_owned_pd(struct owned *owned)
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct pd *pd = calloc(1, sizeof(*pd));
 	int err = pd ? compat_result(fer_pd_create(the_device.dev, 0, &pd->native)) : ENOMEM;
 
@@ -54,6 +57,8 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	struct pd *ours = (struct pd *)pd;
 
+	if (compat_is_fork)
+		return 0;
 	release_retired_ahs(ours);
 
 	int err = compat_result(fer_pd_destroy(ours->native));
@@ -94,6 +99,9 @@ static void describe_region(struct mr *mr, struct ibv_pd *pd, void *addr, size_t
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct mr *mr = calloc(1, sizeof(*mr));
 	int err = mr ? check_region_access(access) : ENOMEM;
 
@@ -125,6 +133,9 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 
 static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct mr *mr = calloc(1, sizeof(*mr));
 
 	if (mr == NULL)
@@ -141,6 +152,8 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 	struct mr *ours = (struct mr *)mr;
 	uint64_t base = (uintptr_t)addr;
 
+	if (refused_in_fork())
+		return IBV_REREG_MR_ERR_INPUT;
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = mr->pd;
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
@@ -175,6 +188,9 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
+	if (compat_is_fork)
+		return 0;
+
 	struct mr *ours = (struct mr *)mr;
 	int err = ours->native ? compat_result(fer_mr_deregister(ours->native)) : 0;
 
@@ -187,6 +203,9 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 static int dealloc_mw(struct ibv_mw *verbs)
 {
+	if (compat_is_fork)
+		return 0;
+
 	struct mw *mw = (struct mw *)verbs;
 	int err = compat_result(fer_mw_destroy(mw->native));
 
@@ -204,6 +223,9 @@ static int destroy_owned_mw(struct owned *owned)
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct mw *mw = calloc(1, sizeof(*mw));
 
 	if (mw == NULL)
@@ -245,6 +267,9 @@ int describe_bind(struct fer_bind *bind, const struct ibv_mw *mw, uint32_t rkey,
 
 static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
+	if (refused_in_fork())
+		return errno;
+
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr wr = {
 		.wr_id = bind->wr_id,

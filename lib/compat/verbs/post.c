@@ -143,6 +143,10 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	struct fer_sge keyless[UINT8_MAX];
 	int err = 0;
 
+	if (refused_in_fork()) {
+		*bad_wr = wr;
+		return errno;
+	}
 	pthread_spin_lock(&qp->sends.lock);
 	while (wr != NULL && err == 0) {
 		uint32_t room = free_places(&qp->sends);
@@ -216,6 +220,10 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 {
 	struct qp *qp = (struct qp *)verbs;
 
+	if (refused_in_fork()) {
+		*bad_wr = wr;
+		return errno;
+	}
 	if (unlikely(qp->receives.depth == 0)) {
 		*bad_wr = wr;
 		return fail(EINVAL);
@@ -236,6 +244,10 @@ int post_to_wq(struct ibv_wq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr 
 	struct wq *wq = (struct wq *)verbs;
 	struct receiver to = {.wq = wq->native, .max_sge = wq->max_sge, .room = UINT32_MAX};
 
+	if (refused_in_fork()) {
+		*bad_wr = wr;
+		return errno;
+	}
 	pthread_spin_lock(&wq->lock);
 
 	int err = post_receives(&to, wr, bad_wr);

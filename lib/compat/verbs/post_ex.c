@@ -179,7 +179,9 @@ static void wr_start(struct ibv_qp_ex *extended)
 {
 	struct qp *qp = (struct qp *)extended;
 
-	pthread_spin_lock(&qp->sends.lock);
+	/* A fork builds the batch in its own copy of the QP, and is refused at the end. */
+	if (!compat_is_fork)
+		pthread_spin_lock(&qp->sends.lock);
 	qp->batch.count = 0;
 	qp->batch.error = 0;
 }
@@ -194,6 +196,8 @@ static int wr_complete(struct ibv_qp_ex *extended)
 	struct qp *qp = (struct qp *)extended;
 	int err = qp->batch.error;
 
+	if (refused_in_fork())
+		return errno;
 	if (err == 0 && qp->batch.count > 0) {
 		int taken = fer_post_send_bulk(qp->native, qp->batch.wrs, qp->batch.count);
 

@@ -99,6 +99,9 @@ static int destroy_owned_qp(struct owned *owned)
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct qp *qp = calloc(1, sizeof(*qp));
 	int err = qp ? check_attributes(attr) : ENOMEM;
 
@@ -179,6 +182,8 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	struct qp *ours = (struct qp *)qp;
 
+	if (compat_is_fork)
+		return 0;
 	qp_lock_cqs(ours);
 
 	int err = compat_result(fer_qp_destroy(ours->native));

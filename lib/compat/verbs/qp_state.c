@@ -267,6 +267,8 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *wanted, int mask)
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
+	if (refused_in_fork())
+		return errno;
 	if (((struct qp *)qp)->table != NULL)
 		return fail(EOPNOTSUPP);
 	pthread_mutex_lock(&qp->mutex);
@@ -283,6 +285,8 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask __rt
 	struct qp *ours = (struct qp *)qp;
 	struct fer_qp_info info;
 
+	if (refused_in_fork())
+		return errno;
 	pthread_mutex_lock(&qp->mutex);
 
 	int err = read_attributes(ours, attr, &info);

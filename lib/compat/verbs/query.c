@@ -107,6 +107,8 @@ static int query_port(struct ibv_context *context __rte_unused, uint8_t port_num
 {
 	struct fer_dev_info info;
 
+	if (refused_in_fork())
+		return errno;
 	if (port_num != COMPAT_PORT)
 		return fail(EINVAL);
 

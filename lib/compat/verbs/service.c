@@ -24,6 +24,7 @@ void __lsan_disable(void) __attribute__((weak));
 void __lsan_enable(void) __attribute__((weak));
 
 struct compat_device the_device;
+bool compat_is_fork;
 
 static struct {
 	pthread_once_t once;
@@ -31,7 +32,6 @@ static struct {
 	sem_t opened;
 	int error;
 	atomic_bool running;
-	bool is_fork;
 } service = {.once = PTHREAD_ONCE_INIT};
 
 static _Thread_local bool is_service_thread;
@@ -114,7 +114,7 @@ static void await_carrier(void)
 
 static void note_fork(void)
 {
-	service.is_fork = true;
+	compat_is_fork = true;
 }
 
 static void start(void)
@@ -155,7 +155,7 @@ __attribute__((destructor)) static void stop(void)
 	struct timespec deadline;
 	pthread_t stopper;
 
-	if (!service.running || service.is_fork || is_service_thread ||
+	if (!service.running || compat_is_fork || is_service_thread ||
 	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
 		return;
 	clock_gettime(CLOCK_REALTIME, &deadline);
@@ -170,17 +170,19 @@ const struct compat_device *compat_device(void)
 		warnx("a DPDK driver that needs the system's libibverbs cannot run on Ferrule's");
 		return fail_to_create(NULL, ENOSYS);
 	}
-	if (service.is_fork) {
-		warnx("the RDMA device stays with the process that opened it: fork before that");
-		return fail_to_create(NULL, EOPNOTSUPP);
-	}
+	if (refused_in_fork())
+		return NULL;
 	pthread_once(&service.once, start);
 	return service.error ? fail_to_create(NULL, service.error) : &the_device;
 }
 
-bool compat_is_fork(void)
+__rte_cold void compat_refuse_fork(void)
 {
-	return service.is_fork;
+	static atomic_bool said;
+
+	if (!atomic_exchange(&said, true))
+		warnx("the RDMA device stays with the process that opened it: fork before that");
+	errno = EOPNOTSUPP;
 }
 
 int compat_result(int result)

@@ -6,6 +6,9 @@
 /* With a CQ it is a WQ, which starts in reset; without, an SRQ. */
 static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, uint32_t *max_sge)
 {
+	if (refused_in_fork())
+		return NULL;
+
 	struct wq *wq = calloc(1, sizeof(*wq));
 	struct fer_wq_opts opts;
 
@@ -31,6 +34,9 @@ static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, 
 static int destroy(struct wq *wq, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		   const uint32_t *acknowledged)
 {
+	if (compat_is_fork)
+		return 0;
+
 	struct ibv_context *context = wq->verbs.context;
 	int err = wq->tables > 0 ? fail(EBUSY) : compat_result(fer_wq_destroy(wq->native));
 
@@ -67,6 +73,8 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 
 int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
+	if (refused_in_fork())
+		return errno;
 	if (srq_attr_mask & ~IBV_SRQ_LIMIT)
 		return fail(EOPNOTSUPP);
 	if (srq_attr_mask == 0)
@@ -76,6 +84,9 @@ int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_a
 
 int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
 {
+	if (refused_in_fork())
+		return errno;
+
 	struct fer_wq_info info;
 	int err = compat_result(fer_wq_query(((struct wq *)srq)->native, &info, sizeof(info)));
 
@@ -129,6 +140,9 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 
 static int modify_wq(struct ibv_wq *verbs, struct ibv_wq_attr *attr)
 {
+	if (refused_in_fork())
+		return errno;
+
 	static const enum fer_wq_state states[] = {
 		[IBV_WQS_RESET] = FER_WQ_RESET,
 		[IBV_WQS_RDY] = FER_WQ_READY,
@@ -158,6 +172,8 @@ static int destroy_table(struct ibv_rwq_ind_table *verbs)
 {
 	struct ind_table *table = (struct ind_table *)verbs;
 
+	if (compat_is_fork)
+		return 0;
 	if (table->qps > 0)
 		return fail(EBUSY);
 	for (unsigned int i = 0; i < table->count; i++)
@@ -176,6 +192,8 @@ static int destroy_owned_table(struct owned *owned)
 static struct ibv_rwq_ind_table *create_table(struct ibv_context *context,
 					      struct ibv_rwq_ind_table_init_attr *attr)
 {
+	if (refused_in_fork())
+		return NULL;
 	if (attr->comp_mask != 0)
 		return fail_to_create(NULL, EOPNOTSUPP);
 	if (attr->log_ind_tbl_size > rte_log2_u32(the_device.limits.max_ind_table))

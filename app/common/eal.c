@@ -29,6 +29,7 @@
 struct command {
 	int argc;
 	char **argv;
+	bool keep_stdout;
 };
 
 static void add(struct command *command, const char *word)
@@ -37,19 +38,33 @@ static void add(struct command *command, const char *word)
 	command->argv[command->argc++] = (char *)word;
 }
 
-static int run_eal(const struct app_args *args, struct command *command)
+static int start_eal(struct command *command)
 {
-	/* The EAL prints its usage on standard output, which is for results. */
+	if (rte_eal_init(command->argc, command->argv) >= 0)
+		return 0;
+	return rte_errno ? rte_errno : EINVAL;
+}
+
+/* The EAL prints its usage on standard output, which is for results. */
+static int start_eal_diverted(struct command *command)
+{
 	int results = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	int err = 0;
 
 	fflush(stdout);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
-	if (rte_eal_init(command->argc, command->argv) < 0)
-		err = rte_errno ? rte_errno : EINVAL;
+
+	int err = start_eal(command);
+
 	fflush(stdout);
 	dup2(results, STDOUT_FILENO);
 	close(results);
+	return err;
+}
+
+static int run_eal(const struct app_args *args, struct command *command)
+{
+	int err = command->keep_stdout ? start_eal(command) : start_eal_diverted(command);
+
 	if (err == 0)
 		return 0;
 
@@ -209,7 +224,10 @@ static int init_from_defaults(const struct app_args *args, const struct app_eal_
 
 int app_eal_init(const struct app_args *args, const struct app_eal_defaults *defaults)
 {
-	struct command command = {.argv = calloc(args->eal_argc + MAX_ADDED_WORDS, sizeof(char *))};
+	struct command command = {
+		.argv = calloc(args->eal_argc + MAX_ADDED_WORDS, sizeof(char *)),
+		.keep_stdout = defaults->keep_stdout,
+	};
 
 	if (command.argv == NULL) {
 		warn("cannot start DPDK");

@@ -28,6 +28,11 @@ struct app_eal_defaults {
 	bool quiet;
 	/* Leaves hugepages alone even if they are free. */
 	bool ordinary_pages;
+	/*
+	 * With or without options: does not point standard output at standard error while the EAL
+	 * starts, which would divert other threads too.
+	 */
+	bool keep_stdout;
 };
 
 /*

@@ -29,6 +29,9 @@ compat_shared_dep = declare_dependency(
 
 compat_sources = {
 	'ibverbs': files(
+		'guest/guest.c',
+		'guest/options.c',
+		'guest/rebind.c',
 		'verbs/address.c',
 		'verbs/async.c',
 		'verbs/channel.c',

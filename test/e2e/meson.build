@@ -3,7 +3,7 @@
 rigs = static_library('verbs_rigs', 'rdmacm_rig.c', 'verbs_rig.c',
 	dependencies: [compat_dep, cmocka_dep],
 )
-foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork']
+foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork', 'verbs_first_call']
 	test(name, ferrule_run,
 		args: [
 			'--ip=192.0.2.1/24', '--ip=2001:db8::1/64', '--sleep-after=0',
@@ -13,6 +13,11 @@ foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork']
 		suite: ['e2e', 'threads'],
 	)
 endforeach
+test('eal_options',
+	executable('test_eal_options', 'test_eal_options.c', '../../lib/compat/guest/options.c',
+		dependencies: [compat_dep, cmocka_dep]),
+	suite: 'e2e',
+)
 test('ferrule_run', find_program('unshare'),
 	args: ['--map-root-user', '--net', python.full_path(), pytest_args, files('test_ferrule_run.py')],
 	env: {'PYTHONPATH': meson.project_source_root() / 'test/lab'},

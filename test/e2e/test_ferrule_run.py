@@ -9,6 +9,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -131,6 +132,38 @@ def test_the_program_gets_its_words_and_gives_its_status(options):
 def test_mistakes_are_named(words, status, cause):
     done = run(*words)
     assert done.returncode == status and cause in done.stderr, done.stderr
+
+
+def test_the_eal_prints_its_usage_on_standard_error():
+    done = run("--no-huge", "--no-such-option", "--", "ibv_devices")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "'--no-such-option'" in done.stderr and "EAL common options" in done.stderr
+
+
+def after_first_call(eal, script):
+    """Runs Python that has loaded libibverbs with dlopen() and has started the device."""
+    start = "import ctypes, os\nassert ctypes.CDLL('libibverbs.so.1').ibv_get_device_list(None)\n"
+    done = run(*f"--no-huge -m 128 {eal} -- --ip 192.0.2.1/24 --sleep-after 50".split(),
+               sys.executable, "-c", start + script)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_an_executed_program_inherits_no_descriptor_of_the_port(veth):
+    listing = "ls /proc/self/fd"
+    assert after_first_call(f"--no-shconf --no-telemetry --vdev {af_packet('server')}",
+                            f"os.system('{listing}')") == run("sh", "-c", listing).stdout
+
+
+def test_a_fork_that_exits_leaves_the_telemetry_socket(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("run")
+    monkeypatch.setitem(ENVIRONMENT, "RUNTIME_DIRECTORY", str(folder))
+    telemetry = folder / "dpdk/rte/dpdk_telemetry.v2"
+    assert after_first_call("", f"""
+if os.fork() == 0:
+    ctypes.CDLL(None).exit(0)
+print(os.wait()[1], os.path.exists('{telemetry}'))""") == "0 True\n"
+    assert not telemetry.exists()
 
 
 @pytest.mark.parametrize("library", ["libibverbs.so.1", "librdmacm.so.1"])

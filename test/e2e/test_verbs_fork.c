@@ -2,20 +2,14 @@
 /* A forked child shares DPDK's heap, yet nothing that it calls may reach its parent's objects. */
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/wait.h>
 
 #include "rdmacm_rig.h"
 
 #define PORT 7000
 #define BUSY_FORKS 20
 
-/* For the child, where cmocka's assertions would go on with the next test. */
-#define expect(fact) ((fact) ? (void)0 : (fprintf(stderr, "in the child: %s\n", #fact), _exit(1)))
 #define expect_refusal(failed) (errno = 0, expect((failed) && errno == EOPNOTSUPP))
 
 /* With the rig, one object of each kind. */
@@ -73,24 +67,6 @@ static int tear_down(void **state)
 	rdma_destroy_ep(the.client);
 	rdma_destroy_ep(the.server);
 	return close_channels(state) || rig_close(state);
-}
-
-static void in_child(void (*calls)(void))
-{
-	int status;
-
-	fflush(NULL);
-
-	pid_t child = fork();
-
-	if (child == 0) {
-		signal(SIGSEGV, SIG_DFL);
-		alarm(PATIENCE_MS / 1000);
-		calls();
-		_exit(0);
-	}
-	assert_int_equal(waitpid(child, &status, 0), child);
-	ok(status);
 }
 
 static void assert_all_still_works(void)
@@ -152,7 +128,7 @@ static void clean_up(void)
 
 TEST(cleaning_up_leaves_the_parent_alone)
 {
-	in_child(clean_up);
+	rig_in_child(clean_up);
 	assert_all_still_works();
 }
 
@@ -248,7 +224,7 @@ static void call_everything(void)
 
 TEST(other_calls_are_refused)
 {
-	in_child(call_everything);
+	rig_in_child(call_everything);
 	assert_all_still_works();
 }
 
@@ -275,7 +251,7 @@ TEST(a_child_waits_for_no_lock_that_was_held_at_the_fork)
 	forking = true;
 	ok(pthread_create(&thread, NULL, hold_locks, NULL));
 	for (int i = 0; i < BUSY_FORKS; i++)
-		in_child(call_everything);
+		rig_in_child(call_everything);
 	forking = false;
 	ok(pthread_join(thread, NULL));
 	ibv_wr_abort(the.qp);

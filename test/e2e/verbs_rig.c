@@ -4,6 +4,9 @@
 
 #include "verbs_rig.h"
 
+#include <signal.h>
+#include <sys/wait.h>
+
 struct rig rig;
 
 int rig_open(void **state)
@@ -162,4 +165,22 @@ struct ibv_async_event rig_await_event(enum ibv_event_type type)
 	ibv_ack_async_event(&event);
 	assert_int_equal(event.event_type, type);
 	return event;
+}
+
+void rig_in_child(void (*calls)(void))
+{
+	int status;
+
+	fflush(NULL);
+
+	pid_t child = fork();
+
+	if (child == 0) {
+		signal(SIGSEGV, SIG_DFL);
+		alarm(PATIENCE_MS / 1000);
+		calls();
+		_exit(0);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	ok(status);
 }

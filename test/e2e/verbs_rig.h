@@ -10,6 +10,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,6 +28,8 @@
 #define ok(call) assert_int_equal(call, 0)
 /* For a call that gives NULL or -1. */
 #define refused(failed, err) (assert_true(failed), assert_int_equal(errno, err))
+/* For a child, where cmocka's assertions would go on with the next test. */
+#define expect(fact) ((fact) ? (void)0 : (fprintf(stderr, "in the child: %s\n", #fact), _exit(1)))
 
 extern struct rig {
 	struct ibv_context *context;
@@ -62,5 +65,8 @@ struct ibv_wc rig_await(struct ibv_cq *cq, enum ibv_wc_status status);
 void rig_await_readable(int fd);
 /* Acknowledged already. */
 struct ibv_async_event rig_await_event(enum ibv_event_type type);
+
+/* Forks, and fails unless `calls` returns in the child. */
+void rig_in_child(void (*calls)(void));
 
 #endif

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/eal.h"
+#include "guest/guest.h"
 #include "objects.h"
 
 /* Queues come from the EAL's heap, which on ordinary pages cannot grow. */
@@ -50,12 +51,18 @@ static int open_device(struct compat_device *device)
 {
 	struct settings *settings = &device->settings;
 	int err = settings_import(settings);
-	struct app_eal_defaults defaults = {.headroom = HEAP_HEADROOM, .quiet = !settings->verbose};
+	struct app_eal_defaults defaults = {
+		.headroom = HEAP_HEADROOM,
+		.quiet = !settings->verbose,
+		.keep_stdout = true,
+	};
 	const struct app_args args = eal_args(settings);
 	struct fer_port_opts port;
 
 	if (err == 0)
 		err = -pages_start();
+	if (err == 0)
+		err = -guest_confine_dpdk();
 	if (err == 0)
 		err = app_eal_init(&args, &defaults);
 	if (err)
@@ -63,6 +70,8 @@ static int open_device(struct compat_device *device)
 	fer_port_opts_init(&port, sizeof(port));
 	port.rx_interrupts = settings->sleep_after_us != FER_NEVER_SLEEP;
 	err = app_device_open(&args, &settings->net, &port, NULL, &device->dev);
+	if (err == -ENODEV && app_names_pci(&args))
+		warnx("an mlx4 or mlx5 NIC cannot be the port: it needs the system's libibverbs");
 	if (err)
 		return err;
 	device->engine = fer_dev_engine(device->dev, 0);
@@ -165,14 +174,20 @@ __attribute__((destructor)) static void stop(void)
 
 const struct compat_device *compat_device(void)
 {
-	/* DPDK's mlx4 and mlx5 drivers look for their NICs through libibverbs, which is now us. */
+	/* Some of DPDK's drivers look for their NICs through libibverbs, which is now us. */
 	if (is_service_thread) {
 		warnx("a DPDK driver that needs the system's libibverbs cannot run on Ferrule's");
 		return fail_to_create(NULL, ENOSYS);
 	}
 	if (refused_in_fork())
 		return NULL;
+
+	int cancel_state;
+
+	/* A cancelled start would be run again, and the EAL starts only once. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_once(&service.once, start);
+	pthread_setcancelstate(cancel_state, NULL);
 	return service.error ? fail_to_create(NULL, service.error) : &the_device;
 }
 

@@ -150,6 +150,27 @@ TEST(ports_are_held_from_the_bind)
 	listen_on("0.0.0.0", 7000);
 }
 
+static struct rdma_cm_id *set_reuse(struct rdma_cm_id *id, int on)
+{
+	ok(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &on, sizeof(on)));
+	return id;
+}
+
+TEST(a_port_is_shared_while_all_agree_and_none_listens)
+{
+	struct rdma_cm_id *first = set_reuse(new_id(servers), 1), *second = new_id(servers);
+
+	ok(rdma_bind_addr(first, address(V4, 7000)));
+	refused(rdma_bind_addr(second, address(V4, 7000)) == -1, EADDRINUSE);
+	set_reuse(first, 0);
+	refused(rdma_bind_addr(set_reuse(second, 1), address(V4, 7000)) == -1, EADDRINUSE);
+	set_reuse(first, 1);
+	ok(rdma_bind_addr(second, address(V4, 7000)));
+	ok(rdma_destroy_id(second));
+	ok(rdma_listen(first, 1));
+	refused(rdma_bind_addr(set_reuse(new_id(servers), 1), address(V4, 7000)) == -1, EADDRINUSE);
+}
+
 TEST(unread_requests_follow_their_listener)
 {
 	struct rdma_event_channel *other = rdma_create_event_channel();
@@ -274,6 +295,7 @@ int main(void)
 		CASE(requests_beyond_the_backlog_are_not_refused),
 		CASE(a_rejection_or_a_disconnection_flushes_a_qp_that_never_connected),
 		CASE(ports_are_held_from_the_bind),
+		CASE(a_port_is_shared_while_all_agree_and_none_listens),
 		CASE(unread_requests_follow_their_listener),
 		CASE(a_listener_lasts_until_its_requests_are_acknowledged),
 		CASE(synchronous_endpoints_wait_for_each_step),

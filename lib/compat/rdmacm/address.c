@@ -20,6 +20,12 @@
  */
 #define BACKLOG 1024
 
+/* The IDs that hold each port. Any number may share one, and need not look at each other. */
+static struct holders {
+	LIST_HEAD(id_list, id) exclusive;
+	struct id_list sharing;
+} ports[UINT16_MAX + 1];
+
 socklen_t address_size(const struct sockaddr *address)
 {
 	if (address->sa_family == AF_INET)
@@ -150,19 +156,43 @@ static bool id_covers(const struct id *id, int index)
 	return covers(&id->rdma.route.addr.src_addr, id->family_only, index);
 }
 
-static bool port_is_taken(const struct id *id, const struct sockaddr *address, __be16 port)
+static bool overlaps_any(const struct id *id, const struct sockaddr *address,
+			 const struct id_list *holders)
 {
-	struct id *other;
+	const struct id *other;
 
-	LIST_FOREACH(other, &cm.bound, bound) {
-		if (other->rdma.ps != id->rdma.ps || rdma_get_src_port(&other->rdma) != port ||
-		    (id->reuse_address && other->reuse_address && other->state != ID_LISTENING))
+	LIST_FOREACH(other, holders, bound) {
+		if (other->rdma.ps != id->rdma.ps)
 			continue;
 		for (int i = 0; i < cm.device->address_count; i++)
 			if (covers(address, id->family_only, i) && id_covers(other, i))
 				return true;
 	}
 	return false;
+}
+
+static bool port_is_taken(const struct id *id, const struct sockaddr *address, __be16 port)
+{
+	return overlaps_any(id, address, &ports[port].exclusive) ||
+	       (!id->reuse_address && overlaps_any(id, address, &ports[port].sharing));
+}
+
+static void file_port(struct id *id)
+{
+	struct holders *holders = &ports[rdma_get_src_port(&id->rdma)];
+	bool shares = id->reuse_address && id->state != ID_LISTENING;
+	struct id_list *list = shares ? &holders->sharing : &holders->exclusive;
+
+	LIST_INSERT_HEAD(list, id, bound);
+	id->holds_port = true;
+}
+
+void refile_port(struct id *id)
+{
+	if (!id->holds_port)
+		return;
+	LIST_REMOVE(id, bound);
+	file_port(id);
 }
 
 /* 0 if there is none. */
@@ -201,8 +231,7 @@ static int bind_address(struct id *id, const struct sockaddr *address)
 		return EADDRNOTAVAIL;
 	memmove(&addr->src_storage, address, address_size(address));
 	addr->src_sin.sin_port = port;
-	LIST_INSERT_HEAD(&cm.bound, id, bound);
-	id->holds_port = true;
+	file_port(id);
 	id->state = ID_BOUND;
 	if (!is_wildcard(address))
 		attach_to_device(id);
@@ -241,6 +270,7 @@ static int start_listening(struct id *id)
 		return err;
 	}
 	id->state = ID_LISTENING;
+	refile_port(id);
 	/* No tool of the kernel's can show this port. */
 	if (cm.device->settings.verbose)
 		warnx("rdma_cm listens on port %u", opts.port);

@@ -9,6 +9,7 @@
 struct channel {
 	struct rdma_event_channel rdma;
 	struct event_queue queue;
+	LIST_HEAD(, id) ids;
 	STAILQ_ENTRY(channel) link;
 };
 
@@ -47,6 +48,7 @@ static struct rdma_event_channel *open_channel(void)
 		return NULL;
 	}
 	channel->rdma.fd = channel->queue.fd;
+	LIST_INIT(&channel->ids);
 	return &channel->rdma;
 }
 
@@ -72,20 +74,18 @@ static void close_channel(struct rdma_event_channel *channel)
  */
 void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
-	struct id *id;
+	struct id *id, *request;
 
 	if (compat_is_fork) {
 		close(channel->fd);
 		return;
 	}
 	pthread_mutex_lock(&cm.lock);
-	LIST_FOREACH(id, &cm.ids, link) {
-		if ((id->parent ? id->parent : id)->rdma.channel == channel)
-			id_hang_up(id);
-	}
-	LIST_FOREACH(id, &cm.ids, link) {
-		if (id->rdma.channel == channel)
-			id->rdma.channel = NULL;
+	LIST_FOREACH(id, &((struct channel *)channel)->ids, on_channel) {
+		TAILQ_FOREACH(request, &id->requests, request)
+			id_hang_up(request);
+		id_hang_up(id);
+		id->rdma.channel = NULL;
 	}
 	close_channel(channel);
 	pthread_mutex_unlock(&cm.lock);
@@ -117,6 +117,10 @@ static void change_channel(struct id *id, struct rdma_event_channel *next)
 	event_queue_move(queue_of(id), &id->unread, to);
 	TAILQ_FOREACH(request, &id->requests, request)
 		event_queue_move(queue_of(id), &request->unread, to);
+	if (id->rdma.channel != NULL)
+		LIST_REMOVE(id, on_channel);
+	if (next != NULL)
+		LIST_INSERT_HEAD(&((struct channel *)next)->ids, id, on_channel);
 	if (id->synchronous)
 		close_channel(id->rdma.channel);
 	if (id->parent != NULL)

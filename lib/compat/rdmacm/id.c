@@ -226,6 +226,7 @@ static int set_option(struct id *id, int name, const void *value, size_t size)
 		return 0;
 	case RDMA_OPTION_ID_REUSEADDR:
 		id->reuse_address = number != 0;
+		refile_port(id);
 		return 0;
 	case RDMA_OPTION_ID_AFONLY:
 		id->family_only = number != 0;

@@ -38,7 +38,9 @@ struct id {
 	TAILQ_HEAD(, id) requests;
 	struct event_list unread;
 	LIST_ENTRY(id) link;
-	/* In cm.bound, while it holds a port that the program asked for. */
+	/* Among the IDs of `rdma.channel`, while it has one. */
+	LIST_ENTRY(id) on_channel;
+	/* Among the holders of its port, while it holds one that the program asked for. */
 	LIST_ENTRY(id) bound;
 	bool holds_port;
 
@@ -73,7 +75,6 @@ extern struct cm {
 	 */
 	struct fer_cm_channel *channel;
 	LIST_HEAD(, id) ids;
-	LIST_HEAD(, id) bound;
 	/* A search.h tree of the IDs that have a native one, by that. */
 	void *by_native;
 } cm;
@@ -115,6 +116,8 @@ void id_hang_up(struct id *id);
 void id_stop_listening(struct id *id);
 
 /* address.c */
+/* Call it whenever the ID starts or stops sharing the port that it holds. */
+void refile_port(struct id *id);
 /* Takes the two ends from the native ID. */
 void read_addresses(struct id *id);
 void describe_route(struct id *id);

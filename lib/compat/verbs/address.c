@@ -7,6 +7,8 @@
 
 #define ECN_BITS 2
 #define MAX_PRIORITY 7
+/* The handle itself and two older ones, so that those are freed faster than they gather. */
+#define RELEASES_PER_DESTROY 3
 
 int native_path(const struct ibv_ah_attr *attr, struct fer_path *path)
 {
@@ -70,17 +72,18 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	return &ah->verbs;
 }
 
-void release_retired_ahs(struct pd *pd)
+void release_retired_ahs(struct pd *pd, unsigned int limit)
 {
 	pthread_mutex_lock(&pd->verbs.context->mutex);
-	for (struct ah **place = &SLIST_FIRST(&pd->retired_ahs); *place != NULL;) {
-		struct ah *ah = *place;
+	for (unsigned int left = RTE_MIN(limit, pd->retired_count); left > 0; left--) {
+		struct ah *ah = STAILQ_FIRST(&pd->retired_ahs);
 
+		STAILQ_REMOVE_HEAD(&pd->retired_ahs, retired);
 		if (fer_ah_destroy(ah->native) == 0) {
-			*place = SLIST_NEXT(ah, retired);
+			pd->retired_count--;
 			free(ah);
 		} else {
-			place = &SLIST_NEXT(ah, retired);
+			STAILQ_INSERT_TAIL(&pd->retired_ahs, ah, retired);
 		}
 	}
 	pthread_mutex_unlock(&pd->verbs.context->mutex);
@@ -96,9 +99,10 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 		return 0;
 	disown(ah->context, &ours->owned);
 	pthread_mutex_lock(&ah->context->mutex);
-	SLIST_INSERT_HEAD(&pd->retired_ahs, ours, retired);
+	STAILQ_INSERT_HEAD(&pd->retired_ahs, ours, retired);
+	pd->retired_count++;
 	pthread_mutex_unlock(&ah->context->mutex);
-	release_retired_ahs(pd);
+	release_retired_ahs(pd, RELEASES_PER_DESTROY);
 	return 0;
 }
 

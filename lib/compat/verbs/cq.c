@@ -185,7 +185,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	 * Programs take a datagram as complete once it is posted. Were its completion still to
 	 * come, it could overflow the smaller CQ, where the call should have been refused.
 	 */
-	for (int i = 0; cqe < cq->cqe && i < SETTLE_STEPS && datagrams_are_leaving(cq); i++)
+	for (int i = 0; cqe < cq->cqe && i < SETTLE_STEPS && datagrams_are_leaving(ours); i++)
 		usleep(SETTLE_STEP_US);
 
 	int err = cqe < 1 ? fail(EINVAL) : compat_result(fer_cq_resize(ours->native, cqe));

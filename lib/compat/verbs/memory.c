@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Protection domains, regions and windows. */
 
+#include <limits.h>
+
 #include "objects.h"
 
 #define RIGHTS                                                                       \
@@ -49,6 +51,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 	if (err)
 		return fail_to_create(pd, err);
 	pd->verbs.context = context;
+	STAILQ_INIT(&pd->retired_ahs);
 	own(context, &pd->owned, destroy_owned_pd);
 	return &pd->verbs;
 }
@@ -59,7 +62,7 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 
 	if (compat_is_fork)
 		return 0;
-	release_retired_ahs(ours);
+	release_retired_ahs(ours, UINT_MAX);
 
 	int err = compat_result(fer_pd_destroy(ours->native));
 

@@ -31,6 +31,8 @@ struct context {
 	LIST_ENTRY(context) link;
 	/* Newest first, under the context's mutex. */
 	LIST_HEAD(, owned) objects;
+	/* A search.h tree of its QPs by number, under the same. */
+	void *qps;
 	bool closing;
 	struct verbs_context verbs;
 };
@@ -39,14 +41,15 @@ struct pd {
 	struct ibv_pd verbs;
 	struct fer_pd *native;
 	/* Destroyed by the program while a send still named them. Under the context's mutex. */
-	SLIST_HEAD(, ah) retired_ahs;
+	STAILQ_HEAD(, ah) retired_ahs;
+	unsigned int retired_count;
 	struct owned owned;
 };
 
 struct ah {
 	struct ibv_ah verbs;
 	struct fer_ah *native;
-	SLIST_ENTRY(ah) retired;
+	STAILQ_ENTRY(ah) retired;
 	struct owned owned;
 };
 
@@ -59,6 +62,8 @@ struct cq {
 	struct fer_cq *native;
 	/* What an extended poll stands on. */
 	struct ibv_wc current;
+	/* The UD QPs whose sends complete here, under the lock. */
+	LIST_HEAD(, qp) datagram_qps;
 	int fd;
 	/* Handed to the program, like the events. */
 	uint32_t notifications;
@@ -128,6 +133,7 @@ struct qp {
 	struct ibv_qp_attr attr;
 	struct ind_table *table;
 	struct fer_ind_table *native_table;
+	LIST_ENTRY(qp) datagram_link;
 	struct events events;
 	struct owned owned;
 };
@@ -184,7 +190,8 @@ int pages_check(const void *addr, size_t length, bool write);
 
 /* address.c */
 int native_path(const struct ibv_ah_attr *attr, struct fer_path *path);
-void release_retired_ahs(struct pd *pd);
+/* Tries to free at most `limit` of them, taking each in its turn. */
+void release_retired_ahs(struct pd *pd, unsigned int limit);
 
 /* cq.c, with cq_ex.c and channel.c */
 void cq_ops(struct verbs_context *ops);
@@ -200,7 +207,7 @@ void qp_ops(struct verbs_context *ops);
 void qp_lock_cqs(struct qp *qp);
 void qp_unlock_cqs(struct qp *qp);
 /* With the CQ's lock held: whether a UD send that completes there has yet to end. */
-bool datagrams_are_leaving(struct ibv_cq *cq);
+bool datagrams_are_leaving(const struct cq *cq);
 
 /* post.c, with post_ex.c */
 void post_ops(struct verbs_context *ops);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Creating and destroying queue pairs. */
 
+#include <search.h>
+
 #include "objects.h"
 
 #define RSS_ATTRIBUTES (IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH)
@@ -92,6 +94,51 @@ static void free_qp(struct qp *qp)
 	free(qp);
 }
 
+static int compare_numbers(const void *left, const void *right)
+{
+	uint32_t a = ((const struct ibv_qp *)left)->qp_num;
+	uint32_t b = ((const struct ibv_qp *)right)->qp_num;
+
+	return (a > b) - (a < b);
+}
+
+/* It takes the place of a QP that had its number and is still being destroyed. */
+static int add_number(struct ibv_qp *qp)
+{
+	pthread_mutex_lock(&qp->context->mutex);
+
+	struct ibv_qp **place = tsearch(qp, &to_context(qp->context)->qps, compare_numbers);
+
+	if (place != NULL)
+		*place = qp;
+	pthread_mutex_unlock(&qp->context->mutex);
+	return place != NULL ? 0 : ENOMEM;
+}
+
+/* Needs the context's mutex. */
+static struct ibv_qp *find_number(struct ibv_context *context, uint32_t qpn)
+{
+	struct ibv_qp **place =
+		tfind(&(struct ibv_qp){.qp_num = qpn}, &to_context(context)->qps, compare_numbers);
+
+	return place != NULL ? *place : NULL;
+}
+
+static void remove_number(struct ibv_qp *qp)
+{
+	pthread_mutex_lock(&qp->context->mutex);
+	if (find_number(qp->context, qp->qp_num) == qp)
+		tdelete(qp, &to_context(qp->context)->qps, compare_numbers);
+	pthread_mutex_unlock(&qp->context->mutex);
+}
+
+static void add_datagram_qp(struct cq *cq, struct qp *qp)
+{
+	pthread_spin_lock(&cq->lock);
+	LIST_INSERT_HEAD(&cq->datagram_qps, qp, datagram_link);
+	pthread_spin_unlock(&cq->lock);
+}
+
 static int destroy_owned_qp(struct owned *owned)
 {
 	return ibv_destroy_qp(&container_of(owned, struct qp, owned)->verbs);
@@ -128,12 +175,16 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		err = create_native(qp, attr);
 	if (err == 0 && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		err = batch_create(qp, attr->send_ops_flags);
+	if (err == 0)
+		err = add_number(&qp->verbs);
 	if (err) {
 		if (qp->native != NULL)
 			fer_qp_destroy(qp->native);
 		free_qp(qp);
 		return fail_to_create(NULL, err);
 	}
+	if (attr->qp_type == IBV_QPT_UD)
+		add_datagram_qp((struct cq *)attr->send_cq, qp);
 	attr->cap = qp->cap;
 	own(context, &qp->owned, destroy_owned_qp);
 	return &qp->verbs;
@@ -190,9 +241,12 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 
 	if (err == 0)
 		ours->native = NULL;
+	if (err == 0 && qp->qp_type == IBV_QPT_UD)
+		LIST_REMOVE(ours, datagram_link);
 	qp_unlock_cqs(ours);
 	if (err)
 		return err;
+	remove_number(qp);
 	async_forget(qp->context, &ours->events);
 	await_acks(qp->context, &qp->mutex, &qp->cond, &qp->events_completed,
 		   ours->events.delivered);
@@ -208,35 +262,23 @@ struct fer_qp *compat_native_qp(struct ibv_qp *qp)
 
 struct ibv_qp *compat_find_qp(struct ibv_context *context, uint32_t qpn)
 {
-	struct owned *owned;
-
 	pthread_mutex_lock(&context->mutex);
-	LIST_FOREACH(owned, &to_context(context)->objects, link)
-		if (owned->destroy == destroy_owned_qp &&
-		    container_of(owned, struct qp, owned)->verbs.qp_num == qpn)
-			break;
+
+	struct ibv_qp *qp = find_number(context, qpn);
+
 	pthread_mutex_unlock(&context->mutex);
-	return owned != NULL ? &container_of(owned, struct qp, owned)->verbs : NULL;
+	return qp;
 }
 
-bool datagrams_are_leaving(struct ibv_cq *cq)
+bool datagrams_are_leaving(const struct cq *cq)
 {
-	struct fer_qp_info info = {0};
-	struct owned *owned;
+	struct fer_qp_info info;
+	const struct qp *qp;
 
-	pthread_mutex_lock(&cq->context->mutex);
-	LIST_FOREACH(owned, &to_context(cq->context)->objects, link) {
-		if (owned->destroy != destroy_owned_qp || info.sends_posted != 0)
-			continue;
-
-		const struct qp *qp = container_of(owned, struct qp, owned);
-
-		if (qp->verbs.send_cq == cq && qp->verbs.qp_type == IBV_QPT_UD &&
-		    qp->native != NULL)
-			fer_qp_query(qp->native, &info, sizeof(info));
-	}
-	pthread_mutex_unlock(&cq->context->mutex);
-	return info.sends_posted != 0;
+	LIST_FOREACH(qp, &cq->datagram_qps, datagram_link)
+		if (fer_qp_query(qp->native, &info, sizeof(info)) == 0 && info.sends_posted != 0)
+			return true;
+	return false;
 }
 
 void qp_ops(struct verbs_context *ops)

@@ -160,6 +160,10 @@ def test_a_fork_that_exits_leaves_the_telemetry_socket(tmp_path_factory, monkeyp
     monkeypatch.setitem(ENVIRONMENT, "RUNTIME_DIRECTORY", str(folder))
     telemetry = folder / "dpdk/rte/dpdk_telemetry.v2"
     assert after_first_call("", f"""
+# AddressSanitizer's malloc() hangs in a child that was forked while a new thread was inside it.
+while sum(') S ' not in open(f'/proc/self/task/{{thread}}/stat').read()
+          for thread in os.listdir('/proc/self/task')) > 1:
+    os.sched_yield()
 if os.fork() == 0:
     ctypes.CDLL(None).exit(0)
 print(os.wait()[1], os.path.exists('{telemetry}'))""") == "0 True\n"

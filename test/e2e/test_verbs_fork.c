@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #include "rdmacm_rig.h"
 
@@ -132,6 +133,27 @@ TEST(cleaning_up_leaves_the_parent_alone)
 	assert_all_still_works();
 }
 
+static bool exiting;
+
+/* In a child, what only the parent's other threads point to would pass for a leak. */
+int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void)
+{
+	return exiting;
+}
+
+static void run_destructors(void)
+{
+	exiting = true;
+	exit(0);
+}
+
+TEST(exiting_leaves_the_parent_alone)
+{
+	rig_in_child(run_destructors);
+	assert_all_still_works();
+}
+
 static void create_objects(void)
 {
 	struct ibv_qp_init_attr qp = rig_qp_attr(IBV_QPT_RC);
@@ -232,6 +254,7 @@ static atomic_bool forking;
 
 static void *hold_locks(void *unused)
 {
+	forking = true;
 	while (forking) {
 		rdma_notify(the.server, IBV_EVENT_COMM_EST);
 		ibv_poll_cq(rig.send_cq, 1, &(struct ibv_wc){0});
@@ -248,8 +271,9 @@ TEST(a_child_waits_for_no_lock_that_was_held_at_the_fork)
 	for (size_t i = 0; i < sizeof(mutexes) / sizeof(mutexes[0]); i++)
 		pthread_mutex_lock(mutexes[i]);
 	ibv_wr_start(the.qp);
-	forking = true;
 	ok(pthread_create(&thread, NULL, hold_locks, NULL));
+	while (!forking)
+		usleep(100);
 	for (int i = 0; i < BUSY_FORKS; i++)
 		rig_in_child(call_everything);
 	forking = false;
@@ -266,6 +290,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(cleaning_up_leaves_the_parent_alone),
+		CASE(exiting_leaves_the_parent_alone),
 		CASE(other_calls_are_refused),
 		CASE(a_child_waits_for_no_lock_that_was_held_at_the_fork),
 	};

@@ -11,7 +11,8 @@ foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork', 'ver
 			executable('test_' + name, 'test_' + name + '.c', link_with: rigs,
 				dependencies: [compat_dep, cmocka_dep]),
 		],
-		suite: ['e2e', 'threads'],
+		# Each start of the EAL takes seconds under ThreadSanitizer.
+		suite: name == 'verbs_first_call' ? 'e2e' : ['e2e', 'threads'],
 	)
 endforeach
 test('eal_options',

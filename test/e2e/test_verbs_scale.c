@@ -6,6 +6,8 @@
  */
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
 #include <time.h>
 
 #include "rdmacm_rig.h"
@@ -14,6 +16,8 @@
 #define SAMPLES 100
 #define MOST_GROWTH 8
 #define PORT 7000
+#define PAGE ((size_t)getpagesize())
+#define LARGE ((size_t)64 << 30)
 
 static uint64_t cpu_time(void)
 {
@@ -177,6 +181,40 @@ TEST(destroying_a_handle_among_many_that_sends_still_name)
 	assert_no_growth(create_and_destroy_a_handle, add_retired_handle);
 }
 
+static char *region, *next_page;
+static size_t region_length;
+
+static void register_and_deregister(void)
+{
+	ok(ibv_dereg_mr(ibv_reg_mr(rig.pd, region, region_length, ALL_ACCESS)));
+}
+
+/* Every other page is read-only, which makes each a mapping. The region grows meanwhile. */
+static void add_mapping(void)
+{
+	if ((uintptr_t)next_page / PAGE % 2 == 0)
+		ok(mprotect(next_page, PAGE, PROT_READ));
+	next_page += PAGE;
+	region_length = LARGE;
+}
+
+TEST(registering_much_among_many_mappings)
+{
+	const size_t length = CROWD * PAGE + LARGE + CROWD * PAGE;
+	char *pages = mmap(NULL, length, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	struct utsname kernel;
+
+	assert_ptr_not_equal(pages, MAP_FAILED);
+	ok(uname(&kernel));
+	region = pages + CROWD * PAGE;
+	region_length = PAGE;
+	/* An older kernel has to list the mappings below the region. */
+	next_page = strverscmp(kernel.release, "6.11") >= 0 ? pages : region + LARGE;
+	assert_no_growth(register_and_deregister, add_mapping);
+	ok(munmap(pages, length));
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -188,6 +226,7 @@ int main(void)
 		CASE(looking_for_a_qp_by_number_among_many_objects),
 		CASE(shrinking_a_cq_among_many_objects),
 		CASE(destroying_a_handle_among_many_that_sends_still_name),
+		CASE(registering_much_among_many_mappings),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,9 +2,11 @@
 
 lib_sources += files(
 	'borrowed.c',
+	'events.c',
 	'filter.c',
-	'loopback.c',
+	'gate.c',
 	'interrupt_thread.c',
+	'loopback.c',
 	'owned.c',
 	'pools.c',
 	'port.c',

@@ -2,6 +2,7 @@
 /* The link made of a whole port, which Ferrule configures, starts and stops. */
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/options.h"
@@ -16,6 +17,8 @@ enum {
 	FEWEST_DESCRIPTORS = 2 * LINK_BURST,
 	MOST_DESCRIPTORS = 1 << 15,
 	MOST_DRAINED_BURSTS = 1 << 16,
+	RECOVERY_NAP_US = 1000,
+	MOST_RECOVERY_NAPS = 30 * 1000,
 };
 
 struct owned {
@@ -259,31 +262,59 @@ static int owned_start(struct fer_link *link, const struct link_request *request
 	return 0;
 }
 
+/* A driver takes no control call while it recovers, not even to stop. */
+static void await_recovery(struct gate *gate)
+{
+	for (unsigned int naps = 0; naps < MOST_RECOVERY_NAPS; naps++) {
+		if (!gate_is_closed(gate, GATE_RECOVERING) || gate_is_closed(gate, GATE_LOST))
+			return;
+		usleep(RECOVERY_NAP_US);
+	}
+}
+
+/* DPDK wants a port stopped after a reset or removal too, for as long as it has the port. */
 static void owned_stop(struct fer_link *link)
 {
-	port_detach(port_of(link));
-	stop_port(owned_of(link));
+	struct port *port = port_of(link);
+
+	await_recovery(&port->gate);
+	port_detach(port);
+	if (port->released)
+		pools_release(link);
+	else
+		stop_port(owned_of(link));
 }
 
 static void owned_close(struct fer_link *link)
 {
 	struct owned *owned = owned_of(link);
 
-	rte_eth_dev_owner_unset(owned->port.id, owned->owner);
+	if (!owned->port.released)
+		rte_eth_dev_owner_unset(owned->port.id, owned->owner);
 	port_close(link);
+}
+
+static int refuse_closed(struct port *port)
+{
+	if (gate_is_closed(&port->gate, GATE_LOST))
+		return refuse(ENODEV, "%s was reset or removed; close the device", port->link.name);
+	return refuse(EAGAIN, "%s is recovering from an error; try again", port->link.name);
 }
 
 static int owned_multicast(struct fer_link *link, const struct rte_ether_addr *mac, bool join)
 {
 	struct owned *owned = owned_of(link);
+	struct port *port = &owned->port;
 	int err = 0;
 
-	pthread_mutex_lock(&owned->port.lock);
+	/* A group that cannot be left only lets in frames that nobody wants. */
+	if (!port_enter(port))
+		return join ? refuse_closed(port) : 0;
 	if (join)
-		err = filter_join(&owned->filter, &owned->port, mac);
+		err = filter_join(&owned->filter, port, mac);
 	else
-		filter_leave(&owned->filter, &owned->port, mac);
-	pthread_mutex_unlock(&owned->port.lock);
+		filter_leave(&owned->filter, port, mac);
+	port_leave(port);
 	return err;
 }
 
@@ -291,9 +322,12 @@ static int owned_admit_vlan(struct fer_link *link, uint16_t vlan)
 {
 	struct port *port = port_of(link);
 
-	pthread_mutex_lock(&port->lock);
+	if (!port_enter(port))
+		return refuse_closed(port);
+
 	int err = filter_admit_vlan(port, vlan);
-	pthread_mutex_unlock(&port->lock);
+
+	port_leave(port);
 	return err;
 }
 

@@ -4,9 +4,12 @@
 #define FERRULE_ETHDEV_PORT_H
 
 #include <pthread.h>
+#include <sys/queue.h>
 
 #include <rte_ethdev.h>
 
+#include "gate.h"
+#include "interrupt_thread.h"
 #include "link/link.h"
 #include "quirks.h"
 
@@ -20,12 +23,18 @@ struct port {
 
 	const struct quirks *quirks;
 	struct rte_eth_dev_info info;
-	int rx_fds[MAX_ENGINES];
+	int rx_fds[MAX_ENGINES]; /* Duplicates, as a reset closes the driver's own. */
 
 	/* Drivers' control calls are not thread-safe, and the EAL's interrupt thread makes some. */
 	pthread_mutex_t lock;
+	struct gate gate;
+	atomic_bool released; /* DPDK has freed the port, and may give its id to another. */
+
+	int timer;
+	struct handler on_timer;
 	bool carrier;
 	bool carrier_interrupts;
+	bool reset_reported;
 	void (*report)(void *arg, enum link_event event);
 	void *report_arg;
 };
@@ -47,6 +56,10 @@ int port_check_mtu(const struct port *port, uint32_t mtu);
 /* The last step of starting, and the first of stopping: address, interrupts and carrier. */
 int port_attach(struct port *port, const struct link_request *request);
 void port_detach(struct port *port);
+
+/* Around control calls on an attached port. False if it must not be called: then do not leave. */
+bool port_enter(struct port *port);
+void port_leave(struct port *port);
 
 /* For struct link_ops. */
 void port_close(struct fer_link *link);

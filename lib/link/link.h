@@ -29,7 +29,7 @@ enum {
 enum link_event {
 	LINK_DOWN,
 	LINK_UP,
-	LINK_RESET
+	LINK_RESET /* The link stays safe to call, but moves no more frames. */
 };
 
 /* What the device asks of the link as it opens. */

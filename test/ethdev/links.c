@@ -56,6 +56,20 @@ void add_ring_ports(uint16_t queues, uint16_t ports[2])
 	}
 }
 
+struct rte_mempool *start_as_application(uint16_t port, uint16_t queues)
+{
+	struct rte_mempool *pool =
+		rte_pktmbuf_pool_create("own", 255, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
+
+	assert_int_equal(rte_eth_dev_configure(port, queues, queues, &(struct rte_eth_conf){0}), 0);
+	for (uint16_t queue = 0; queue < queues; queue++) {
+		assert_int_equal(rte_eth_rx_queue_setup(port, queue, 128, 0, NULL, pool), 0);
+		assert_int_equal(rte_eth_tx_queue_setup(port, queue, 128, 0, NULL), 0);
+	}
+	assert_int_equal(rte_eth_dev_start(port), 0);
+	return pool;
+}
+
 static void count_pool(struct rte_mempool *pool __rte_unused, void *count)
 {
 	++*(int *)count;

@@ -17,6 +17,12 @@ enum {
 	JUMBO_MTU = MAX_MTU + LINK_OVERHEAD_IPV6
 };
 
+/* Defines what the linker's --wrap calls in place of a DPDK function. */
+#define WRAP(name, ...)                 \
+	int __real_##name(__VA_ARGS__); \
+	int __wrap_##name(__VA_ARGS__); \
+	int __wrap_##name(__VA_ARGS__)
+
 struct end {
 	struct fer_link *link;
 	_Atomic int reports[LINK_RESET + 1];
@@ -29,6 +35,9 @@ uint16_t add_port(const char *name, const char *arguments);
 
 /* Makes two ring ports that face each other. */
 void add_ring_ports(uint16_t queues, uint16_t ports[2]);
+
+/* Starts a port as an application that lends its queues would, and returns their pool. */
+struct rte_mempool *start_as_application(uint16_t port, uint16_t queues);
 
 /* A teardown: removes every port, and fails if that leaves an mbuf pool behind. */
 int remove_ports(void **state);

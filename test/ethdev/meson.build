@@ -12,11 +12,24 @@ test('ethdev_virtual_ports', with_veths,
 played = []
 foreach call : ['dev_info_get', 'dev_configure', 'dev_set_mtu', 'dev_set_mc_addr_list',
 		'allmulticast_enable', 'promiscuous_enable', 'promiscuous_disable',
-		'promiscuous_get', 'dev_callback_register']
+		'promiscuous_get']
 	played += '-Wl,--wrap=rte_eth_' + call
 endforeach
 test('ethdev_nic_set_up',
 	executable('test_nic_set_up', 'test_nic_set_up.c', 'links.c',
+		link_args: played,
+		dependencies: link_test_deps),
+	suite: 'ethdev',
+)
+
+played = []
+foreach call : ['dev_callback_register', 'dev_callback_unregister', 'dev_rx_intr_enable',
+		'dev_rx_intr_disable', 'dev_rx_intr_ctl_q_get_fd', 'dev_set_mc_addr_list',
+		'promiscuous_get', 'dev_stop']
+	played += '-Wl,--wrap=rte_eth_' + call
+endforeach
+test('ethdev_lost_port',
+	executable('test_lost_port', 'test_lost_port.c', 'links.c',
 		link_args: played,
 		dependencies: link_test_deps),
 	suite: 'ethdev',

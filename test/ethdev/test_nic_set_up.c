@@ -12,14 +12,7 @@ static struct nic {
 	struct rte_eth_conf conf;
 	uint32_t listed;
 	bool all_multicast, promiscuous;
-	rte_eth_dev_cb_fn on_reset;
-	void *on_reset_arg;
 } nic;
-
-#define WRAP(name, ...)                 \
-	int __real_##name(__VA_ARGS__); \
-	int __wrap_##name(__VA_ARGS__); \
-	int __wrap_##name(__VA_ARGS__)
 
 WRAP(rte_eth_dev_info_get, uint16_t port, struct rte_eth_dev_info *info)
 {
@@ -74,16 +67,6 @@ WRAP(rte_eth_promiscuous_disable, uint16_t port __rte_unused)
 WRAP(rte_eth_promiscuous_get, uint16_t port __rte_unused)
 {
 	return nic.promiscuous;
-}
-
-WRAP(rte_eth_dev_callback_register, uint16_t port, enum rte_eth_event_type event,
-     rte_eth_dev_cb_fn callback, void *arg)
-{
-	if (event == RTE_ETH_EVENT_INTR_RESET) {
-		nic.on_reset = callback;
-		nic.on_reset_arg = arg;
-	}
-	return __real_rte_eth_dev_callback_register(port, event, callback, arg);
 }
 
 static uint16_t port;
@@ -190,14 +173,6 @@ static void says_when_promiscuous_mode_is_refused(void **state __rte_unused)
 	assert_refused(open_end(&end, port, &opts, 1), ENOTSUP, "has to be trusted");
 }
 
-static void reports_a_reset(void **state __rte_unused)
-{
-	assert_int_equal(open_end(&end, port, &opts, 1), 0);
-	nic.on_reset(port, RTE_ETH_EVENT_INTR_RESET, nic.on_reset_arg, NULL);
-	await_report(&end, LINK_RESET, 1);
-	close_end(&end);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, add_nic, remove_ports)
 
 int main(void)
@@ -210,7 +185,6 @@ int main(void)
 		TEST(counts_joins_and_overflows_into_all_multicast),
 		TEST(falls_back_to_promiscuous_mode_and_undoes_it),
 		TEST(says_when_promiscuous_mode_is_refused),
-		TEST(reports_a_reset),
 	};
 
 	start_eal();

@@ -203,24 +203,10 @@ static void bad_requests_are_refused(void **state __rte_unused)
 	close_end(&end);
 }
 
-static struct rte_mempool *start_as_application(uint16_t port)
-{
-	struct rte_mempool *pool =
-		rte_pktmbuf_pool_create("own", 255, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
-
-	assert_int_equal(rte_eth_dev_configure(port, 2, 2, &(struct rte_eth_conf){0}), 0);
-	for (uint16_t queue = 0; queue < 2; queue++) {
-		assert_int_equal(rte_eth_rx_queue_setup(port, queue, 128, 0, NULL, pool), 0);
-		assert_int_equal(rte_eth_tx_queue_setup(port, queue, 128, 0, NULL), 0);
-	}
-	assert_int_equal(rte_eth_dev_start(port), 0);
-	return pool;
-}
-
 static void lent_queue_leaves_the_rest_of_the_port_alone(void **state __rte_unused)
 {
 	uint16_t port = add_port("net_ring0", "");
-	struct rte_mempool *pool = start_as_application(port);
+	struct rte_mempool *pool = start_as_application(port, 2);
 	struct fer_port_queue queue = {.pool = pool, .rx_queue = 1, .tx_queue = 1};
 	struct rte_mbuf *own = rte_pktmbuf_alloc(pool), *back;
 	struct end end = {0};
@@ -243,7 +229,7 @@ static void lent_queue_leaves_the_rest_of_the_port_alone(void **state __rte_unus
 static void bad_loans_are_refused(void **state __rte_unused)
 {
 	uint16_t port = add_port("net_ring0", "");
-	struct rte_mempool *pool = start_as_application(port);
+	struct rte_mempool *pool = start_as_application(port, 2);
 	struct rte_mempool *small = rte_pktmbuf_pool_create("small", 63, 0, 0, 1024, 0);
 	struct fer_port_queue queues[2] = {{.pool = pool}, {.pool = pool, .rx_queue = 1}};
 	struct end end = {0};

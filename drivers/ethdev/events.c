@@ -9,10 +9,13 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "memif.h"
+
 enum {
 	/* For ports with no link interrupt. Someone is likely waiting for one that is down. */
 	WATCH_UP_US = 100 * 1000,
 	WATCH_DOWN_US = 10 * 1000,
+	RETRY_US = 500,
 	NEVER = 0,
 };
 
@@ -53,6 +56,11 @@ static bool read_carrier(struct port *port)
 	return up;
 }
 
+static bool is_guarded(struct port *port)
+{
+	return !gate_is_closed(&port->gate, GATE_UNGUARDED) || memif_guard(port);
+}
+
 /* Runs only on the interrupt thread, so reports keep their order. */
 static void check(void *arg)
 {
@@ -70,6 +78,10 @@ static void check(void *arg)
 
 	const bool up = read_carrier(port);
 
+	if (up && !is_guarded(port)) {
+		set_timer(port, RETRY_US);
+		return;
+	}
 	if (!port->carrier_interrupts)
 		set_timer(port, up ? WATCH_UP_US : WATCH_DOWN_US);
 	if (up != port->carrier) {
@@ -122,6 +134,13 @@ static int on_event(uint16_t id __rte_unused, enum rte_eth_event_type event, voi
 	return 0;
 }
 
+static void read_first_carrier(void *arg)
+{
+	struct port *port = arg;
+
+	port->link.up = port->carrier = read_carrier(port) && is_guarded(port);
+}
+
 int events_start(struct port *port)
 {
 	int err = 0;
@@ -132,9 +151,14 @@ int events_start(struct port *port)
 	port->on_timer.run = on_timer;
 	port->reset_reported = false;
 	gate_open(&port->gate, GATE_LOST | GATE_RECOVERING);
+	if (port->quirks->memif)
+		err = memif_attach(port);
 	for (size_t i = 0; i < RTE_DIM(watched_events) && err == 0; i++)
 		err = rte_eth_dev_callback_register(port->id, watched_events[i], on_event, port);
-	port->link.up = port->carrier = read_carrier(port);
+	if (port->quirks->memif)
+		run_on_interrupt_thread(read_first_carrier, port);
+	else
+		read_first_carrier(port);
 	/* This comes last: a report waits for the device's lock, which the caller holds. */
 	if (err == 0)
 		err = interrupt_thread_watch(port->timer, &port->on_timer);
@@ -161,5 +185,7 @@ void events_stop(struct port *port)
 	for (size_t i = 0; i < RTE_DIM(watched_events); i++)
 		unregister(port, watched_events[i]);
 	interrupt_thread_unwatch(port->timer);
+	if (port->quirks->memif)
+		memif_detach(port);
 	close(port->timer);
 }

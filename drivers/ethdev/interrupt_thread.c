@@ -157,3 +157,17 @@ void run_on_interrupt_thread(void (*work)(void *arg), void *arg)
 		usleep(NAP_US);
 	pthread_mutex_unlock(&one_caller);
 }
+
+static void do_nothing(void *arg __rte_unused)
+{
+}
+
+/*
+ * Each job runs in a later round of the thread's epoll loop than the one before. The first may be
+ * in a round that began before a change, and the second ahead of the change in the next.
+ */
+void interrupt_thread_settle(void)
+{
+	for (int i = 0; i < 3; i++)
+		run_on_interrupt_thread(do_nothing, NULL);
+}

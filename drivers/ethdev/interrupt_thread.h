@@ -23,6 +23,9 @@ void interrupt_thread_unwatch(int fd);
  */
 void run_on_interrupt_thread(void (*work)(void *arg), void *arg);
 
+/* Returns once the thread has caught up with earlier changes to the EAL's interrupt sources. */
+void interrupt_thread_settle(void);
+
 /* True in a forked child: it has no such thread, and shares its descriptors with the parent. */
 bool interrupt_thread_is_parents(void);
 

@@ -7,6 +7,8 @@ lib_sources += files(
 	'gate.c',
 	'interrupt_thread.c',
 	'loopback.c',
+	'memif.c',
+	'memif_socket.c',
 	'owned.c',
 	'pools.c',
 	'port.c',

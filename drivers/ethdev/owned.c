@@ -225,7 +225,7 @@ static void stop_port(struct owned *owned)
 	filter_clear(&owned->filter, port);
 	if (port->quirks->passes_mbufs)
 		drain(&port->link);
-	if (port->quirks->stop_races)
+	if (port->quirks->memif)
 		run_on_interrupt_thread(stop_driver, owned);
 	else
 		stop_driver(owned);

@@ -37,6 +37,7 @@ struct port {
 	bool reset_reported;
 	void (*report)(void *arg, enum link_event event);
 	void *report_arg;
+	LIST_ENTRY(port) memif_entry;
 };
 
 static inline struct port *port_of(struct fer_link *link)

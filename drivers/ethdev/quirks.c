@@ -36,7 +36,7 @@ static const struct quirks table[] = {
 		.copies = true,
 		.unfiltered = true,
 		.one_queue = true,
-		.stop_races = true,
+		.memif = true,
 	},
 	{
 		.driver = "net_ring",

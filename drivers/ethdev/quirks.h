@@ -27,7 +27,7 @@ struct quirks {
 	bool no_interrupts;  /* It offers RX and link interrupts that never come. */
 	bool filters_vlans;  /* It drops tagged frames even with the filter offload off. */
 	bool binary_buffers; /* It uses only a power of two of each RX buffer. */
-	bool stop_races; /* Its peer's leaving frees the same things, on the interrupt thread. */
+	bool memif;	     /* The interrupt thread frees its rings when its peer leaves. */
 };
 
 const struct quirks *quirks_find(const char *driver);

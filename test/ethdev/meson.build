@@ -35,6 +35,11 @@ test('ethdev_lost_port',
 	suite: 'ethdev',
 )
 
+test('ethdev_memif', with_veths,
+	args: executable('test_memif', 'test_memif.c', 'links.c', dependencies: link_test_deps),
+	suite: 'ethdev',
+)
+
 test('port_examples', with_veths,
 	args: [python.full_path(), pytest_args, files('test_examples.py')],
 	depends: [rping_example, embedded_example],

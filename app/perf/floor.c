@@ -3,10 +3,12 @@
 #include "floor.h"
 
 #include <err.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <isa-l/crc.h>
+#include <rte_alarm.h>
 #include <rte_ethdev.h>
 #include <rte_malloc.h>
 
@@ -34,12 +36,41 @@ struct floor {
 	bool latency, broken;
 };
 
+static sem_t held, released;
+
+static void await(sem_t *semaphore)
+{
+	while (sem_wait(semaphore) != 0)
+		continue;
+}
+
+static void be_held(void *arg __rte_unused)
+{
+	sem_post(&held);
+	await(&released);
+}
+
+/* That thread unmaps the rings if the other process ends. Ferrule guards only its own ports. */
+static void hold_interrupt_thread(void)
+{
+	if (rte_eal_alarm_set(1, be_held, NULL) != 0)
+		errx(APP_EXIT_FAILURE, "cannot set an alarm");
+	await(&held);
+}
+
+static void release_interrupt_thread(void)
+{
+	sem_post(&released);
+}
+
 struct floor *floor_open(uint16_t port, const struct plan *plan, struct floor_signals *signals)
 {
 	struct floor *floor = allocate(1, sizeof(*floor));
 	const struct rte_eth_conf conf = {0};
 	int node = (int)rte_socket_id();
 
+	sem_init(&held, 0, 0);
+	sem_init(&released, 0, 0);
 	*floor = (struct floor){
 		.signals = signals,
 		.pool = rte_pktmbuf_pool_create("floor", MBUFS, MBUF_CACHE, 0, MBUF_ROOM, node),
@@ -67,7 +98,9 @@ void floor_close(struct floor *floor)
 {
 	if (floor == NULL)
 		return;
+	hold_interrupt_thread();
 	rte_eth_dev_stop(floor->port);
+	release_interrupt_thread();
 	rte_mempool_free(floor->pool);
 	rte_free(floor->source);
 	rte_free(floor->sink);
@@ -164,6 +197,7 @@ void floor_serve(void *context)
 	if (floor->payload == 0)
 		return;
 	floor->to = floor->from = 0;
+	hold_interrupt_thread();
 	atomic_store(&signals->serving, true);
 	while (floor->latency && receive_message(floor))
 		transmit_message(floor);
@@ -175,6 +209,7 @@ void floor_serve(void *context)
 			atomic_store(&signals->received, received);
 		received += count;
 	}
+	release_interrupt_thread();
 	if (floor->broken)
 		exit(APP_EXIT_FAILURE);
 	atomic_store(&signals->serving, false);
@@ -218,6 +253,7 @@ double floor_slice(struct floor *floor, uint32_t mtu, uint64_t ticks, struct his
 
 	floor->payload = RTE_MIN(floor->size, mtu);
 	floor->to = floor->from = 0;
+	hold_interrupt_thread();
 	atomic_store(&signals->received, 0);
 	atomic_store(&signals->payload, floor->payload);
 	while (!atomic_load(&signals->serving) && !interrupted)
@@ -227,6 +263,7 @@ double floor_slice(struct floor *floor, uint32_t mtu, uint64_t ticks, struct his
 		floor->latency ? ping(floor, start + ticks, latency) : stream(floor, start + ticks);
 	rate = (double)frames * floor->payload / (double)(rte_rdtsc() - start);
 	atomic_store(&signals->payload, 0);
+	release_interrupt_thread();
 	while (atomic_load(&signals->serving) && !interrupted)
 		rte_pause();
 	return floor->broken ? -1 : rate;

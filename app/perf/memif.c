@@ -87,11 +87,7 @@ static int open_ports(struct rig *rig, struct shared *shared, enum host host, st
 	return *floor == NULL || (host == CLIENT && await_link(port) != 0) ? -1 : 0;
 }
 
-/*
- * A memif port is torn down on DPDK's interrupt thread when its peer closes, which races with a
- * burst or a close of its own. So the listener stops polling, closes nothing, and waits to be
- * killed.
- */
+/* Its exit would interrupt the client, so it waits to be killed. */
 static void __attribute__((noreturn))
 be_listener(const struct options *options, struct shared *shared)
 {

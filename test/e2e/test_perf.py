@@ -194,6 +194,13 @@ def test_a_silent_second_process_is_a_failure():
     assert process.returncode == 1
 
 
+def test_a_killed_second_process_is_a_failure():
+    with running_on_a_terminal('write-bw --floor') as process:
+        os.kill(child_of(process), signal.SIGKILL)
+        assert json.loads(process.communicate(timeout=100)[0])['verified'] is False
+    assert process.returncode == 1
+
+
 @contextlib.contextmanager
 def listener(arguments, address):
     """Yields a listener on a veth in a network of its own, and a command for the far end."""

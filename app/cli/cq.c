@@ -120,9 +120,6 @@ static void collect(struct call *call, json_t *list, size_t least, size_t most)
 		while (json_array_size(list) < most && (count = reap(cq, &wc)) > 0)
 			describe_completion(&wc, append_fields(list));
 	} while (count == 0 && json_array_size(list) < least && keep_waiting(call, deadline));
-	/* An overflow is reported once what came before it has been. */
-	if (count < 0 && json_array_size(list) == 0)
-		fail(call, "cq '%s' overflowed, and its queues are lost", cq->object.name);
 }
 
 static void poll_cq(struct call *call)

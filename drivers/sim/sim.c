@@ -185,7 +185,7 @@ static bool poll_engines(struct sim *sim)
 
 		node->tx_wakeup = SIM_FOREVER;
 		for (unsigned int i = 0; i < node->opts.engines && is_polled(node); i++)
-			work |= fer_engine_poll(fer_dev_engine(node->dev, i));
+			work |= engine_poll(fer_dev_engine(node->dev, i));
 	}
 	return work != 0;
 }

@@ -2,11 +2,6 @@
 /* Creating, resizing and destroying completion queues. */
 #include "api/device.h"
 
-static size_t ring_size(uint32_t depth)
-{
-	return rte_align32pow2(depth) * sizeof(struct cqe);
-}
-
 static int check_depth(uint32_t depth)
 {
 	return check_range("depth (max_cq_depth)", depth, 1, MAX_CQ_DEPTH);
@@ -23,7 +18,7 @@ static struct fer_cq *create(struct fer_engine *engine, const struct fer_cq_opts
 {
 	struct fer_cq *cq = heap_alloc(&engine->heap, sizeof(*cq), "a CQ");
 	struct cqe *entries =
-		cq ? heap_alloc(&engine->heap, ring_size(opts->depth), "a CQ's ring") : NULL;
+		cq ? heap_alloc(&engine->heap, cq_ring_bytes(opts->depth), "a CQ's ring") : NULL;
 
 	if (!entries) {
 		heap_free(&engine->heap, cq, sizeof(*cq));
@@ -31,7 +26,8 @@ static struct fer_cq *create(struct fer_engine *engine, const struct fer_cq_opts
 	}
 	cq->fd = -1;
 	cq->engine = engine;
-	cq->context = opts->context;
+	cq->doorbell = &engine->transport.doorbell;
+	TAILQ_INIT(&cq->waiters);
 	cq->publisher = &engine->transport.publisher;
 	cq_move(cq, entries, opts->depth);
 	engine_dev(engine)->cqs++;
@@ -70,10 +66,9 @@ int fer_cq_destroy(struct fer_cq *cq)
 	if (cq->users) {
 		error = refuse(EBUSY, "queues still use the CQ; destroy its QPs and WQs first");
 	} else {
-		mailbox_cancel(&engine->fabric->events, &cq->events.notice);
 		if (cq->fd >= 0)
 			wakeup_close(cq->fd);
-		heap_free(&engine->heap, cq->entries, ring_size(cq->depth));
+		heap_free(&engine->heap, cq->entries, cq_ring_bytes(cq->depth));
 		heap_free(&engine->heap, cq, sizeof(*cq));
 		engine_dev(engine)->cqs--;
 	}
@@ -84,17 +79,14 @@ int fer_cq_destroy(struct fer_cq *cq)
 static int resize(struct fer_cq *cq, uint32_t depth)
 {
 	const struct heap *heap = &cq->engine->heap;
-	const size_t old_size = ring_size(cq->depth);
+	const size_t old_size = cq_ring_bytes(cq->depth);
 	struct cqe *old = cq->entries;
 
-	if (cq->overflowed)
-		return refuse(EOVERFLOW,
-			      "the CQ has overflowed; destroy it and create a deeper one");
 	if (cq_count(cq) > depth)
 		return refuse(EINVAL, "the CQ holds %u completions, more than the new depth of %u",
 			      cq_count(cq), depth);
 
-	struct cqe *entries = heap_alloc(heap, ring_size(depth), "a CQ's ring");
+	struct cqe *entries = heap_alloc(heap, cq_ring_bytes(depth), "a CQ's ring");
 
 	if (!entries)
 		return -ENOMEM;

@@ -59,6 +59,7 @@ static void destroy_engine(struct fer_engine *engine)
 	}
 	free_mail(engine, &engine->inbox);
 	free_mail(engine, &engine->relay);
+	parking_fini(&engine->transport.parking);
 	outbox_fini(&engine->transport.site.out);
 	id_table_trim(&engine->transport.qps);
 	heap_free(&heap, engine, sizeof(*engine));

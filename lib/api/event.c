@@ -59,12 +59,9 @@ static struct fer_event describe(struct notice *notice, enum fer_event_type type
 		event.qp = container_of(notice, struct fer_qp, events.notice);
 		event.qpn = event.qp->qpn;
 		event.context = event.qp->context;
-	} else if (type <= FER_EVENT_WQ_FATAL) {
+	} else if (type == FER_EVENT_WQ_LOW_WATER) {
 		event.wq = container_of(notice, struct fer_wq, events.notice);
 		event.context = event.wq->context;
-	} else if (type == FER_EVENT_CQ_OVERFLOW) {
-		event.cq = container_of(notice, struct fer_cq, events.notice);
-		event.context = event.cq->context;
 	}
 	return event;
 }

@@ -175,6 +175,9 @@ const char *fer_counter_name(enum fer_counter counter)
 		[FER_COUNTER_QP_ERRORS] = "qp_errors",
 		[FER_COUNTER_BUSY_POLLS] = "busy_polls",
 		[FER_COUNTER_IDLE_POLLS] = "idle_polls",
+		[FER_COUNTER_CQ_FULL] = "cq_full",
+		[FER_COUNTER_DROP_CQ_FULL] = "drop_cq_full",
+		[FER_COUNTER_BACKLOG_FULL] = "backlog_full",
 	};
 
 	return (size_t)counter < RTE_DIM(names) ? names[counter] : NULL;

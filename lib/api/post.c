@@ -211,11 +211,15 @@ static __rte_always_inline int post_sends(struct fer_qp *qp, const struct fer_se
 	}
 	if (unlikely(taken < least)) {
 		take_back(qp, wrs, taken);
+		if (count && least > ring->depth)
+			return refuse(EINVAL,
+				      "%u requests can never fit, since the QP's sq_depth is %u",
+				      least, ring->depth);
 		return error;
 	}
 	/* Acquired in ring_head(). */
 	atomic_store_explicit(&ring->head, head + taken, memory_order_release);
-	doorbell_ring(&qp->transport->doorbell, ring, RUNG_BY_QP);
+	doorbell_ring(&qp->transport->doorbell, &ring->bell, RUNG_BY_QP);
 	return (int)taken;
 }
 
@@ -267,7 +271,7 @@ int fer_wq_post(struct fer_wq *wq, const struct fer_recv_wr *wrs, unsigned int c
 	/* Only a flush needs the bell. The engine stores the state and then reads `head`. */
 	ring->head = head + taken;
 	if (unlikely(wq->state == FER_WQ_ERROR))
-		doorbell_ring(wq->doorbell, ring, RUNG_BY_WQ);
+		doorbell_ring(wq->doorbell, &ring->bell, RUNG_BY_WQ);
 	return (int)taken;
 }
 

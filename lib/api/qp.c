@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Creating, describing and destroying queue pairs. */
 #include "api/device.h"
+#include "transport/completion.h"
 #include "transport/datagram.h"
 #include "transport/responder.h"
 
@@ -108,8 +109,6 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 			      "the port was reset or removed; close the device and reopen it");
 	if (dev->qps >= MAX_QPS)
 		return refuse(ENOSPC, "the device has its max_qps of %d QPs", MAX_QPS);
-	if (opts->send_cq->overflowed || opts->recv_cq->overflowed)
-		return refuse(EOVERFLOW, "the CQ has overflowed, and can take no more queues");
 	if (!receives_raw_frames(opts))
 		return 0;
 	if (fabric->num_raw_qps == MAX_RAW_QPS)
@@ -125,10 +124,10 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 	return 0;
 }
 
-/* The send ring, followed by room for the receive that a message in progress holds. */
+/* The send ring, followed by the receiver and the receive that it holds. */
 static size_t send_area_size(const struct fer_qp *qp)
 {
-	return ring_bytes(&qp->sq) + (qp->rq ? qp->rq->ring.stride : 0);
+	return ring_bytes(&qp->sq) + (qp->rq ? sizeof(struct receiver) + qp->rq->ring.stride : 0);
 }
 
 static void free_qp(struct fer_engine *engine, struct fer_qp *qp)
@@ -160,7 +159,8 @@ static int allocate_rings(struct fer_engine *engine, struct fer_qp *qp,
 	qp->sq.slots = heap_alloc(&engine->heap, send_area_size(qp), "a send ring");
 	if (!qp->sq.slots)
 		return -ENOMEM;
-	qp->responder.held = RTE_PTR_ADD(qp->sq.slots, ring_bytes(&qp->sq));
+	if (qp->rq)
+		qp->responder.receiver = RTE_PTR_ADD(qp->sq.slots, ring_bytes(&qp->sq));
 	return 0;
 }
 
@@ -221,6 +221,7 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	qp->ind_table = opts->ind_table;
 	qp->context = opts->context;
 	qp->first_psn = random_draw(&dev->random) & PSN_MASK;
+	completion_attach(qp);
 	qp_reset(qp);
 	qp_activate(qp, opts->type >= FER_QP_UD ? FER_QP_RTS : FER_QP_INIT);
 	count_users(qp, 1);
@@ -253,11 +254,11 @@ int fer_qp_create(struct fer_pd *pd, const struct fer_qp_opts *given, struct fer
 
 static void discard_completions(struct fer_qp *qp)
 {
-	cq_discard(qp->send_cq, NULL, qp->qpn);
+	cq_discard(qp->send_cq, OWNER_QP, qp->qpn);
 	if (qp->rq && qp_receive_cq(qp, qp->rq) != qp->send_cq)
-		cq_discard(qp_receive_cq(qp, qp->rq), NULL, qp->qpn);
+		cq_discard(qp_receive_cq(qp, qp->rq), OWNER_QP, qp->qpn);
 	for (uint32_t i = 0; qp->ind_table && i < qp->ind_table->count; i++)
-		cq_discard(qp->ind_table->wqs[i]->cq, NULL, qp->qpn);
+		cq_discard(qp->ind_table->wqs[i]->cq, OWNER_QP, qp->qpn);
 }
 
 void qp_clear(struct fer_qp *qp)
@@ -297,6 +298,7 @@ int fer_qp_destroy(struct fer_qp *qp)
 			fabric->raw_qps[i] = fabric->raw_qps[--fabric->num_raw_qps];
 	id_table_remove(&engine->transport.qps, qp->qpn);
 	id_table_trim(&engine->transport.qps);
+	completion_detach(qp);
 	count_users(qp, -1);
 	free_qp(engine, qp);
 	leave(engine, type);

@@ -57,8 +57,6 @@ static int check_usable(const struct fer_qp *qp)
 	if (pd_dev(qp->pd)->port_lost)
 		return refuse(ENODEV,
 			      "the port was reset or removed; close the device and reopen it");
-	if (qp->send_cq->overflowed || (qp->rq && qp_receive_cq(qp, qp->rq)->overflowed))
-		return refuse(EOVERFLOW, "the QP's CQ has overflowed; create both anew");
 	return 0;
 }
 
@@ -254,7 +252,7 @@ static int set_transport(struct fer_qp *qp, const struct fer_transport_opts *tra
 	if (transport->reads_in != qp->opts.reads_in || transport->reads_out != qp->opts.reads_out)
 		return refuse(EINVAL, "the READ depths of a connected QP cannot change");
 	qp->opts = *transport;
-	req->timeout_at = req->resend_at = TIME_NEVER;
+	requester_stop_clocks(req);
 	if (qp->type == FER_QP_RC && qp->state != FER_QP_ERROR && req->send_psn != req->acked_psn)
 		requester_start_clocks(qp);
 	return 0;

@@ -8,10 +8,8 @@
 
 #include "api/device.h"
 
-/* A service that is told to stop gets this many polls to send its last acknowledgements. */
-enum {
-	LAST_POLLS = 8
-};
+/* A service that is told to stop gets this long to send its last acknowledgements. */
+#define LAST_POLLS (100 * MICROSECONDS)
 
 void fer_service_opts_init(struct fer_service_opts *opts, size_t size)
 {
@@ -56,15 +54,22 @@ static int serve(void *arg)
 
 	warn_if_remote(engine);
 	while (engine->service == SERVICE_RUNNING) {
-		if (fer_engine_poll(engine) || sleep_after_us == FER_NEVER_SLEEP)
+		if (engine_poll(engine) || sleep_after_us == FER_NEVER_SLEEP)
 			sleep_at = TIME_NEVER;
 		else if (sleep_at == TIME_NEVER)
 			sleep_at = link->ops->now(link) + sleep_after_us * MICROSECONDS;
 		else if (link->ops->now(link) >= sleep_at)
 			fer_engine_wait(engine, UINT64_MAX);
 	}
-	for (unsigned int i = 0; i < LAST_POLLS && fer_engine_poll(engine); i++)
-		;
+
+	const uint64_t stop_at = link->ops->now(link) + LAST_POLLS;
+
+	/* The clock is read before each poll, so the last one comes after that time. */
+	for (uint64_t now = 0; now < stop_at;) {
+		now = link->ops->now(link);
+		if (!fer_engine_poll(engine))
+			break;
+	}
 	engine->service = SERVICE_NONE;
 	return 0;
 }

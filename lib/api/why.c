@@ -139,7 +139,6 @@ static void say_cause(char *text, const struct fer_qp *qp)
 					      "both ends have one MTU"),
 		[FER_COUNTER_WQ_WITHDRAWN] =
 			"the WQ left the ready state in the middle of a message",
-		[FER_COUNTER_CQ_OVERFLOWS] = "its CQ overflowed; use a deeper one, or reap sooner",
 		[FER_COUNTER_PORT_RESETS] = "the port was reset or removed",
 		[FER_COUNTER_FLUSH_REQUESTS] =
 			"the application, or a disconnection, moved it there",
@@ -155,7 +154,7 @@ static void say_cause(char *text, const struct fer_qp *qp)
 	else if (cause == FER_COUNTER_RETRY_EXCEEDED)
 		say_retries(text, qp);
 	else if (cause == FER_COUNTER_RNR_RETRY_EXCEEDED)
-		say(text, "the peer still had no receive posted after %u retries",
+		say(text, "the peer still had no receive posted, or a full CQ, after %u retries",
 		    qp->opts.rnr_retries);
 	else if (cause == FER_COUNTER_QP_RIGHTS)
 		say(text, "this QP does not allow %s", right_name(fault->need));
@@ -226,6 +225,10 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
 		pthread_mutex_unlock(&pd_dev(qp->pd)->registry.lock);
 	} else {
 		say(ours.text, "The QP has not failed; it is in %s.", fer_qp_state_name(qp->state));
+		if (!cq_has_room(qp->send_cq) ||
+		    (qp->rq && !cq_has_room(qp_receive_cq(qp, qp->rq))))
+			say(ours.text,
+			    " Its CQ is full, which holds its work back until it is reaped.");
 	}
 	control_leave(qp_engine(qp));
 	copy_out(failure, size, &ours, sizeof(ours));

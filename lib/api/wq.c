@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Stand-alone work queues and indirection tables. */
 #include "api/device.h"
+#include "transport/completion.h"
 #include "transport/datagram.h"
 
 /* The key that NICs use for RSS unless told otherwise, from Microsoft's specification. */
@@ -48,9 +49,6 @@ void fer_wq_opts_init(struct fer_wq_opts *opts, size_t size)
 static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer_wq_opts *opts,
 		  struct fer_wq **created)
 {
-	if (opts->cq && opts->cq->overflowed)
-		return refuse(EOVERFLOW, "the CQ has overflowed, and can take no more queues");
-
 	struct fer_wq *wq = wq_allocate(engine, pd, opts->depth, opts->max_sge);
 
 	if (!wq)
@@ -59,7 +57,6 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	wq->state = opts->state;
 	wq->cq = opts->cq;
 	wq->context = opts->context;
-	LIST_INSERT_HEAD(&engine->transport.wqs, wq, entry);
 	if (wq->cq)
 		wq->cq->users++;
 	pd->users++;
@@ -93,13 +90,6 @@ int fer_wq_create(struct fer_pd *pd, const struct fer_wq_opts *given, struct fer
 	return error;
 }
 
-static void discard(struct fer_wq *wq)
-{
-	ring_release(&wq->ring, ring_head(&wq->ring));
-	if (wq->cq)
-		cq_discard(wq->cq, wq, 0);
-}
-
 int fer_wq_destroy(struct fer_wq *wq)
 {
 	if (REQUIRE(wq))
@@ -114,9 +104,8 @@ int fer_wq_destroy(struct fer_wq *wq)
 			       "%u QPs or table entries are attached to the WQ; destroy them first",
 			       wq->users);
 	} else {
-		discard(wq);
+		wq_discard(wq);
 		mailbox_cancel(&engine->fabric->events, &wq->events.notice);
-		LIST_REMOVE(wq, entry);
 		if (wq->cq)
 			wq->cq->users--;
 		wq->pd->users--;
@@ -140,18 +129,14 @@ static int set_state(struct fer_wq *wq, enum fer_wq_state state)
 		return refuse(EINVAL,
 			      "a WQ cannot go from %s to %s; the order is reset, ready, error",
 			      fer_wq_state_name(from), fer_wq_state_name(state));
-	if (state == FER_WQ_READY) {
-		if (wq->cq && wq->cq->overflowed)
-			return refuse(EOVERFLOW, "the WQ's CQ has overflowed");
-		wq->state = state;
+	wq->state = state;
+	if (state == FER_WQ_READY)
 		return 0;
-	}
-	/* Dropped first, so that what is discarded cannot overflow the CQ. */
+	wq_withdraw(wq);
 	if (state == FER_WQ_RESET)
-		discard(wq);
-	wq_withdraw(&wq->engine->transport, wq, state);
-	if (state == FER_WQ_RESET)
-		discard(wq);
+		wq_discard(wq);
+	else
+		wq_flush(wq);
 	return 0;
 }
 

@@ -6,7 +6,7 @@
 #include <ferrule/counters.h>
 
 enum {
-	COUNTERS = FER_COUNTER_IDLE_POLLS + 1,
+	COUNTERS = FER_COUNTER_BACKLOG_FULL + 1,
 	/* A QP keeps those below QP_COUNTERS, and those below WIDE_COUNTERS in 64 bits. */
 	WIDE_COUNTERS = FER_COUNTER_RETRANSMITS,
 	QP_COUNTERS = FER_COUNTER_DROP_MALFORMED,

@@ -7,12 +7,11 @@
 #include <rte_common.h>
 
 enum {
-	TICK_SHIFT = 10,
 	DIGIT_BITS = 6,
 	STEPS_PER_RUN = 256
 };
 
-#define LAST_TICK (UINT64_MAX >> TICK_SHIFT)
+#define LAST_TICK (UINT64_MAX >> TIMER_TICK_SHIFT)
 
 static uint64_t slot_start(const struct timer_wheel *wheel, unsigned int level, unsigned int slot)
 {
@@ -23,7 +22,7 @@ static uint64_t slot_start(const struct timer_wheel *wheel, unsigned int level, 
 
 static uint64_t due_tick(const struct timer *timer)
 {
-	return RTE_MIN((timer->when >> TICK_SHIFT) + 1, LAST_TICK);
+	return RTE_MIN((timer->when >> TIMER_TICK_SHIFT) + 1, LAST_TICK);
 }
 
 void timer_stop(struct timer *timer)
@@ -46,7 +45,7 @@ void timer_start(struct timer_wheel *wheel, struct timer *timer, uint64_t when)
 
 	LIST_INSERT_HEAD(&wheel->slots[level][slot], timer, entry);
 	wheel->occupied[level] |= UINT64_C(1) << slot;
-	wheel->next = RTE_MIN(wheel->next, slot_start(wheel, level, slot) << TICK_SHIFT);
+	wheel->next = RTE_MIN(wheel->next, slot_start(wheel, level, slot) << TIMER_TICK_SHIFT);
 }
 
 /* Returns the tick at which the earliest occupied slot starts, or TIME_NEVER. */
@@ -80,9 +79,9 @@ unsigned int timer_wheel_run(struct timer_wheel *wheel, uint64_t now)
 		struct timer_list *list = NULL;
 		uint64_t tick = earliest_slot(wheel, &list);
 
-		if (!list || tick > now >> TICK_SHIFT) {
-			wheel->tick = RTE_MAX(wheel->tick, now >> TICK_SHIFT);
-			wheel->next = list ? tick << TICK_SHIFT : TIME_NEVER;
+		if (!list || tick > now >> TIMER_TICK_SHIFT) {
+			wheel->tick = RTE_MAX(wheel->tick, now >> TIMER_TICK_SHIFT);
+			wheel->next = list ? tick << TIMER_TICK_SHIFT : TIME_NEVER;
 			break;
 		}
 

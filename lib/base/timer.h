@@ -14,6 +14,8 @@
 #define SECONDS UINT64_C(1000000000)
 
 enum {
+	TIMER_TICK_SHIFT = 10,
+	TIMER_TICK = 1 << TIMER_TICK_SHIFT, /* A timer is due by this long after its time. */
 	TIMER_LEVELS = 9,
 	TIMER_SLOTS = 64
 };

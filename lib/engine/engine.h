@@ -71,6 +71,9 @@ static inline bool engine_enter(struct fer_engine *engine)
 /* One round of work, between engine_enter() and grace_leave(). */
 unsigned int engine_work(struct fer_engine *engine);
 
+/* As fer_engine_poll(), but idle while it only waits. For callers that keep to its deadlines. */
+unsigned int engine_poll(struct fer_engine *engine);
+
 /* When an idle engine next needs a poll, if no frame comes and nothing is posted. */
 uint64_t engine_next_deadline(struct fer_engine *engine);
 

@@ -197,26 +197,48 @@ unsigned int engine_work(struct fer_engine *engine)
 	}
 	work += flush(engine);
 	if (!publisher_idle(&transport->publisher)) {
-		if (unlikely(transport->publisher.overflows))
-			transport_handle_overflows(transport);
 		publisher_run(&transport->publisher);
 		work++;
 	}
 	return work;
 }
 
-unsigned int fer_engine_poll(struct fer_engine *engine)
+/* Whether a peer still waits for something that has been put off, or that the link refuses. */
+static inline bool owes_answers(struct fer_engine *engine)
+{
+	const struct transport *transport = &engine->transport;
+	const struct site *site = &transport->site;
+
+	return site->now < transport->answers_due + TIMER_TICK || site->out.count[LANE_WIRE] ||
+	       !TAILQ_EMPTY(&transport->owing) ||
+	       (transport->parking.count && site->now < transport->parking.overdue_at);
+}
+
+static __rte_always_inline unsigned int poll_once(struct fer_engine *engine, bool until_answered)
 {
 	if (unlikely(engine->armed))
 		engine_disarm(engine);
+	/* There may be work, which a paused poll cannot see. */
 	if (unlikely(!engine_enter(engine)))
-		return 0;
+		return 1;
 
-	const unsigned int work = engine_work(engine);
+	unsigned int work = engine_work(engine);
 
 	site_of(engine)->counters[work ? FER_COUNTER_BUSY_POLLS : FER_COUNTER_IDLE_POLLS]++;
+	if (!work && until_answered)
+		work = owes_answers(engine);
 	grace_leave(&engine->reader);
 	return work;
+}
+
+unsigned int engine_poll(struct fer_engine *engine)
+{
+	return poll_once(engine, false);
+}
+
+unsigned int fer_engine_poll(struct fer_engine *engine)
+{
+	return poll_once(engine, true);
 }
 
 uint64_t engine_next_deadline(struct fer_engine *engine)
@@ -244,7 +266,6 @@ void engine_pause(struct fer_engine *engine)
 
 void engine_resume(struct fer_engine *engine)
 {
-	transport_handle_overflows(&engine->transport);
 	publisher_finish(&engine->transport.publisher);
 	if (--engine->pause_depth)
 		return;

@@ -77,6 +77,12 @@ void outbox_seal(struct outbox *out)
 	out->unsealed = 0;
 }
 
+struct rte_mbuf *outbox_take_back(struct outbox *out)
+{
+	outbox_seal(out);
+	return out->frames[LANE_WIRE][--out->count[LANE_WIRE]];
+}
+
 void outbox_shift(struct outbox *out, enum lane lane, unsigned int count)
 {
 	out->count[lane] -= count;

@@ -86,6 +86,16 @@ static inline void outbox_fill_later(struct outbox *out, const uint8_t *ip, uint
 	outbox_seal_later(out, ip, headers);
 }
 
+/* Queues a finished frame for the wire. Needs room. */
+static inline void outbox_put(struct outbox *out, struct rte_mbuf *frame)
+{
+	out->frames[LANE_WIRE][out->count[LANE_WIRE]++] = frame;
+	out->room--;
+}
+
+/* Finishes the frame that was last committed to the wire, and hands it to the caller instead. */
+struct rte_mbuf *outbox_take_back(struct outbox *out);
+
 /* Makes room until a lane holds `level` frames. Returns false if the pool could not supply it. */
 bool outbox_open(struct outbox *out, unsigned int level);
 

@@ -9,10 +9,13 @@
 /* Questions start quickly, since a connection may be waiting, and then slow down. */
 #define FIRST_INTERVAL (1 * MILLISECONDS)
 #define RECHECK_INTERVAL (125 * MILLISECONDS)
-#define DOUBT_INTERVAL (50 * MILLISECONDS)
 #define LAST_INTERVAL (1 * SECONDS)
 #define FAIL_AFTER (3 * SECONDS)
 #define REACHABLE_FOR (30 * SECONDS)
+
+enum {
+	INTERVAL_GROWTH = 8
+};
 
 static uint32_t station_hash(const struct net *net, const struct station *station)
 {
@@ -67,71 +70,73 @@ static void wake_at(struct neighbour *neighbour, uint64_t when)
 	timer_start(&neighbour->net->site->timers, &neighbour->timer, when);
 }
 
-static void send_question(struct neighbour *neighbour, struct outbox *out)
+static bool is_known(const struct neighbour *neighbour)
 {
-	const struct fer_address *own =
-		&address_facing(neighbour->net, &neighbour->station)->config;
-	const struct fer_ip *ip = &neighbour->station.ip;
-
-	(fer_ip_is_v4(ip) ? arp_ask : nd_ask)(neighbour->net, out, own, ip);
+	return neighbour->hop.word & HOP_KNOWN;
 }
 
-/* The answer corrects our entry, and the question corrects the neighbour's entry for us. */
-void net_route_doubt(const struct route *route, struct site *site)
+static bool in_use(const struct neighbour *neighbour)
 {
-	if (!route->hop || route->lane == LANE_LOCAL || !site->out.room)
-		return;
-
-	struct neighbour *neighbour = container_of(route->hop, struct neighbour, hop);
-
-	if (neighbour->state != FER_NEIGHBOUR_REACHABLE || site->now < neighbour->next_doubt)
-		return;
-	neighbour->next_doubt = site->now + DOUBT_INTERVAL;
-	send_question(neighbour, &site->out);
+	return neighbour->routes || neighbour->hop.parked;
 }
 
-static void ask(struct neighbour *neighbour)
+static void await_answer(struct neighbour *neighbour)
 {
-	struct net *net = neighbour->net;
+	wake_at(neighbour, neighbour->net->site->now + neighbour->interval);
+	neighbour->interval = RTE_MIN(INTERVAL_GROWTH * neighbour->interval, LAST_INTERVAL);
+}
 
-	if (!net->site->out.room) {
-		wake_at(neighbour, net->site->now + NO_ROOM_DELAY);
+/* Traffic waits for an unknown host, so its time runs even while its question waits too. */
+static void ask(struct neighbour *neighbour, bool first)
+{
+	if (is_known(neighbour)) {
+		question_queue(neighbour, URGENCY_RECHECK);
 		return;
 	}
-	send_question(neighbour, &net->site->out);
-	wake_at(neighbour, net->site->now + neighbour->interval);
-	neighbour->interval = RTE_MIN(2 * neighbour->interval, LAST_INTERVAL);
+	await_answer(neighbour);
+	question_queue(neighbour, first					     ? URGENCY_FIRST
+				  : neighbour->state == FER_NEIGHBOUR_FAILED ? URGENCY_FAILED
+									     : URGENCY_NEEDED);
+}
+
+void neighbour_asked(struct neighbour *neighbour)
+{
+	if (is_known(neighbour))
+		await_answer(neighbour);
 }
 
 /* A MAC address that is known stays in use: silence may only mean that the peer is busy. */
-static void start_asking(struct neighbour *neighbour, uint64_t interval)
+static void start_asking(struct neighbour *neighbour, uint64_t interval, bool first)
 {
-	const bool known = neighbour->hop.word & HOP_KNOWN;
-
-	if (!known)
-		neighbour->hop.word = 0;
-	neighbour->state = known ? FER_NEIGHBOUR_STALE : FER_NEIGHBOUR_RESOLVING;
 	neighbour->since = neighbour->net->site->now;
 	neighbour->interval = interval;
-	ask(neighbour);
+	neighbour->state = is_known(neighbour) ? FER_NEIGHBOUR_STALE : FER_NEIGHBOUR_RESOLVING;
+	if (first)
+		neighbour->hop.asked_at = neighbour->since;
+	if (!is_known(neighbour))
+		neighbour->hop.word = 0;
+	timer_stop(&neighbour->timer);
+	ask(neighbour, first);
 }
 
 static void on_timer(struct timer *timer)
 {
 	struct neighbour *neighbour = container_of(timer, struct neighbour, timer);
+	const bool wanted = in_use(neighbour);
 
-	if (neighbour->state == FER_NEIGHBOUR_REACHABLE) {
-		start_asking(neighbour, RECHECK_INTERVAL);
+	if (wanted && neighbour->state == FER_NEIGHBOUR_REACHABLE) {
+		start_asking(neighbour, RECHECK_INTERVAL, false);
 		return;
 	}
 	/* A pause in polling must not fail a host that was hardly asked. */
-	if (neighbour->net->site->now - neighbour->since >= FAIL_AFTER &&
-	    neighbour->interval == LAST_INTERVAL) {
-		if (neighbour->state == FER_NEIGHBOUR_RESOLVING)
+	if (!wanted || (neighbour->net->site->now - neighbour->since >= FAIL_AFTER &&
+			neighbour->interval == LAST_INTERVAL)) {
+		if (!is_known(neighbour))
 			neighbour->hop.word = HOP_FAILED;
 		neighbour->state = FER_NEIGHBOUR_FAILED;
 	}
-	ask(neighbour);
+	if (wanted)
+		ask(neighbour, false);
 }
 
 static void confirm(struct neighbour *neighbour, const struct rte_ether_addr *mac, uint64_t when)
@@ -139,6 +144,7 @@ static void confirm(struct neighbour *neighbour, const struct rte_ether_addr *ma
 	neighbour->hop.word = hop_word(mac);
 	neighbour->state = FER_NEIGHBOUR_REACHABLE;
 	neighbour->since = when;
+	question_cancel(neighbour);
 	wake_at(neighbour, when + REACHABLE_FOR);
 }
 
@@ -154,7 +160,9 @@ void neighbour_heard(struct net *net, const struct station *station,
 		if (news == NEWS_INTRODUCTION ||
 		    (news == NEWS_UPDATE && find_sighting(net, station)))
 			*place_of(net, station) =
-				(struct sighting){*station, *mac, net->site->now + REACHABLE_FOR};
+				(struct sighting){.station = *station,
+						  .mac = *mac,
+						  .expires = net->site->now + REACHABLE_FOR};
 		return;
 	}
 
@@ -178,16 +186,37 @@ static struct neighbour *create_neighbour(struct net *net, const struct station 
 	neighbour->state = FER_NEIGHBOUR_FAILED;
 	neighbour->timer.fire = on_timer;
 	LIST_INSERT_HEAD(bucket_of(net, station), neighbour, entry);
-	if (seen) {
+	if (!seen)
+		return neighbour;
+	if (rte_is_zero_ether_addr(&seen->mac)) {
+		neighbour->hop.word = HOP_FAILED;
+		neighbour->hop.asked_at = seen->asked_at;
+	} else {
 		confirm(neighbour, &seen->mac, seen->expires - REACHABLE_FOR);
-		seen->expires = 0;
 	}
+	seen->expires = 0;
 	return neighbour;
+}
+
+static void stop_asking(struct neighbour *neighbour)
+{
+	timer_stop(&neighbour->timer);
+	question_cancel(neighbour);
+}
+
+static void set_lingering(struct neighbour *neighbour, bool lingers)
+{
+	if (lingers && !neighbour->lingers)
+		LIST_INSERT_HEAD(&neighbour->net->lingering, neighbour, lingering_entry);
+	else if (!lingers && neighbour->lingers)
+		LIST_REMOVE(neighbour, lingering_entry);
+	neighbour->lingers = lingers;
 }
 
 static void free_neighbour(struct neighbour *neighbour)
 {
-	timer_stop(&neighbour->timer);
+	stop_asking(neighbour);
+	set_lingering(neighbour, false);
 	LIST_REMOVE(neighbour, entry);
 	heap_free(&neighbour->net->heap, neighbour, sizeof(*neighbour));
 }
@@ -199,6 +228,43 @@ static struct neighbour *find_or_create(struct net *net, const struct station *s
 	return neighbour ? neighbour : create_neighbour(net, station);
 }
 
+/* Silence is remembered too, or each new route to a dead host would count as its first. */
+static void remember(const struct neighbour *neighbour)
+{
+	struct sighting *seen = place_of(neighbour->net, &neighbour->station);
+	const uint64_t now = neighbour->net->site->now;
+
+	if (neighbour->state == FER_NEIGHBOUR_REACHABLE) {
+		seen->station = neighbour->station;
+		seen->expires = neighbour->since + REACHABLE_FOR;
+		read_mac(neighbour, &seen->mac);
+	} else if (!is_known(neighbour) && seen->expires <= now) {
+		*seen = (struct sighting){.station = neighbour->station,
+					  .expires = now + LAST_INTERVAL,
+					  .asked_at = neighbour->hop.asked_at};
+	}
+}
+
+static void free_if_unused(struct neighbour *neighbour)
+{
+	const bool held = neighbour->routes || neighbour->state == FER_NEIGHBOUR_STATIC;
+
+	set_lingering(neighbour, !held);
+	if (held || neighbour->hop.parked)
+		return;
+	remember(neighbour);
+	free_neighbour(neighbour);
+}
+
+static void free_lingering(struct net *net)
+{
+	for (struct neighbour *neighbour = LIST_FIRST(&net->lingering), *next; neighbour;
+	     neighbour = next) {
+		next = LIST_NEXT(neighbour, lingering_entry);
+		free_if_unused(neighbour);
+	}
+}
+
 struct neighbour *neighbour_hold(struct net *net, const struct station *station)
 {
 	struct neighbour *neighbour = find_or_create(net, station);
@@ -207,22 +273,15 @@ struct neighbour *neighbour_hold(struct net *net, const struct station *station)
 		return NULL;
 	neighbour->routes++;
 	if (neighbour->state == FER_NEIGHBOUR_FAILED)
-		start_asking(neighbour, FIRST_INTERVAL);
+		start_asking(neighbour, FIRST_INTERVAL, !hop_failed(&neighbour->hop));
 	return neighbour;
 }
 
 void neighbour_release(struct neighbour *neighbour)
 {
-	if (--neighbour->routes || neighbour->state == FER_NEIGHBOUR_STATIC)
-		return;
-	if (neighbour->state == FER_NEIGHBOUR_REACHABLE) {
-		struct sighting *seen = place_of(neighbour->net, &neighbour->station);
-
-		seen->station = neighbour->station;
-		seen->expires = neighbour->since + REACHABLE_FOR;
-		read_mac(neighbour, &seen->mac);
-	}
-	free_neighbour(neighbour);
+	neighbour->routes--;
+	set_lingering(neighbour, true);
+	free_lingering(neighbour->net);
 }
 
 void neighbours_recheck(struct net *net)
@@ -233,11 +292,12 @@ void neighbours_recheck(struct net *net)
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++)
 		LIST_FOREACH(neighbour, &net->buckets[i], entry)
 			if (neighbour->state != FER_NEIGHBOUR_STATIC)
-				start_asking(neighbour, FIRST_INTERVAL);
+				start_asking(neighbour, FIRST_INTERVAL, true);
 }
 
 void neighbours_fini(struct net *net)
 {
+	timer_stop(&net->questioner);
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++)
 		while (!LIST_EMPTY(&net->buckets[i]))
 			free_neighbour(LIST_FIRST(&net->buckets[i]));
@@ -253,6 +313,7 @@ unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, u
 	const struct neighbour *neighbour;
 	unsigned int count = 0;
 
+	free_lingering(net);
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++) {
 		LIST_FOREACH(neighbour, &net->buckets[i], entry) {
 			if (count++ >= max)
@@ -263,7 +324,8 @@ unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, u
 	}
 	for (const struct sighting *seen = net->sightings; seen < net->sightings + SIGHTINGS;
 	     seen++) {
-		if (seen->expires <= net->site->now || count++ >= max)
+		if (seen->expires <= net->site->now || rte_is_zero_ether_addr(&seen->mac) ||
+		    count++ >= max)
 			continue;
 		describe(neighbours, &seen->station, FER_NEIGHBOUR_REACHABLE);
 		memcpy(neighbours++->mac, &seen->mac, sizeof(seen->mac));
@@ -288,7 +350,7 @@ int net_add_neighbour(struct net *net, const struct fer_neighbour *entry)
 
 	if (!neighbour)
 		return -ENOMEM;
-	timer_stop(&neighbour->timer);
+	stop_asking(neighbour);
 	neighbour->state = FER_NEIGHBOUR_STATIC;
 	neighbour->hop.word = hop_word(&mac);
 	return 0;
@@ -300,13 +362,14 @@ int net_remove_neighbour(struct net *net, const struct fer_ip *ip, uint16_t vlan
 	struct neighbour *neighbour = find_neighbour(net, &station);
 	struct sighting *seen = find_sighting(net, &station);
 
-	if (seen) {
+	if (seen && !rte_is_zero_ether_addr(&seen->mac)) {
 		seen->expires = 0;
 	} else if (!neighbour) {
 		return refuse(ENOENT, "%s is not a neighbour on VLAN %u", IP_TEXT(ip), vlan);
-	} else if (neighbour->routes) {
+	} else if (in_use(neighbour)) {
 		neighbour->hop.word = 0;
-		start_asking(neighbour, FIRST_INTERVAL);
+		start_asking(neighbour, FIRST_INTERVAL, true);
+		free_if_unused(neighbour);
 	} else {
 		free_neighbour(neighbour);
 	}

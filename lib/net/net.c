@@ -16,6 +16,7 @@ struct net *net_create(const struct heap *heap, struct fer_link *link, struct si
 	net->seed = random_draw(random);
 	net->self.word = hop_word(&link->mac);
 	addresses_init(net);
+	questions_init(net);
 	return net;
 }
 

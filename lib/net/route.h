@@ -12,9 +12,11 @@
 #define HOP_KNOWN (UINT64_C(1) << 48)
 #define HOP_FAILED (UINT64_C(1) << 49) /* Never answered, though it is still being asked. */
 
-/* The part of a neighbour that every engine reads. Engine 0 writes it. */
+/* The part of a neighbour that every engine uses. Engine 0 resolves it. */
 struct next_hop {
 	_Atomic uint64_t word;
+	_Atomic uint64_t asked_at; /* When the search for its MAC address began. */
+	_Atomic uint32_t parked;   /* Frames that wait for it. Any engine counts them. */
 };
 
 struct route {
@@ -23,21 +25,27 @@ struct route {
 	uint8_t lane;
 };
 
-/* Brings the destination MAC up to date. Returns whether packets can be built. Once per burst. */
-static inline bool route_refresh(struct route *route)
+/* Brings a frame's destination MAC up to date. Returns whether it is known. */
+static inline bool hop_address(const struct next_hop *hop, uint8_t *frame)
 {
-	uint64_t word = atomic_load_explicit(&route->hop->word, memory_order_relaxed);
-	uint64_t head = get_le64(route->prefix.bytes);
+	uint64_t word = atomic_load_explicit(&hop->word, memory_order_relaxed);
+	uint64_t head = get_le64(frame);
 	uint64_t change = (head ^ word) & (HOP_KNOWN - 1);
 
 	if (unlikely(change))
-		put_le64(route->prefix.bytes, head ^ change);
+		put_le64(frame, head ^ change);
 	return word & HOP_KNOWN;
 }
 
-static inline bool route_failed(const struct route *route)
+static inline bool hop_failed(const struct next_hop *hop)
 {
-	return atomic_load_explicit(&route->hop->word, memory_order_relaxed) & HOP_FAILED;
+	return atomic_load_explicit(&hop->word, memory_order_relaxed) & HOP_FAILED;
+}
+
+/* Returns whether packets can be built. Once per burst. */
+static inline bool route_refresh(struct route *route)
+{
+	return hop_address(route->hop, route->prefix.bytes);
 }
 
 /* A packet that is being built in the outbox's next frame. */

@@ -30,10 +30,27 @@ struct own_address {
 	bool report_due;       /* Of its solicited-node group. */
 };
 
-/* A next hop that routes use, or a static one. Only control calls make and free these. */
+/* Why a neighbour is asked for, from the least urgent up. */
+enum urgency {
+	URGENCY_RECHECK, /* Its MAC address is in use meanwhile. */
+	URGENCY_FAILED,
+	URGENCY_NEEDED, /* Traffic waits for it. */
+	URGENCY_FIRST,	/* The same, and it has not been asked yet. */
+	URGENCIES
+};
+
+/*
+ * A next hop that routes or parked frames use, or a static one.
+ * Only control calls make and free these.
+ */
 struct neighbour {
 	struct next_hop hop;
 	LIST_ENTRY(neighbour) entry;
+	LIST_ENTRY(neighbour) lingering_entry;
+	TAILQ_ENTRY(neighbour) question_entry;
+	bool lingers;
+	bool has_question; /* That waits for its turn, with this urgency. */
+	uint8_t urgency;
 	struct net *net;
 	struct station station;
 	_Atomic uint8_t state;
@@ -47,8 +64,9 @@ struct neighbour {
 /* A host that no route uses. These share fixed places, so the wire cannot make memory grow. */
 struct sighting {
 	struct station station;
-	struct rte_ether_addr mac;
+	struct rte_ether_addr mac; /* Zeros if it did not answer. */
 	uint64_t expires;
+	uint64_t asked_at; /* If it did not answer. */
 };
 
 struct net {
@@ -63,6 +81,10 @@ struct net {
 	struct timer announcer;
 	struct timer reporter;
 	LIST_HEAD(neighbour_list, neighbour) buckets[NEIGHBOUR_BUCKETS];
+	struct neighbour_list lingering; /* No route uses them, but parked frames did. */
+	TAILQ_HEAD(, neighbour) questions[URGENCIES];
+	struct timer questioner;
+	_Atomic uint64_t repeats_paid_at; /* When the repeats so far will have had their time. */
 	struct sighting sightings[SIGHTINGS];
 };
 
@@ -103,6 +125,13 @@ void addresses_fini(struct net *net);
 /* The address from which to ask for a neighbour. Never NULL while a route uses that neighbour. */
 const struct own_address *address_facing(struct net *net, const struct station *station);
 
+/* questions.c */
+
+void questions_init(struct net *net);
+/* Asks for the neighbour as soon as the device's limit allows, and then calls neighbour_asked(). */
+void question_queue(struct neighbour *neighbour, enum urgency urgency);
+void question_cancel(struct neighbour *neighbour);
+
 /* neighbour.c */
 
 enum news {
@@ -113,6 +142,7 @@ enum news {
 
 void neighbour_heard(struct net *net, const struct station *station,
 		     const struct rte_ether_addr *mac, enum news news);
+void neighbour_asked(struct neighbour *neighbour);
 struct neighbour *neighbour_hold(struct net *net, const struct station *station);
 void neighbour_release(struct neighbour *neighbour);
 void neighbours_recheck(struct net *net);

@@ -1,29 +1,67 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Publishing, reaping and discarding completions. */
+/* Publishing and reaping completions, and waiting for room. */
 #include "queue/cq.h"
-
-#include <rte_bitops.h>
-#include <rte_pause.h>
 
 #include "base/error.h"
 #include "base/wakeup.h"
 
 _Static_assert(sizeof(struct cqe) == 64, "a completion is a cache line");
 
+/* Completions that a waiter may push while others wait. */
+enum {
+	TURN = 32
+};
+
 bool cq_find_room(struct fer_cq *cq)
 {
-	if (cq->overflowed)
-		return false;
-	/* Released in fer_cq_poll(). */
-	cq->limit = atomic_load_explicit(&cq->reaped, memory_order_acquire) + cq->depth;
-	if ((int32_t)(cq->limit - cq->written) > 0)
-		return true;
-	cq->limit = cq->written;
-	cq->overflowed = cq->urgent = true;
-	cq->publisher->overflows++;
-	cq_stage(cq);
-	event_stage(cq->publisher, &cq->events, FER_EVENT_CQ_OVERFLOW);
-	return false;
+	/* Released in cq_end_reaping(). */
+	const uint32_t reaped = atomic_load_explicit(&cq->reaped, memory_order_acquire);
+
+	cq_unlink_reaped(cq, reaped);
+	cq->limit = reaped + cq->depth;
+	return cq->written != cq->limit;
+}
+
+/* A reaper that has yet to begin sees the flag. One that has begun may not, so look again. */
+static void ask_for_room(struct fer_cq *cq)
+{
+	cq->wanted = true;
+	if (cq->reaping || cq_has_room(cq))
+		doorbell_ring(cq->doorbell, &cq->bell, RUNG_BY_CQ);
+}
+
+void cq_wait(struct fer_cq *cq, struct cq_waiter *waiter)
+{
+	if (cq_waiter_listed(waiter))
+		return;
+	TAILQ_INSERT_TAIL(&cq->waiters, waiter, entry);
+	ask_for_room(cq);
+}
+
+void cq_stop_waiting(struct fer_cq *cq, struct cq_waiter *waiter)
+{
+	if (!cq_waiter_listed(waiter))
+		return;
+	TAILQ_REMOVE(&cq->waiters, waiter, entry);
+	waiter->entry.tqe_prev = NULL;
+	if (TAILQ_EMPTY(&cq->waiters))
+		cq->wanted = false;
+}
+
+void cq_serve_waiters(struct fer_cq *cq)
+{
+	struct cq_waiter *waiter;
+
+	while ((waiter = TAILQ_FIRST(&cq->waiters)) != NULL && cq_has_room(cq)) {
+		if (waiter->report(waiter, TURN)) {
+			cq_stop_waiting(cq, waiter);
+		} else {
+			TAILQ_REMOVE(&cq->waiters, waiter, entry);
+			TAILQ_INSERT_TAIL(&cq->waiters, waiter, entry);
+		}
+	}
+	if (waiter)
+		ask_for_room(cq);
 }
 
 static void notify(struct fer_cq *cq)
@@ -41,50 +79,32 @@ void cq_publish(struct fer_cq *cq, uint32_t upto)
 {
 	/* Acquired in fer_cq_poll(). */
 	atomic_store_explicit(&cq->published, upto, memory_order_release);
-	if (unlikely(cq->overflowed) && upto == cq->written)
-		cq->broken = true;
 	if (unlikely(cq->fd >= 0))
 		notify(cq);
 	if (upto == cq->written)
 		cq->urgent = false;
 }
 
-static __rte_noinline int report_overflow(const struct fer_cq *cq, uint32_t reaped)
-{
-	if (cq->published != reaped)
-		return 0;
-	return refuse(EOVERFLOW, "the CQ overflowed its %u entries; use a deeper one", cq->depth);
-}
-
-/* Contended only while a control call takes a queue's completions out of the ring. */
-static inline void begin_reaping(struct fer_cq *cq)
-{
-	while (unlikely(atomic_exchange_explicit(&cq->reaping, true, memory_order_acquire)))
-		rte_pause();
-}
-
-static inline void end_reaping(struct fer_cq *cq, uint32_t reaped)
-{
-	/* Acquired in cq_find_room() and begin_reaping(). */
-	atomic_store_explicit(&cq->reaped, reaped, memory_order_release);
-	atomic_store_explicit(&cq->reaping, false, memory_order_release);
-}
-
 int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max)
 {
-	uint32_t reaped = atomic_load_explicit(&cq->reaped, memory_order_relaxed);
+	uint32_t reaped = atomic_load_explicit(&cq->reaped, memory_order_relaxed), count = 0;
 
 	if (reaped == atomic_load_explicit(&cq->published, memory_order_relaxed))
-		return unlikely(cq->broken) ? report_overflow(cq, reaped) : 0;
-	begin_reaping(cq);
+		return 0;
+	cq_begin_reaping(cq);
 	reaped = atomic_load_explicit(&cq->reaped, memory_order_relaxed);
 
-	const uint32_t count =
-		RTE_MIN(atomic_load_explicit(&cq->published, memory_order_acquire) - reaped, max);
+	const uint32_t published = atomic_load_explicit(&cq->published, memory_order_acquire);
 
-	for (uint32_t i = 0; i < count; i++)
-		wcs[i] = cq->entries[(reaped + i) & cq->mask].wc;
-	end_reaping(cq, reaped + count);
+	for (; reaped != published && count < max; reaped++) {
+		const struct fer_wc *wc = &cq->entries[reaped & cq->mask].wc;
+
+		if (likely(wc->status != CQE_GAP))
+			wcs[count++] = *wc;
+		else
+			cq->gaps--;
+	}
+	cq_end_reaping(cq, reaped);
 	return (int)count;
 }
 
@@ -100,41 +120,17 @@ int fer_cq_arm(struct fer_cq *cq, bool solicited_only)
 	return 0;
 }
 
-static bool belongs_to(const struct cqe *entry, const void *queue, uint32_t qpn)
-{
-	return queue ? entry->queue == queue : entry->wc.qpn == qpn;
-}
-
-void cq_discard(struct fer_cq *cq, const void *queue, uint32_t qpn)
-{
-	uint32_t from = cq->reaped, to = cq->written;
-
-	/* Usually there is nothing, and the reaper is left alone. */
-	while (from != to && !belongs_to(&cq->entries[from & cq->mask], queue, qpn))
-		from++;
-	if (from == to)
-		return;
-	publisher_finish(cq->publisher);
-	begin_reaping(cq);
-	/* The rest close up, since gaps would count towards an overflow. */
-	for (from = to; from != cq->reaped; from--) {
-		const struct cqe *entry = &cq->entries[(from - 1) & cq->mask];
-
-		if (!belongs_to(entry, queue, qpn))
-			cq->entries[--to & cq->mask] = *entry;
-	}
-	end_reaping(cq, to);
-}
-
 void cq_move(struct fer_cq *cq, struct cqe *entries, uint32_t depth)
 {
-	const uint32_t count = cq_count(cq);
+	uint32_t count = 0;
 
-	for (uint32_t i = 0; i < count; i++)
-		entries[i] = cq->entries[(cq->reaped + i) & cq->mask];
+	for (uint32_t at = cq->reaped; at != cq->written; at++)
+		if (cq->entries[at & cq->mask].wc.status != CQE_GAP)
+			entries[count++] = cq->entries[at & cq->mask];
 	cq->entries = entries;
 	cq->depth = cq->limit = depth;
 	cq->mask = rte_align32pow2(depth) - 1;
-	cq->reaped = 0;
+	cq->reaped = cq->linked = cq->gaps = 0;
 	cq->published = cq->written = count;
+	cq_serve_waiters(cq);
 }

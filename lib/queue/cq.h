@@ -5,16 +5,41 @@
 
 #include <stdalign.h>
 
+#include <rte_bitops.h>
 #include <rte_branch_prediction.h>
 #include <rte_common.h>
+#include <rte_pause.h>
 
 #include <ferrule/cq.h>
 
+#include "queue/doorbell.h"
 #include "queue/publisher.h"
 
 struct cqe {
 	struct fer_wc wc;
 	const void *queue; /* Whose request it was. */
+};
+
+/* The status of a completion that was discarded, and that the reaper steps over. */
+#define CQE_GAP UINT8_MAX
+
+enum cq_owner {
+	OWNER_QP,
+	OWNER_QUEUE,
+	OWNER_KINDS
+};
+
+/* One for each slot of the ring, by kind of owner. cq_discard.c explains them. */
+struct cq_links {
+	uint32_t newest[OWNER_KINDS];
+	uint32_t older[OWNER_KINDS];
+};
+
+/* A queue whose completions have found the CQ full. Zeros and `report` make one. */
+struct cq_waiter {
+	TAILQ_ENTRY(cq_waiter) entry;
+	/* Pushes up to `budget` completions, while there is room. Returns whether none is left. */
+	bool (*report)(struct cq_waiter *waiter, uint32_t budget);
 };
 
 enum cq_arming {
@@ -24,13 +49,13 @@ enum cq_arming {
 };
 
 struct fer_cq {
-	struct cqe *entries;
+	struct cqe *entries; /* Followed by as many struct cq_links. */
 	uint32_t mask;
 	uint32_t depth;
 	int fd;
 	uint32_t users;
 	struct fer_engine *engine;
-	void *context;
+	struct doorbell *doorbell;
 
 	/* The engine's own. */
 	alignas(RTE_CACHE_LINE_SIZE) uint32_t written;
@@ -38,21 +63,34 @@ struct fer_cq {
 	uint32_t held;	/* See publisher.h. */
 	bool staged;
 	bool urgent; /* Something unpublished is solicited, or failed. */
-	bool overflowed;
 	SLIST_ENTRY(fer_cq) staged_entry;
 	struct publisher *publisher;
-	struct event_source events;
+	TAILQ_HEAD(, cq_waiter) waiters;
+	uint32_t linked; /* Completions before this are in the links. */
 
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t published;
-	atomic_bool broken; /* The overflow has been published. */
+	atomic_bool wanted; /* Whoever makes room rings the bell. */
 	_Atomic uint8_t arming;
 
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t reaped;
 	atomic_bool reaping;
+	uint32_t gaps; /* Needs `reaping`. */
+	struct bell bell;
 };
 
-/* Looks for room again, and declares an overflow if there is none. */
+static inline size_t cq_ring_bytes(uint32_t depth)
+{
+	return rte_align32pow2(depth) * (sizeof(struct cqe) + sizeof(struct cq_links));
+}
+
 bool cq_find_room(struct fer_cq *cq);
+
+static inline bool cq_has_room(struct fer_cq *cq)
+{
+	if (likely(cq->written != cq->limit))
+		return true;
+	return cq_find_room(cq);
+}
 
 static inline void cq_stage(struct fer_cq *cq)
 {
@@ -63,12 +101,9 @@ static inline void cq_stage(struct fer_cq *cq)
 	SLIST_INSERT_HEAD(&cq->publisher->cqs, cq, staged_entry);
 }
 
-/* The completion shows when the poll ends. */
+/* Needs room. The completion shows when the poll ends. */
 static __rte_always_inline void cq_push(struct fer_cq *cq, const void *queue, struct fer_wc wc)
 {
-	if (unlikely(cq->written == cq->limit) && !cq_find_room(cq))
-		return;
-
 	struct cqe *entry = &cq->entries[cq->written++ & cq->mask];
 
 	entry->wc = wc;
@@ -78,18 +113,64 @@ static __rte_always_inline void cq_push(struct fer_cq *cq, const void *queue, st
 	cq_stage(cq);
 }
 
+static inline bool cq_waiter_listed(const struct cq_waiter *waiter)
+{
+	return waiter->entry.tqe_prev != NULL;
+}
+
+/* Has the waiter called when the program has made room. It keeps any place that it has. */
+void cq_wait(struct fer_cq *cq, struct cq_waiter *waiter);
+
+/* Harmless on one that is not waiting. */
+void cq_stop_waiting(struct fer_cq *cq, struct cq_waiter *waiter);
+
+/* Answers the CQ's bell: the waiters take turns at the room that there is. */
+void cq_serve_waiters(struct fer_cq *cq);
+
+/*
+ * Contended only while a control call takes a queue's completions out of the ring. Sequentially
+ * consistent, like the load of `wanted` that follows it, against ask_for_room().
+ */
+static inline void cq_begin_reaping(struct fer_cq *cq)
+{
+	while (unlikely(atomic_exchange(&cq->reaping, true)))
+		rte_pause();
+}
+
+static inline void cq_end_reaping(struct fer_cq *cq, uint32_t reaped)
+{
+	const bool wanted = atomic_load(&cq->wanted);
+
+	/* Acquired in cq_find_room() and cq_begin_reaping(). */
+	atomic_store_explicit(&cq->reaped, reaped, memory_order_release);
+	atomic_store_explicit(&cq->reaping, false, memory_order_release);
+	if (unlikely(wanted))
+		doorbell_ring(cq->doorbell, &cq->bell, RUNG_BY_CQ);
+}
+
+/* Keeps `linked` from falling behind, where it would in the end come round again. */
+static inline void cq_unlink_reaped(struct fer_cq *cq, uint32_t reaped)
+{
+	if ((int32_t)(cq->linked - reaped) < 0)
+		cq->linked = reaped;
+}
+
 /* Shows the completions before `upto`, and notifies if the CQ is armed. */
 void cq_publish(struct fer_cq *cq, uint32_t upto);
 
-/* Discards unreaped completions of a queue, or of a QP number. The engine is paused. */
-void cq_discard(struct fer_cq *cq, const void *queue, uint32_t qpn);
+/* The rest need the engine paused. */
+
+/* Discards the unreaped completions of a QP number, or of a queue by its address. */
+void cq_discard(struct fer_cq *cq, enum cq_owner kind, uintptr_t owner);
+
+/* These two must not overlap reaping either. */
 
 static inline uint32_t cq_count(const struct fer_cq *cq)
 {
-	return cq->written - cq->reaped;
+	return cq->written - cq->reaped - cq->gaps;
 }
 
-/* Copies the unreaped completions into a new ring. The engine is paused. */
+/* Copies the unreaped completions into a new ring of cq_ring_bytes(). */
 void cq_move(struct fer_cq *cq, struct cqe *entries, uint32_t depth);
 
 #endif

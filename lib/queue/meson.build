@@ -2,5 +2,6 @@
 
 lib_sources += files(
 	'cq.c',
+	'cq_discard.c',
 	'publisher.c',
 )

@@ -8,7 +8,7 @@
 #include "base/mailbox.h"
 #include "mem/grace.h"
 
-/* Lives in a QP, WQ, CQ or device. Each bit is an enum fer_event_type. */
+/* Lives in a QP, WQ or device. Each bit is an enum fer_event_type. */
 struct event_source {
 	struct notice notice;
 	SLIST_ENTRY(event_source) staged_entry;
@@ -25,9 +25,8 @@ struct event_source {
 struct publisher {
 	SLIST_HEAD(, fer_cq) cqs;
 	SLIST_HEAD(, event_source) sources;
-	uint64_t token;		/* That staged things wait for, or 0. */
-	uint64_t held_token;	/* That held things wait for, or 0. */
-	unsigned int overflows; /* CQs whose queues have yet to be failed. */
+	uint64_t token;	     /* That staged things wait for, or 0. */
+	uint64_t held_token; /* That held things wait for, or 0. */
 	struct mailbox *mailbox;
 	struct grace *grace;
 	struct grace_reader *reader;

@@ -10,8 +10,7 @@
 
 #include <ferrule/wr.h>
 
-#include "base/bell.h"
-#include "base/wakeup.h"
+#include "queue/doorbell.h"
 
 /* A send request as it waits in the ring. With one SGE, it is one cache line. */
 struct send_wqe {
@@ -120,31 +119,6 @@ static inline uint32_t ring_room(struct work_ring *ring, uint32_t head, uint32_t
 	if (ring->limit - head < wanted)
 		ring->limit = atomic_load_explicit(&ring->tail, memory_order_acquire) + ring->depth;
 	return RTE_MIN(ring->limit - head, wanted);
-}
-
-/* How other threads get an engine's attention. */
-struct doorbell {
-	alignas(RTE_CACHE_LINE_SIZE) struct bell_board board;
-	atomic_bool sleeping;
-	int fd;
-};
-
-enum {
-	RUNG_BY_QP = 1,
-	RUNG_BY_WQ = 2
-};
-
-/* Follows a sequentially consistent write of the news. Enters the kernel only for a sleeper. */
-static inline void doorbell_wake(struct doorbell *doorbell)
-{
-	if (unlikely(doorbell->sleeping) && atomic_exchange(&doorbell->sleeping, false))
-		wakeup_raise(doorbell->fd);
-}
-
-static inline void doorbell_ring(struct doorbell *doorbell, struct work_ring *ring, uint32_t who)
-{
-	if (bell_ring(&doorbell->board, &ring->bell, who))
-		doorbell_wake(doorbell);
 }
 
 #endif

@@ -17,7 +17,7 @@ struct fer_wq {
 	struct fer_cq *cq; /* NULL: each QP's own. */
 	struct publisher *publisher;
 	void *context;
-	LIST_ENTRY(fer_wq) entry;
+	LIST_HEAD(, receiver) receivers; /* Of the QPs that it serves. */
 
 	/* Posters read this line. */
 	_Atomic uint8_t state;
@@ -26,6 +26,7 @@ struct fer_wq {
 	struct fer_engine *engine;
 	struct fer_qp *owner; /* If it is not shared. */
 	struct event_source events;
+	struct cq_waiter waiter; /* To go on flushing, if it is shared. */
 };
 
 static inline uint32_t wq_posted(const struct fer_wq *wq)

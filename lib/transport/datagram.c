@@ -4,11 +4,17 @@
 
 #include <rte_thash.h>
 
+#include "transport/completion.h"
 #include "transport/message.h"
 #include "transport/payload.h"
 #include "transport/requester.h"
 
 #define QKEY_OF_THE_QP (1U << 31)
+
+/* A host that is there usually answers by then, so a QP with nothing else to send just waits. */
+#define PARK_AFTER (1 * MILLISECONDS)
+/* How long requests for other next hops wait, rather than have a frame dropped for lack of room. */
+#define DROP_AFTER (5 * MILLISECONDS)
 
 static enum fer_counter send_ud(struct fer_qp *qp, const struct send_wqe *wqe,
 				const struct route *route, struct fault *fault)
@@ -53,24 +59,93 @@ static enum fer_counter send_raw(struct fer_qp *qp, const struct send_wqe *wqe, 
 	return KEY_OK;
 }
 
-/* Returns false if the request has to wait or has failed. */
-static bool send_one(struct fer_qp *qp, struct send_wqe *wqe)
+/* Whether every request in the queue is for this next hop, as the first one is. */
+static bool all_share_hop(struct fer_qp *qp, const struct next_hop *hop)
 {
+	struct requester *req = &qp->requester;
+	const uint32_t head = ring_head(&qp->sq);
+
+	if (req->run_end - req->next > head - req->next)
+		req->run_end = req->next;
+	for (; req->run_end != head; req->run_end++) {
+		const struct send_wqe *wqe = ring_slot(&qp->sq, req->run_end);
+
+		if (wqe->ah->route.hop != hop)
+			return false;
+	}
+	return true;
+}
+
+enum fate {
+	FATE_SEND,
+	FATE_PARK,
+	FATE_DROP,
+	FATE_WAIT,  /* For the next hop. */
+	FATE_YIELD, /* Parked frames have taken the QP's turn. */
+};
+
+static __rte_cold enum fate fate_while_unresolved(struct fer_qp *qp, const struct next_hop *hop)
+{
+	struct transport *transport = qp->transport;
+	const struct parking *parking = &transport->parking;
+	const uint64_t now = transport->site.now, asked_at = hop->asked_at;
+
+	if (hop_failed(hop))
+		return FATE_DROP;
+
+	const bool alone = all_share_hop(qp, hop);
+
+	if (alone && now < asked_at + PARK_AFTER)
+		return FATE_WAIT;
+	if (parking->count < PARKING_PLACES)
+		return FATE_PARK;
+	if (parking_release(transport))
+		return FATE_YIELD;
+
+	const unsigned int place = parking_least_likely(parking);
+	const uint64_t other_asked_at = parking->frames[place].hop->asked_at;
+
+	if (now < RTE_MIN(asked_at, other_asked_at) + (alone ? HOP_OVERDUE : DROP_AFTER))
+		return FATE_WAIT;
+	if (asked_at <= other_asked_at)
+		return FATE_DROP;
+	parking_drop(transport, place);
+	return FATE_PARK;
+}
+
+static enum fate fate_of_datagram(struct fer_qp *qp, struct route *route)
+{
+	if (unlikely(!route_refresh(route)))
+		return fate_while_unresolved(qp, route->hop);
+	/* Older frames for this next hop go first. */
+	if (unlikely(route->hop->parked) && parking_holds(&qp->transport->parking, route->hop)) {
+		parking_release(qp->transport);
+		return FATE_YIELD;
+	}
+	return FATE_SEND;
+}
+
+static enum step send_one(struct fer_qp *qp, struct send_wqe *wqe)
+{
+	enum fate fate = FATE_SEND;
 	struct fault fault;
 	enum fer_counter cause;
 
 	if (qp->type == FER_QP_UD) {
 		struct route route = wqe->ah->route; /* Other engines share the handle. */
 
-		if (!route_refresh(&route)) {
-			if (route_failed(&route)) {
-				qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
-				return true;
-			}
+		fate = fate_of_datagram(qp, &route);
+		if (fate == FATE_YIELD)
+			return STEP_YIELD;
+		if (fate == FATE_WAIT) {
 			qp_wait_for_hop(qp);
-			return false;
+			return STEP_BLOCKED;
 		}
 		qp->hop_waits = 0;
+		if (fate == FATE_DROP) {
+			qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
+			return STEP_DONE;
+		}
 		cause = send_ud(qp, wqe, &route, &fault);
 	} else {
 		cause = send_raw(qp, wqe, &fault);
@@ -78,32 +153,37 @@ static bool send_one(struct fer_qp *qp, struct send_wqe *wqe)
 	if (cause) {
 		qp->requester.fresh++;
 		requester_reject(qp, wqe, FER_STATUS_LOCAL_PROTECTION_ERROR, cause, &fault);
-		return false;
+		return STEP_BLOCKED;
 	}
-	qp_count(qp, FER_COUNTER_TX_PACKETS);
-	qp_add(qp, FER_COUNTER_TX_BYTES, wqe->length);
-	return true;
+	if (fate == FATE_PARK) {
+		parking_add(qp->transport,
+			    (struct parked_frame){outbox_take_back(&qp_site(qp)->out),
+						  wqe->ah->route.hop, qp->qpn, wqe->length});
+	} else {
+		qp_count(qp, FER_COUNTER_TX_PACKETS);
+		qp_add(qp, FER_COUNTER_TX_BYTES, wqe->length);
+	}
+	return STEP_DONE;
 }
 
 bool datagram_send(struct fer_qp *qp, unsigned int budget)
 {
 	struct requester *req = &qp->requester;
 	const uint32_t head = ring_head(&qp->sq);
+	enum step step = STEP_DONE;
 
 	while (req->next != head && qp->state == FER_QP_RTS) {
 		struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
 
-		if (budget-- == 0)
-			return true;
-		if (!send_one(qp, wqe))
+		step = budget-- ? send_one(qp, wqe) : STEP_YIELD;
+		if (step != STEP_DONE)
 			break;
 		if (qp->type == FER_QP_UD)
 			wqe->ah->users--;
-		qp_complete_send(qp, wqe, FER_STATUS_SUCCESS);
-		req->fresh = ++req->next;
-		ring_release(&qp->sq, req->next);
+		req->oldest = req->fresh = ++req->next;
 	}
-	return false;
+	report_sends(qp);
+	return step == STEP_YIELD;
 }
 
 void ud_receive(struct fer_qp *qp, const struct packet *packet)
@@ -189,8 +269,7 @@ void raw_receive(struct fer_qp *qp, struct site *site, struct fer_wq *wq, const 
 	uint8_t syndrome = message_take_datagram(qp, wq, frame, 0, frame, wc, &refusal);
 
 	if (qp->ind_table && syndrome) {
-		site->counters[syndrome == SYNDROME_RNR ? FER_COUNTER_DROP_NO_RECEIVE
-							: refusal.cause]++;
+		site->counters[refusal.cause]++;
 	} else if (syndrome) {
 		message_drop(qp, syndrome, &refusal);
 	} else if (site == qp_site(qp)) {

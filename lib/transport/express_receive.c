@@ -85,9 +85,9 @@ static uint8_t *middle_target(const struct fer_qp *qp, uint32_t bytes)
 	struct span span;
 
 	if (resp->message == IS_SEND) {
-		const struct sgl list = wq_sgl(qp->rq, resp->held);
+		const struct sgl list = wq_sgl(qp->rq, qp_held_receive(qp));
 
-		return bytes <= resp->held->length - resp->done
+		return bytes <= qp_held_receive(qp)->length - resp->done
 			       ? sgl_direct(&list, resp->done, bytes, ACCESS_LOCAL_WRITE)
 			       : NULL;
 	}
@@ -124,7 +124,7 @@ static unsigned int take_request_middles(struct fer_qp *qp, const struct train *
 static unsigned int take_read_middles(struct fer_qp *qp, const struct train *train)
 {
 	const uint32_t psn = qp->requester.acked_psn, mtu = qp_mtu(qp);
-	const struct send_wqe *wqe = ring_slot(&qp->sq, ring_tail(&qp->sq));
+	const struct send_wqe *wqe = ring_slot(&qp->sq, qp->requester.oldest);
 	bool unused = false;
 
 	if (unlikely(psn == qp->requester.high_psn || wqe->op != FER_OP_READ ||

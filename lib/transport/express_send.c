@@ -11,8 +11,8 @@ enum {
 
 /*
  * In a ping-pong, an ACK for each message would double the packets. So a lone unsignalled WRITE
- * asks for none while the ring and the window have room. If the peer then stays silent, the early
- * resend asks.
+ * asks for none while the ring and the window have room. If the peer then stays silent, it is sent
+ * again to ask.
  */
 static inline bool ack_can_be_skipped(const struct fer_qp *qp, unsigned int limit)
 {
@@ -21,8 +21,8 @@ static inline bool ack_can_be_skipped(const struct fer_qp *qp, unsigned int limi
 	const uint32_t unacked = req->next - ring_tail(&qp->sq) + 1;
 
 	return limit == 1 && wqe->op == FER_OP_WRITE && !(wqe->flags & FER_SEND_SIGNALED) &&
-	       qp->opts.adaptive && qp->opts.timeout && !req->probing && unacked < MAX_UNASKED &&
-	       2 * unacked < qp->sq.depth &&
+	       qp->opts.adaptive && qp->opts.timeout && !req->probing && !req->must_ask &&
+	       unacked < MAX_UNASKED && 2 * unacked < qp->sq.depth &&
 	       2 * (req->send_psn - req->acked_psn + 1) < qp->cc.window;
 }
 
@@ -76,7 +76,8 @@ static unsigned int send_short_requests(struct fer_qp *qp, unsigned int limit)
 
 	const unsigned int sent = position - req->next;
 
-	req->unasked = sent && !ack;
+	if (sent)
+		req->unasked = !ack && qp->type == FER_QP_RC ? requester_unasked(req) + 1 : 0;
 	req->next = req->fresh = position;
 	req->send_psn = req->high_psn = psn;
 	qp_add(qp, FER_COUNTER_TX_PACKETS, sent);

@@ -3,29 +3,28 @@
 #include "transport/message.h"
 
 #include "mem/key_change.h"
+#include "transport/completion.h"
 
-/* The receive that this message has taken or would take, or NULL. */
-static const struct recv_wqe *current_receive(const struct fer_qp *qp)
+static __rte_cold const struct recv_wqe *not_ready(struct refusal *refusal, enum fer_counter cause)
 {
-	return qp->responder.holding ? qp->responder.held : wq_peek(qp->rq);
+	refusal->cause = cause;
+	return NULL;
 }
 
-static __rte_always_inline void complete(const struct fer_qp *qp, struct fer_wq *wq,
-					 const struct recv_wqe *wqe, struct fer_wc wc)
+/* The receive for a message that needs one from now on, or NULL if it has to wait or be dropped. */
+static __rte_always_inline const struct recv_wqe *next_receive(struct fer_qp *qp,
+							       struct refusal *refusal)
 {
-	wc.id = wqe->id;
-	wc.context = qp->context;
-	wc.qpn = qp->qpn;
-	cq_push(qp_receive_cq(qp, wq), wq, wc);
-}
+	const uint8_t holding = qp->responder.holding;
+	const struct recv_wqe *wqe =
+		holding == HOLDS_RECEIVE ? qp_held_receive(qp) : wq_peek(qp->rq);
 
-static __rte_always_inline void end_receive(struct fer_qp *qp, const struct recv_wqe *wqe,
-					    struct fer_wc wc)
-{
-	complete(qp, qp->rq, wqe, wc);
-	if (!qp->responder.holding)
-		wq_consume(qp->rq);
-	qp->responder.holding = false;
+	if (unlikely(!wqe))
+		return not_ready(refusal, FER_COUNTER_DROP_NO_RECEIVE);
+	if (unlikely(holding == HOLDS_COMPLETION ||
+		     (!cq_has_room(qp_receive_cq(qp, qp->rq)) && !receive_overdue(qp))))
+		return not_ready(refusal, FER_COUNTER_DROP_CQ_FULL);
+	return wqe;
 }
 
 static __rte_always_inline struct fer_wc success(const struct packet *packet, enum fer_op op,
@@ -80,7 +79,7 @@ uint8_t message_take_write(struct fer_qp *qp, const struct packet *packet, struc
 		refusal->fault = (struct fault){addr, remaining, rkey, FER_ACCESS_REMOTE_WRITE};
 		return refuse_packet(refusal, NAK_ACCESS, FER_COUNTER_QP_RIGHTS);
 	}
-	if (packet->flags & HAS_IMM && (wqe = current_receive(qp)) == NULL)
+	if (packet->flags & HAS_IMM && (wqe = next_receive(qp, refusal)) == NULL)
 		return SYNDROME_RNR;
 	if (unlikely(!payload_size_good(qp, packet) || remaining > MAX_MESSAGE ||
 		     (last ? length != remaining : length >= remaining)))
@@ -141,17 +140,18 @@ static __rte_always_inline uint8_t fill_receive(const struct fer_wq *wq, const s
 
 static void hold_receive(struct fer_qp *qp, const struct recv_wqe *wqe)
 {
-	if (qp->responder.holding)
+	if (qp->responder.holding == HOLDS_RECEIVE)
 		return;
-	memcpy(qp->responder.held, wqe, sizeof(*wqe) + wqe->num_sge * sizeof(struct fer_sge));
-	qp->responder.holding = true;
+	memcpy(qp_held_receive(qp), wqe, sizeof(*wqe) + wqe->num_sge * sizeof(struct fer_sge));
+	qp->responder.holding = HOLDS_RECEIVE;
 	wq_consume(qp->rq);
 }
 
 uint8_t message_take_send(struct fer_qp *qp, const struct packet *packet, struct refusal *refusal)
 {
-	const struct recv_wqe *wqe = current_receive(qp);
-	const uint32_t offset = packet->flags & IS_FIRST ? 0 : qp->responder.done;
+	const bool first = packet->flags & IS_FIRST;
+	const struct recv_wqe *wqe = first ? next_receive(qp, refusal) : qp_held_receive(qp);
+	const uint32_t offset = first ? 0 : qp->responder.done;
 
 	if (unlikely(!wqe))
 		return SYNDROME_RNR;
@@ -195,7 +195,12 @@ uint8_t message_take_datagram(const struct fer_qp *qp, struct fer_wq *wq, const 
 	const struct recv_wqe *wqe = wq_peek(wq);
 
 	if (!wqe)
-		return SYNDROME_RNR;
+		return refuse_packet(refusal, SYNDROME_RNR, FER_COUNTER_DROP_NO_RECEIVE);
+
+	struct fer_cq *cq = qp_receive_cq(qp, wq);
+
+	if (!cq_has_room(cq))
+		return refuse_packet(refusal, SYNDROME_RNR, FER_COUNTER_DROP_CQ_FULL);
 
 	const struct sgl list = wq_sgl(wq, wqe);
 	uint8_t syndrome = check_receive(&list, wqe, true, wc.length, refusal);
@@ -207,7 +212,7 @@ uint8_t message_take_datagram(const struct fer_qp *qp, struct fer_wq *wq, const 
 						   wc.length - head_length, &refusal->fault);
 		syndrome = refusal->cause ? NAK_OPERATION : ACCEPTED;
 	}
-	complete(qp, wq, wqe, syndrome ? failure_of(syndrome) : wc);
+	cq_push(cq, wq, receive_completion(qp, wqe, syndrome ? failure_of(syndrome) : wc));
 	wq_consume(wq);
 	return syndrome;
 }
@@ -216,8 +221,7 @@ void message_drop(struct fer_qp *qp, uint8_t syndrome, const struct refusal *ref
 {
 	/* Only the application's own mistake may cost it an unreliable QP; a stranger's may not. */
 	if (syndrome != NAK_OPERATION) {
-		qp_count(qp,
-			 syndrome == SYNDROME_RNR ? FER_COUNTER_DROP_NO_RECEIVE : refusal->cause);
+		qp_count(qp, refusal->cause);
 		return;
 	}
 	qp_note_failure(qp, (struct failure){.fault = refusal->fault,

@@ -9,6 +9,7 @@
 #include "net/route.h"
 #include "queue/wq.h"
 #include "transport/congestion.h"
+#include "transport/parking.h"
 
 /* A message that asks for no ACK gets one after this long, before its sender would resend it. */
 #define UNASKED_ACK_DELAY (10 * MICROSECONDS)
@@ -21,13 +22,19 @@ struct transport {
 	struct qp_list ready; /* Have packets to send; they take turns. */
 	struct qp_list owing; /* Owe an ACK, a NAK or a CNP, which go first. */
 	struct publisher publisher;
-	LIST_HEAD(, fer_wq) wqs; /* The shared ones. */
+	uint64_t answers_due; /* When the last ACK or response that waits for a timer is due. */
 	const struct fer_link *link;
 	struct site site;
+	struct parking parking;
 };
 
-/* Positions in the send ring run: tail <= next <= fresh <= head. PSNs: acked <= send <= high. */
+/*
+ * Positions in the send ring run: tail <= oldest <= next <= fresh <= head.
+ * PSNs run: acked <= send <= high.
+ */
 struct requester {
+	uint32_t
+		oldest; /* The first that has not ended. Those before it wait for room in the CQ. */
 	uint32_t next;	/* The request that `send_psn` lies in. */
 	uint32_t fresh; /* The first that has not begun. */
 	uint32_t acked_psn;
@@ -35,14 +42,18 @@ struct requester {
 	uint32_t high_psn;
 	uint32_t timed_psn; /* Its round trip is being measured, if `timed_at` is set. */
 	uint8_t reads;	    /* READs and atomics that have begun but not ended. */
-	uint8_t retries;    /* Spent since the last progress, like the next two. */
+	uint8_t retries;    /* Spent since the last progress, like the next three. */
 	uint8_t rnr_retries;
 	uint8_t silences; /* Early resends and timeouts. */
-	bool asked_again; /* For missing responses; wait for progress before asking once more. */
+	uint8_t gap_asks; /* For missing responses. */
 	bool probing;	  /* One packet at a time, until the peer answers. */
 	bool check_path;  /* Send a tiny packet too, to learn whether only large ones vanish. */
 	bool draining;
-	bool unasked; /* This turn's packet asked for no ACK. */
+	uint8_t unasked;  /* How many of the newest packets asked for no ACK. */
+	uint8_t must_ask; /* For how many more turns every WRITE asks, since the peer may need it.
+			   */
+	uint16_t restart_lag; /* Responses that came before the peer last went back; 0 if it won't.
+			       */
 	uint64_t timed_at;
 	uint64_t timeout_at; /* TIME_NEVER unless packets are out, like the next. */
 	uint64_t resend_at;
@@ -51,6 +62,11 @@ struct requester {
 	uint32_t largest_acked;
 	uint32_t silent_next; /* `next` and `send_psn` as they were at the first silence. */
 	uint32_t silent_psn;
+	union {
+		uint32_t gap_psn; /* Of the latest response beyond the gap. */
+		uint32_t run_end; /* UD: requests from `next` up to here have one next hop. */
+	};
+	uint32_t gap_asked_psn; /* The same, when the gap was last asked for. */
 };
 
 /* A READ or atomic, kept so that it can be answered again. */
@@ -67,15 +83,34 @@ struct reply {
 	bool rekeyed; /* A duplicate has named another key than the original did. */
 };
 
+enum holding {
+	HOLDS_NOTHING,
+	HOLDS_RECEIVE,	  /* That a message is filling. */
+	HOLDS_COMPLETION, /* That waits for room in the CQ. */
+};
+
+/*
+ * What a QP needs only if it has a receive queue. Messages on a shared WQ interleave, so each takes
+ * its receive out of the ring, and keeps it just behind this.
+ */
+struct receiver {
+	struct fer_qp *qp;
+	LIST_ENTRY(receiver) entry;
+	struct cq_waiter waiter;
+	struct fer_wc completion;
+	uint32_t refused_psn; /* Of the latest message that found the CQ full. */
+	uint32_t refused_at;  /* The CQ's `written` at the time. */
+};
+
 struct responder {
 	uint32_t psn; /* Expected. */
 	uint32_t msn;
 	uint16_t message; /* IS_SEND or IS_WRITE between a first packet and a last. */
 	uint8_t syndrome; /* That is owed, or 0. */
 	bool owes_cnp;
-	bool nak_sent; /* Packets that are ahead get no other answer. */
-	bool refusing; /* The QP fails as soon as earlier READs are answered. */
-	bool holding;  /* `held` has a receive. */
+	bool nak_sent;	 /* Packets that are ahead get no other answer. */
+	bool refusing;	 /* The QP fails as soon as earlier READs are answered. */
+	uint8_t holding; /* An enum holding. */
 	uint8_t reply_mask;
 	uint32_t done;	    /* Bytes of this message so far. */
 	uint32_t remaining; /* Of this WRITE. */
@@ -85,9 +120,9 @@ struct responder {
 	/* Positions among the replies: all before `answered` were sent once, and none before
 	 * `serving` is pending. */
 	uint32_t serving, answered, accepted;
+	uint32_t reply_psns; /* That READs and atomics have used since the last SEND or WRITE. */
 	struct reply *replies;
-	struct recv_wqe
-		*held; /* Messages on a shared WQ interleave, so each takes its entry out. */
+	struct receiver *receiver;
 };
 
 struct failure {
@@ -140,6 +175,7 @@ struct fer_qp {
 
 	struct fer_cq *recv_cq;
 	struct fer_ind_table *ind_table;
+	struct cq_waiter send_waiter;
 	uint32_t serial; /* Never 0, and unlike a number not reused. */
 	uint32_t first_psn;
 	uint32_t qkey;
@@ -181,7 +217,7 @@ static __rte_always_inline void qp_add(struct fer_qp *qp, enum fer_counter count
 	qp_site(qp)->counters[counter] += n;
 	if ((int)counter < WIDE_COUNTERS)
 		qp->wide_counters[counter] += n;
-	else
+	else if ((int)counter < QP_COUNTERS)
 		qp->counters[counter - WIDE_COUNTERS] += (uint32_t)n;
 }
 
@@ -226,6 +262,13 @@ static inline void qp_wake_at(struct fer_qp *qp, uint64_t when)
 		timer_start(&qp_site(qp)->timers, &qp->timer, when);
 }
 
+/* The same for an ACK or a response, which keeps the engine from calling itself idle. */
+static inline void qp_answer_at(struct fer_qp *qp, uint64_t when)
+{
+	qp->transport->answers_due = RTE_MAX(qp->transport->answers_due, when);
+	qp_wake_at(qp, when);
+}
+
 /* Comes back later, since nothing tells a QP that its next hop has been resolved. */
 void qp_wait_for_hop(struct fer_qp *qp);
 
@@ -234,17 +277,9 @@ static inline struct fer_cq *qp_receive_cq(const struct fer_qp *qp, const struct
 	return wq->cq ? wq->cq : qp->recv_cq;
 }
 
-static __rte_always_inline void qp_complete_send(struct fer_qp *qp, const struct send_wqe *wqe,
-						 enum fer_status status)
+static inline struct recv_wqe *qp_held_receive(const struct fer_qp *qp)
 {
-	if (status || wqe->flags & FER_SEND_SIGNALED)
-		cq_push(qp->send_cq, &qp->sq,
-			(struct fer_wc){.id = wqe->id,
-					.context = qp->context,
-					.qpn = qp->qpn,
-					.length = status ? 0 : wqe->length,
-					.status = status,
-					.op = wqe->op});
+	return (struct recv_wqe *)(qp->responder.receiver + 1);
 }
 
 /* Notes why the QP is going to fail, and counts the cause. */
@@ -256,15 +291,14 @@ void qp_fail(struct fer_qp *qp);
 /* The two together, for a cause outside the protocol. Does nothing to a QP that is in error. */
 void qp_abort(struct fer_qp *qp, enum fer_counter cause);
 
-/* Ends whatever is posted on a QP or WQ that is in error. */
+/* Ends the sends that are posted on a QP that is in error. */
 void qp_flush(struct fer_qp *qp);
-void wq_flush(struct fer_wq *wq);
 
 /* Drops all work and protocol state, and leaves the QP in reset. The engine is paused. */
 void qp_reset(struct fer_qp *qp);
 
-/* Takes a shared WQ out of the ready state, and its buffers away from the QPs that hold one. */
-void wq_withdraw(struct transport *transport, struct fer_wq *wq, enum fer_wq_state state);
+/* A shared WQ has left the ready state: takes its buffers away from the QPs that hold one. */
+void wq_withdraw(struct fer_wq *wq);
 
 /* The QP in a slot of the engine's table, or NULL, for walking them all. */
 static inline struct fer_qp *transport_qp_at(const struct transport *transport, uint32_t slot)
@@ -278,8 +312,5 @@ static inline struct fer_qp *transport_find(const struct transport *transport, u
 
 	return qp && qp->qpn == qpn ? qp : NULL;
 }
-
-/* Fails the QPs and WQs of CQs that have overflowed. */
-void transport_handle_overflows(struct transport *transport);
 
 #endif

@@ -72,7 +72,8 @@ uint8_t reply_accept(struct fer_qp *qp, const struct packet *packet, struct refu
 	refusal->fault = (struct fault){reply.addr, reply.length, reply.rkey, need};
 	if (!(qp->access & need))
 		return refuse_packet(refusal, NAK_ACCESS, FER_COUNTER_QP_RIGHTS);
-	if (resp->accepted - resp->answered >= qp->opts.reads_in)
+	/* Peers round the agreed depth up to a power of two, as the ring's size is. */
+	if (!resp->replies || resp->accepted - resp->answered > resp->reply_mask)
 		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_TOO_MANY_READS);
 	if (packet->length)
 		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_BAD_LENGTH);
@@ -83,6 +84,9 @@ uint8_t reply_accept(struct fer_qp *qp, const struct packet *packet, struct refu
 	if (syndrome)
 		return syndrome;
 	resp->psn = reply.end_psn = resp->psn + packets_in(reply.length, qp->mtu_shift);
+	/* From half of the PSNs on, no ACK can name a packet before them. */
+	resp->reply_psns =
+		RTE_MIN(resp->reply_psns + (reply.end_psn - reply.first_psn), (uint32_t)PSN_HALF);
 	resp->msn++;
 	/* A new request shows that the peer has the oldest answer, even if it asked twice. */
 	if (resp->accepted - resp->serving > resp->reply_mask)
@@ -222,7 +226,7 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 		if (reply->atomic) {
 			send_atomic_result(qp, reply);
 		} else if (unlikely(qp->cc.pacer.next_response > qp_site(qp)->now)) {
-			qp_wake_at(qp, qp->cc.pacer.next_response);
+			qp_answer_at(qp, qp->cc.pacer.next_response);
 			return false;
 		} else {
 			send_read_response(qp, reply);

@@ -10,6 +10,12 @@ enum {
 	ACK_INTERVAL = 8
 };
 
+enum step {
+	STEP_DONE,
+	STEP_BLOCKED, /* Until a response, a timer or a control call. */
+	STEP_YIELD,   /* Until the next poll. */
+};
+
 static inline void write_reth(uint8_t *at, uint64_t addr, uint32_t rkey, uint32_t length)
 {
 	put_be64(at, addr);
@@ -38,10 +44,19 @@ static inline struct sgl wqe_sgl(const struct fer_qp *qp, const struct send_wqe 
 	return (struct sgl){qp->pd, wqe_data(wqe), wqe->num_sge};
 }
 
+/* How many of the newest packets in flight asked for no ACK. */
+static inline uint32_t requester_unasked(const struct requester *req)
+{
+	return RTE_MIN((uint32_t)req->unasked, req->high_psn - req->acked_psn);
+}
+
 /* requester_send.c */
 
 /* Builds up to `budget` packets. Returns whether it would go on if it could. */
 bool requester_send(struct fer_qp *qp, unsigned int budget);
+
+/* UC: the same, but ends up to `budget` requests unsent, since the next hop does not answer. */
+bool requester_drop(struct fer_qp *qp, unsigned int budget);
 
 /* requester_ack.c */
 
@@ -59,6 +74,11 @@ void requester_data_arrived(struct fer_qp *qp, uint32_t psn, uint32_t length);
 /* Marks a request as failed. The QP fails when those before it have ended. */
 void requester_reject(struct fer_qp *qp, struct send_wqe *wqe, enum fer_status status,
 		      enum fer_counter cause, const struct fault *fault);
+
+static inline void requester_stop_clocks(struct requester *req)
+{
+	req->timeout_at = req->resend_at = TIME_NEVER;
+}
 
 /* Starts the clocks that are not running, now that packets are out. */
 void requester_start_clocks(struct fer_qp *qp);

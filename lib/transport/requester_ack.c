@@ -3,22 +3,34 @@
 #include "transport/requester.h"
 
 #include "net/net.h"
+#include "transport/completion.h"
 
 /* However short the ACK timeout, address resolution gets this long for each retry. */
 #define MIN_RESOLUTION_WAIT (50 * MILLISECONDS)
+/* However far an outage has backed off the early resend, an ACK is asked for by then. */
+#define LONGEST_UNASKED_WAIT (10 * MILLISECONDS)
 
-static void stop_clocks(struct requester *req)
-{
-	req->timeout_at = req->resend_at = TIME_NEVER;
-}
+enum {
+	/* After a peer has left a WRITE unacknowledged, so many turns ask before one tries again.
+	 */
+	ASKING_TURNS = 64,
+	/* Responses that were lost or overtaken together are seldom more than this. */
+	SHORT_RUN = 16,
+	/* Without progress, only the timers ask more often, since they also give up. */
+	MAX_GAP_ASKS = 4,
+};
 
 void requester_init(struct fer_qp *qp, uint32_t psn)
 {
 	const uint32_t tail = ring_tail(&qp->sq);
 
-	qp->requester = (struct requester){
-		.next = tail, .fresh = tail, .acked_psn = psn, .send_psn = psn, .high_psn = psn};
-	stop_clocks(&qp->requester);
+	qp->requester = (struct requester){.oldest = tail,
+					   .next = tail,
+					   .fresh = tail,
+					   .acked_psn = psn,
+					   .send_psn = psn,
+					   .high_psn = psn};
+	requester_stop_clocks(&qp->requester);
 	congestion_init(&qp->cc);
 }
 
@@ -32,6 +44,15 @@ void requester_start_clocks(struct fer_qp *qp)
 	struct requester *req = &qp->requester;
 	const uint64_t now = qp_site(qp)->now;
 
+	/* Nothing has asked for an ACK, so silence is no sign of loss, and only solicit() is due.
+	 */
+	if (req->high_psn - req->acked_psn <= req->unasked) {
+		const uint64_t wait = RTE_MIN(congestion_patience(&qp->cc), LONGEST_UNASKED_WAIT);
+
+		req->resend_at = RTE_MIN(req->resend_at, now + wait);
+		qp_wake_at(qp, req->resend_at);
+		return;
+	}
 	if (unlikely(!qp->opts.timeout))
 		return;
 	if (req->timeout_at == TIME_NEVER)
@@ -57,16 +78,21 @@ static void go_back(struct fer_qp *qp)
 	struct requester *req = &qp->requester;
 
 	req->send_psn = req->acked_psn;
-	req->next = ring_tail(&qp->sq);
+	req->next = req->oldest;
 	req->timed_at = 0;
 	req->resend_at = TIME_NEVER;
 	qp_schedule(qp);
 }
 
+static struct send_wqe *oldest_request(const struct fer_qp *qp)
+{
+	return ring_slot(&qp->sq, qp->requester.oldest);
+}
+
 /* Fails the QP at once, blaming the oldest request. */
 static void fail_oldest(struct fer_qp *qp, enum fer_status status, struct failure failure)
 {
-	struct send_wqe *oldest = ring_slot(&qp->sq, ring_tail(&qp->sq));
+	struct send_wqe *oldest = oldest_request(qp);
 
 	oldest->status = failure.status = status;
 	failure.op = oldest->op;
@@ -131,12 +157,12 @@ static void note_progress(struct fer_qp *qp, uint32_t acked)
 		congestion_measure(&qp->cc, (now | 1) - req->timed_at);
 		req->timed_at = 0;
 	}
-	req->retries = req->rnr_retries = 0;
-	req->asked_again = req->probing = req->check_path = false;
+	req->retries = req->rnr_retries = req->gap_asks = 0;
+	req->probing = req->check_path = false;
 	req->resume_at = 0;
 	if (unlikely(psn_before(req->send_psn, acked)))
 		req->send_psn = acked;
-	stop_clocks(req);
+	requester_stop_clocks(req);
 	if (acked != req->send_psn)
 		requester_start_clocks(qp);
 }
@@ -146,11 +172,11 @@ static void retire(struct fer_qp *qp, uint32_t acked, uint32_t delivered)
 {
 	struct requester *req = &qp->requester;
 	const uint32_t fresh = req->fresh;
-	uint32_t tail = ring_tail(&qp->sq), largest = req->largest_acked;
+	uint32_t oldest = req->oldest, tail = ring_tail(&qp->sq), largest = req->largest_acked;
 	bool failed = false;
 
-	for (; tail != fresh; tail++) {
-		const struct send_wqe *wqe = ring_slot(&qp->sq, tail);
+	for (; oldest != fresh; oldest++) {
+		const struct send_wqe *wqe = ring_slot(&qp->sq, oldest);
 
 		if (unlikely(wqe->status)) {
 			failed = true;
@@ -168,22 +194,22 @@ static void retire(struct fer_qp *qp, uint32_t acked, uint32_t delivered)
 		}
 		acked = wqe->end_psn;
 		largest = RTE_MAX(largest, wqe->length);
-		qp_complete_send(qp, wqe, FER_STATUS_SUCCESS);
+		if (likely(tail == oldest && report_send(qp, wqe)))
+			tail++;
 	}
-	ring_release(&qp->sq, tail);
+	req->oldest = oldest;
+	release_sends(qp, tail);
+	if (unlikely(tail != oldest))
+		report_sends(qp);
 	req->largest_acked = largest;
-	if ((int32_t)(tail - req->next) > 0)
-		req->next = tail;
+	if ((int32_t)(oldest - req->next) > 0)
+		req->next = oldest;
 	if (qp->type != FER_QP_RC)
 		req->acked_psn = acked;
 	else if (acked != req->acked_psn)
 		note_progress(qp, acked);
-	if (unlikely(failed)) {
+	if (unlikely(failed))
 		qp_fail(qp);
-	} else if (unlikely(req->draining) && tail == fresh) {
-		req->draining = false;
-		qp_event(qp, FER_EVENT_QP_DRAINED);
-	}
 }
 
 void requester_retire(struct fer_qp *qp, uint32_t psn)
@@ -197,17 +223,12 @@ void requester_data_arrived(struct fer_qp *qp, uint32_t psn, uint32_t length)
 	retire(qp, psn, psn);
 }
 
-static struct send_wqe *oldest_request(const struct fer_qp *qp)
-{
-	return ring_slot(&qp->sq, ring_tail(&qp->sq));
-}
-
 /* The payload of the packet that is not getting through. */
 static uint32_t stuck_payload(const struct fer_qp *qp)
 {
 	const struct send_wqe *wqe = oldest_request(qp);
 
-	if (ring_tail(&qp->sq) == qp->requester.fresh)
+	if (qp->requester.oldest == qp->requester.fresh)
 		return 0;
 
 	const uint32_t offset = (qp->requester.acked_psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
@@ -259,6 +280,14 @@ static void probe(struct fer_qp *qp)
 	go_back(qp);
 }
 
+/* The peer acknowledges only when it is asked, and a resent packet always asks. */
+static void solicit(struct fer_qp *qp)
+{
+	qp->requester.must_ask = ASKING_TURNS;
+	qp->requester.probing = true;
+	go_back(qp);
+}
+
 void requester_check_deadlines(struct fer_qp *qp)
 {
 	struct requester *req = &qp->requester;
@@ -270,11 +299,11 @@ void requester_check_deadlines(struct fer_qp *qp)
 	}
 	req->resume_at = 0;
 	/* Local requests that waited for the next hop end without a packet to stop the clock. */
-	if (ring_tail(&qp->sq) == ring_head(&qp->sq))
-		stop_clocks(req);
+	if (req->oldest == ring_head(&qp->sq))
+		requester_stop_clocks(req);
 	if (now >= req->timeout_at) {
 		qp_count(qp, FER_COUNTER_TIMEOUTS);
-		stop_clocks(req);
+		requester_stop_clocks(req);
 		if (!spend_retry(qp))
 			return;
 		if (req->retries > 1)
@@ -286,6 +315,8 @@ void requester_check_deadlines(struct fer_qp *qp)
 			note_loss(qp, req->retries);
 			go_back(qp);
 		}
+	} else if (now >= req->resend_at && req->high_psn - req->acked_psn <= req->unasked) {
+		solicit(qp);
 	} else if (now >= req->resend_at) {
 		qp_count(qp, FER_COUNTER_EARLY_RESENDS);
 		probe(qp);
@@ -301,14 +332,55 @@ static void fill_gap(struct fer_qp *qp)
 	go_back(qp);
 }
 
-/* The peer has moved past a READ or atomic whose answer never came. */
-static void ask_again(struct fer_qp *qp)
+/*
+ * Whether to ask once more, on a reply beyond a gap that was asked for. Some peers answer a
+ * duplicate only after the READ in progress, and then in full, so it takes evidence of a new loss.
+ */
+static bool ask_was_in_vain(const struct requester *req, uint32_t psn)
 {
+	/* The responses have begun again, and again without the one that is missing. */
+	if (psn_before(psn, req->gap_psn))
+		return psn - req->acked_psn <= SHORT_RUN;
+	/* This peer breaks off a READ to go back, and should have done so by now. */
+	return req->restart_lag && (int32_t)(psn - req->gap_asked_psn) > req->restart_lag
+										 << req->gap_asks;
+}
+
+/* The peer has got to `psn`, past a READ or atomic whose answer never came. */
+static void ask_again(struct fer_qp *qp, uint32_t psn)
+{
+	struct requester *req = &qp->requester;
+
 	qp_count(qp, FER_COUNTER_OUT_OF_SEQUENCE);
-	if (qp->requester.asked_again)
+	if (!req->gap_asks || (req->gap_asks < MAX_GAP_ASKS && ask_was_in_vain(req, psn))) {
+		req->gap_asks++;
+		req->gap_asked_psn = psn;
+		fill_gap(qp);
+	}
+	req->gap_psn = psn;
+}
+
+/* The missing response of this READ has come: learns whether the peer broke off to send it. */
+static __rte_cold void note_restart(struct requester *req, const struct send_wqe *wqe,
+				    const struct packet *packet)
+{
+	const int32_t lag = RTE_MAX((int32_t)(req->gap_psn - req->gap_asked_psn), 0);
+
+	if (packet->flags & IS_FIRST && psn_before(req->gap_psn + SHORT_RUN, wqe->end_psn))
+		req->restart_lag = RTE_MIN(lag + SHORT_RUN, UINT16_MAX);
+	else if (lag > req->restart_lag)
+		req->restart_lag = 0;
+}
+
+/* While READ responses come, even useless ones, the peer is busy and not silent. */
+static __rte_cold void restart_clocks(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+
+	if (qp->state == FER_QP_ERROR || req->high_psn == req->acked_psn || req->resume_at)
 		return;
-	qp->requester.asked_again = true;
-	fill_gap(qp);
+	requester_stop_clocks(req);
+	requester_start_clocks(qp);
 }
 
 /* Takes all before `psn` as delivered. Returns whether the requester has got that far. */
@@ -321,7 +393,7 @@ static bool reach(struct fer_qp *qp, uint32_t psn)
 		return false;
 	if (likely(psn == qp->requester.acked_psn))
 		return true;
-	ask_again(qp);
+	ask_again(qp, psn);
 	return false;
 }
 
@@ -342,7 +414,7 @@ static void on_rnr(struct fer_qp *qp, uint8_t code)
 	req->resume_at = qp_site(qp)->now + rnr_delay_ns(code);
 	req->probing = true;
 	go_back(qp);
-	stop_clocks(req);
+	requester_stop_clocks(req);
 	qp_wake_at(qp, req->resume_at);
 }
 
@@ -351,7 +423,7 @@ static void on_sequence_nak(struct fer_qp *qp, bool progressed)
 	if (qp->requester.resume_at || (!progressed && !spend_retry(qp)))
 		return;
 	fill_gap(qp);
-	stop_clocks(&qp->requester);
+	requester_stop_clocks(&qp->requester);
 }
 
 static void on_fatal_nak(struct fer_qp *qp, uint8_t syndrome)
@@ -433,6 +505,8 @@ static void on_data(struct fer_qp *qp, const struct packet *packet, uint32_t psn
 			    (struct failure){.fault = fault, .cause = cause});
 		return;
 	}
+	if (unlikely(qp->requester.gap_asks))
+		note_restart(&qp->requester, wqe, packet);
 	requester_data_arrived(qp, psn + 1, packet->length);
 }
 
@@ -445,6 +519,8 @@ void requester_receive(struct fer_qp *qp, const struct packet *packet)
 
 	if (unlikely(ahead >= req->high_psn - req->acked_psn)) {
 		qp_count(qp, FER_COUNTER_STALE_RESPONSES);
+		if (packet->flags & IS_READ && ahead >= PSN_HALF)
+			restart_clocks(qp);
 		return;
 	}
 	if (unlikely(syndrome & SYNDROME_KIND))
@@ -453,6 +529,8 @@ void requester_receive(struct fer_qp *qp, const struct packet *packet)
 		reach(qp, psn + 1);
 	else if (reach(qp, psn))
 		on_data(qp, packet, psn);
+	else if (packet->flags & IS_READ)
+		restart_clocks(qp);
 	if (req->next != ring_head(&qp->sq))
 		qp_schedule(qp);
 }

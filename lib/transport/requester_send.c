@@ -5,12 +5,6 @@
 #include "transport/payload.h"
 #include "transport/requester.h"
 
-enum step {
-	STEP_DONE,
-	STEP_BLOCKED, /* Until a response, a timer or a control call. */
-	STEP_YIELD,   /* Until the next poll. */
-};
-
 /* By operation, then by IS_FIRST and IS_LAST. */
 static const uint8_t data_opcodes[][4] = {
 	[FER_OP_SEND] = {OP_SEND_MIDDLE, OP_SEND_FIRST, OP_SEND_LAST, OP_SEND_ONLY},
@@ -48,7 +42,7 @@ static bool must_wait(const struct fer_qp *qp, const struct send_wqe *wqe, uint3
 		return true;
 	/* An earlier request may need the key for a retransmission. */
 	if (wqe->op == FER_OP_LOCAL_INV)
-		return ring_tail(&qp->sq) != req->fresh;
+		return req->oldest != req->fresh;
 	/* Beyond half of the PSNs, the peer could not tell old from new. */
 	return wqe_awaits_data(wqe) && (req->reads >= qp->opts.reads_out ||
 					req->high_psn - req->acked_psn + packets > PSN_HALF);
@@ -176,6 +170,7 @@ static enum step send_next(struct fer_qp *qp, uint32_t window)
 		send_fetch(qp, wqe, offset);
 	else if (!send_data(qp, wqe, offset, window))
 		return STEP_BLOCKED;
+	req->unasked = 0;
 	qp_count(qp, FER_COUNTER_TX_PACKETS);
 	if (unlikely(req->send_psn != req->high_psn))
 		qp_count(qp, FER_COUNTER_RETRANSMITS);
@@ -185,6 +180,25 @@ static enum step send_next(struct fer_qp *qp, uint32_t window)
 	if (req->send_psn == wqe->end_psn)
 		req->next++;
 	return STEP_DONE;
+}
+
+bool requester_drop(struct fer_qp *qp, unsigned int budget)
+{
+	struct requester *req = &qp->requester;
+
+	for (; budget && req->next != ring_head(&qp->sq); budget--) {
+		struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
+		const enum step step = req->next == req->fresh ? begin(qp, wqe) : STEP_DONE;
+
+		if (step != STEP_DONE)
+			return step == STEP_YIELD;
+		if (!wqe_is_local(wqe))
+			qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
+		req->send_psn = req->high_psn = wqe->end_psn;
+		req->next++;
+		requester_retire(qp, req->send_psn);
+	}
+	return budget == 0;
 }
 
 /* An empty WRITE under an old PSN: any responder acknowledges it as a duplicate, and does nothing.
@@ -233,6 +247,7 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 {
 	struct requester *req = &qp->requester;
 	const uint32_t send_psn = req->send_psn, high_psn = req->high_psn;
+	const bool awaited_ack = high_psn - req->acked_psn > req->unasked;
 
 	if (unlikely(req->resume_at))
 		return false;
@@ -240,8 +255,6 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 		send_path_check(qp);
 		budget--;
 	}
-
-	req->unasked = false;
 
 	const bool more = send_requests(qp, budget);
 
@@ -257,6 +270,10 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 		req->timed_psn = high_psn;
 		req->timed_at = qp_site(qp)->now | 1;
 	}
+	req->must_ask -= req->must_ask != 0;
+	/* Time spent waiting for the next hop, or with nothing asked, is not the peer's silence. */
+	if (!awaited_ack)
+		requester_stop_clocks(req);
 	requester_start_clocks(qp);
 	return more;
 }

@@ -53,7 +53,7 @@ static __rte_noinline void out_of_sequence(struct fer_qp *qp, const struct packe
 	qp_count(qp, FER_COUNTER_DUPLICATES);
 	if (packet->flags & (IS_READ | IS_ATOMIC))
 		reply_repeat(qp, packet, resp->psn + ahead - (PSN_MASK + 1));
-	else if (resp->syndrome <= SYNDROME_ACK)
+	else if (resp->syndrome <= SYNDROME_ACK && resp->reply_psns < PSN_HALF)
 		responder_owe(qp, SYNDROME_ACK);
 }
 
@@ -103,6 +103,8 @@ void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 		resp->syndrome = 0;
 		resp->nak_sent = false;
 	} else if (syndrome == SYNDROME_RNR) {
+		if (refusal.cause == FER_COUNTER_DROP_CQ_FULL)
+			qp_count(qp, FER_COUNTER_CQ_FULL);
 		resp->nak_sent = true;
 		responder_owe(qp, SYNDROME_RNR | qp->opts.rnr_delay);
 	} else {
@@ -169,10 +171,23 @@ static void send_cnp(struct fer_qp *qp)
 		draft_begin(out, &qp->route, (uint32_t)OP_CNP << BTH_OPCODE_SHIFT,
 			    BTH_BECN | qp->peer_qpn, 0, CNP_SIZE, 0);
 
+	/* Unlike every other packet, a CNP has MigReq clear. */
+	put_be32(draft.extension - BTH_SIZE, (uint32_t)OP_CNP << BTH_OPCODE_SHIFT | DEFAULT_PKEY);
 	memset(draft.extension, 0, CNP_SIZE);
 	draft_send(out, &qp->route, &draft);
 	qp_count(qp, FER_COUNTER_TX_PACKETS);
 	qp_count(qp, FER_COUNTER_CNP_SENT);
+}
+
+/*
+ * An ACK names the last SEND or WRITE packet. With a PSN that a READ or atomic has used since, some
+ * requesters would complete that request without its response.
+ */
+static uint32_t psn_of_syndrome(const struct responder *resp)
+{
+	if (resp->refusing)
+		return resp->refused_psn;
+	return resp->syndrome == SYNDROME_ACK ? resp->psn - resp->reply_psns - 1 : resp->psn;
 }
 
 void responder_pay(struct fer_qp *qp)
@@ -191,8 +206,6 @@ void responder_pay(struct fer_qp *qp)
 	/* An acknowledgement that overtook a response would tell the peer that it was lost. */
 	if (!resp->syndrome || responder_has_replies(qp))
 		return;
-	responder_send_syndrome(qp, resp->syndrome,
-				resp->refusing ? resp->refused_psn
-					       : resp->psn - (resp->syndrome == SYNDROME_ACK));
+	responder_send_syndrome(qp, resp->syndrome, psn_of_syndrome(resp));
 	resp->syndrome = 0;
 }

@@ -21,18 +21,19 @@ static inline void responder_owe(struct fer_qp *qp, uint8_t syndrome)
 	qp_owe(qp);
 }
 
-/* Follows the execution of one or more packets. */
+/* Follows the execution of one or more SEND or WRITE packets. */
 static inline void responder_accepted(struct fer_qp *qp, bool ack_wanted)
 {
 	struct responder *resp = &qp->responder;
 
 	resp->nak_sent = false;
+	resp->reply_psns = 0;
 	/* A NAK that has not left yet is out of date. */
 	if (ack_wanted || resp->syndrome > SYNDROME_ACK) {
 		responder_owe(qp, SYNDROME_ACK);
 	} else if (!resp->syndrome && !resp->message) {
 		resp->syndrome = SYNDROME_ACK;
-		qp_wake_at(qp, qp_site(qp)->now + UNASKED_ACK_DELAY);
+		qp_answer_at(qp, qp_site(qp)->now + UNASKED_ACK_DELAY);
 	}
 }
 

@@ -2,6 +2,7 @@
 /* Dispatching packets to their transport, and sharing the link among QPs. */
 #include "transport/transport.h"
 
+#include "transport/completion.h"
 #include "transport/datagram.h"
 #include "transport/express.h"
 #include "transport/requester.h"
@@ -12,29 +13,35 @@ enum {
 	TURN = 32
 };
 
+static inline void answer(struct bell *bell)
+{
+	const uint32_t who = bell_answer(bell);
+
+	if (likely(who == RUNG_BY_QP)) {
+		struct fer_qp *qp = container_of(bell, struct fer_qp, sq.bell);
+
+		if (unlikely(qp->state == FER_QP_ERROR))
+			qp_flush(qp);
+		else
+			qp_schedule(qp);
+	} else if (who == RUNG_BY_CQ) {
+		cq_serve_waiters(container_of(bell, struct fer_cq, bell));
+	} else {
+		struct fer_wq *wq = container_of(bell, struct fer_wq, ring.bell);
+
+		if (wq->state == FER_WQ_ERROR)
+			wq_flush(wq);
+	}
+}
+
 unsigned int transport_answer_doorbell(struct transport *transport)
 {
 	unsigned int count = 0;
 
 	for (struct bell *bell = bell_board_take(&transport->doorbell.board), *next; bell;
 	     bell = next, count++) {
-		struct work_ring *ring = container_of(bell, struct work_ring, bell);
-
 		next = bell->next;
-		if (bell_answer(bell) == RUNG_BY_QP) {
-			struct fer_qp *qp = container_of(ring, struct fer_qp, sq);
-
-			if (unlikely(qp->state == FER_QP_ERROR))
-				qp_flush(qp);
-			else
-				qp_schedule(qp);
-			continue;
-		}
-
-		struct fer_wq *wq = container_of(ring, struct fer_wq, ring);
-
-		if (wq->state == FER_WQ_ERROR)
-			wq_flush(wq);
+		answer(bell);
 	}
 	return count;
 }
@@ -115,14 +122,11 @@ void transport_receive(struct fer_qp *qp, const struct train *train)
 	}
 }
 
-/* Returns whether the QP should send anyway. */
-static __rte_cold bool on_unresolved_hop(struct fer_qp *qp)
+/* Returns whether the QP wants another turn at once. */
+static __rte_cold bool on_unresolved_hop(struct fer_qp *qp, unsigned int budget)
 {
-	/* UC promises no delivery, so its packets may as well go unaddressed. */
-	if (qp->type == FER_QP_UC && route_failed(&qp->route)) {
-		qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
-		return true;
-	}
+	if (qp->type == FER_QP_UC && hop_failed(qp->route.hop))
+		return requester_drop(qp, budget);
 	if (qp->type == FER_QP_RC)
 		requester_wait_for_hop(qp);
 	qp_wait_for_hop(qp);
@@ -139,8 +143,8 @@ static bool take_turn(struct fer_qp *qp, const struct outbox *out)
 		return false;
 	if (qp->type >= FER_QP_UD)
 		return datagram_send(qp, budget);
-	if (unlikely(!route_refresh(&qp->route)) && !on_unresolved_hop(qp))
-		return false;
+	if (unlikely(!route_refresh(&qp->route)))
+		return on_unresolved_hop(qp, budget);
 	if (responder_has_replies(qp)) {
 		/* Half each; the two sides take turns at an odd packet. */
 		const bool contended = qp->requester.next != ring_head(&qp->sq);

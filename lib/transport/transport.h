@@ -5,7 +5,7 @@
 
 #include "transport/qp.h"
 
-/* Looks at the queues that have been posted to. Returns how many there were. */
+/* Looks at queues that were posted to, and at CQs that have got room. Returns how many. */
 unsigned int transport_answer_doorbell(struct transport *transport);
 
 /* Packets with good ICRCs, for this QP. For UD, their destination is known to be ours. */

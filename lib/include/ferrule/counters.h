@@ -26,7 +26,7 @@ enum fer_counter {
 	FER_COUNTER_STALE_RESPONSES,   /**< Replies outside the PSNs in flight. */
 	FER_COUNTER_NAK_SEQUENCE_SENT, /**< NAK 0x60. */
 	FER_COUNTER_NAK_SEQUENCE_RECEIVED,  /**< NAK 0x60. */
-	FER_COUNTER_NAK_RNR_SENT,	    /**< No receive was posted. */
+	FER_COUNTER_NAK_RNR_SENT,	    /**< No receive was posted, or the CQ was full. */
 	FER_COUNTER_NAK_RNR_RECEIVED,	    /**< The peer had no receive posted. */
 	FER_COUNTER_NAK_INVALID_SENT,	    /**< NAK 0x61. */
 	FER_COUNTER_NAK_INVALID_RECEIVED,   /**< NAK 0x61. */
@@ -38,26 +38,26 @@ enum fer_counter {
 	FER_COUNTER_CNP_SENT,		    /**< Congestion notifications. */
 	FER_COUNTER_CNP_RECEIVED,	    /**< Congestion notifications. */
 	FER_COUNTER_KEY_UNKNOWN,	    /**< No such key, or another tag. */
-	FER_COUNTER_KEY_STATE,		/**< The key is free, or not in the state that is needed. */
-	FER_COUNTER_KEY_PD,		/**< The key is another PD's. */
-	FER_COUNTER_KEY_QP,		/**< The window was bound by another QP. */
-	FER_COUNTER_KEY_RIGHTS,		/**< The key lacks a right. */
-	FER_COUNTER_KEY_RANGE,		/**< Outside the region or window, or not DPDK memory. */
-	FER_COUNTER_KEY_PRIVILEGE,	/**< Key 0 on a PD without the flag for it. */
-	FER_COUNTER_KEY_KIND,		/**< This kind of key cannot be used so. */
-	FER_COUNTER_KEY_BUSY,		/**< Windows are bound to the region. */
-	FER_COUNTER_BAD_PAGE_LIST,	/**< A page list was too long, too short or unaligned. */
-	FER_COUNTER_BAD_SEQUENCE,	/**< An opcode that may not follow the one before. */
-	FER_COUNTER_BAD_LENGTH,		/**< A payload that disagrees with its header or the MTU. */
-	FER_COUNTER_BAD_ALIGNMENT,	/**< An atomic that is not 8-aligned. */
-	FER_COUNTER_BAD_RESPONSE,	/**< A reply of the wrong kind or size. */
-	FER_COUNTER_QP_RIGHTS,		/**< An operation that the QP does not allow. */
-	FER_COUNTER_TOO_MANY_READS,	/**< More READs and atomics than were agreed. */
-	FER_COUNTER_RECV_TOO_SHORT,	/**< A message longer than its receive. */
-	FER_COUNTER_RETRY_EXCEEDED,	/**< QPs that ran out of retries. */
+	FER_COUNTER_KEY_STATE,	    /**< The key is free, or not in the state that is needed. */
+	FER_COUNTER_KEY_PD,	    /**< The key is another PD's. */
+	FER_COUNTER_KEY_QP,	    /**< The window was bound by another QP, or before a reset. */
+	FER_COUNTER_KEY_RIGHTS,	    /**< The key lacks a right. */
+	FER_COUNTER_KEY_RANGE,	    /**< Outside the region or window, or not DPDK memory. */
+	FER_COUNTER_KEY_PRIVILEGE,  /**< Key 0 on a PD without the flag for it. */
+	FER_COUNTER_KEY_KIND,	    /**< This kind of key cannot be used so. */
+	FER_COUNTER_KEY_BUSY,	    /**< Windows are bound to the region. */
+	FER_COUNTER_BAD_PAGE_LIST,  /**< A page list was too long, too short or unaligned. */
+	FER_COUNTER_BAD_SEQUENCE,   /**< An opcode that may not follow the one before. */
+	FER_COUNTER_BAD_LENGTH,	    /**< A payload that disagrees with its header or the MTU. */
+	FER_COUNTER_BAD_ALIGNMENT,  /**< An atomic that is not 8-aligned. */
+	FER_COUNTER_BAD_RESPONSE,   /**< A reply of the wrong kind or size. */
+	FER_COUNTER_QP_RIGHTS,	    /**< An operation that the QP does not allow. */
+	FER_COUNTER_TOO_MANY_READS, /**< More READs and atomics than were agreed. */
+	FER_COUNTER_RECV_TOO_SHORT, /**< A message longer than its receive. */
+	FER_COUNTER_RETRY_EXCEEDED, /**< QPs that ran out of retries. */
 	FER_COUNTER_RNR_RETRY_EXCEEDED, /**< QPs that ran out of RNR retries. */
 	FER_COUNTER_WQ_WITHDRAWN,	/**< A WQ left the ready state in mid-message. */
-	FER_COUNTER_CQ_OVERFLOWS,	/**< CQs that overflowed, and for a QP, its own. */
+	FER_COUNTER_CQ_OVERFLOWS,	/**< Always 0: see FER_COUNTER_CQ_FULL. */
 	FER_COUNTER_PORT_RESETS,	/**< QPs lost to a port reset. */
 	FER_COUNTER_FLUSH_REQUESTS,	/**< QPs that the application moved to error. */
 	FER_COUNTER_DROP_OPCODE,	/**< An unknown opcode, or one of another transport. */
@@ -81,6 +81,9 @@ enum fer_counter {
 	FER_COUNTER_QP_ERRORS,	     /**< QPs that moved to error. */
 	FER_COUNTER_BUSY_POLLS,	     /**< Polls that found work. */
 	FER_COUNTER_IDLE_POLLS,	     /**< Polls that found none. */
+	FER_COUNTER_CQ_FULL,	  /**< Times that a full CQ held back a queue or an RC message. */
+	FER_COUNTER_DROP_CQ_FULL, /**< UC, UD or raw, with no room in the CQ. */
+	FER_COUNTER_BACKLOG_FULL, /**< Connection requests that were left to be sent again. */
 };
 
 /** How many counters this library has. Any thread. */
@@ -96,8 +99,9 @@ int fer_dev_counters(struct fer_dev *dev, uint64_t *values, unsigned int max);
 int fer_engine_counters(struct fer_engine *engine, uint64_t *values, unsigned int max);
 
 /**
- * Copies up to `max` of a QP's counters. Those that concern no QP read 0. To keep QPs small, those
- * from FER_COUNTER_RETRANSMITS on wrap at 2^32. Control. @return how many.
+ * Copies up to `max` of a QP's counters. Those from FER_COUNTER_DROP_MALFORMED on are kept only by
+ * engines, and read 0. To keep QPs small, those from FER_COUNTER_RETRANSMITS on wrap at 2^32.
+ * Control. @return how many.
  */
 int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max);
 

@@ -2,6 +2,10 @@
 /**
  * @file
  * Completion queues.
+ *
+ * A CQ never overflows. While it is full, requests that have ended stay in their queues, RC
+ * messages are answered with an RNR NAK, and other messages are dropped and counted. What was held
+ * back, a flush included, goes on in the engine's first poll after the program has reaped.
  */
 #ifndef FERRULE_CQ_H
 #define FERRULE_CQ_H
@@ -60,8 +64,8 @@ struct fer_wc {
 /** How to create a CQ. */
 struct fer_cq_opts {
 	uint32_t size;	/**< Set by the init call. */
-	uint32_t depth; /**< Completions that it holds. One more is fatal. Default 1024. */
-	void *context;	/**< Returned in its events. */
+	uint32_t depth; /**< Completions that it holds. Default 1024. */
+	void *context;	/**< Unused, since a CQ has no events. */
 };
 
 /** Fills in the defaults. */
@@ -76,7 +80,7 @@ int fer_cq_destroy(struct fer_cq *cq);
 /**
  * Reaps up to `max` completions into the caller's array. It does not poll the engine. Data, except
  * that it waits while another thread's destroy or reset takes completions out of this CQ.
- * @return how many; or -EOVERFLOW once a CQ that overflowed has given up all that it held.
+ * @return how many.
  */
 int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max);
 

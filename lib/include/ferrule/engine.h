@@ -19,7 +19,8 @@ extern "C" {
 /**
  * Does a bounded amount of work: receives, runs timers, transmits and completes. Before you stop
  * polling for long, poll until it returns 0, so that the last acknowledgements are out. Data.
- * @return more than 0 if there was work, 0 if the engine was idle.
+ * @return 0 if the engine is idle. More than 0 if there was work, if an answer has yet to leave, or
+ * if another thread's control call had paused the engine.
  */
 unsigned int fer_engine_poll(struct fer_engine *engine);
 

@@ -18,11 +18,11 @@ enum fer_event_type {
 	FER_EVENT_QP_DRAINED,	      /**< A QP in SQD has finished what it had begun. */
 	FER_EVENT_QP_ACCESS_ERROR,    /**< A QP refused its peer's rkey, and is in error. */
 	FER_EVENT_QP_INVALID_REQUEST, /**< A QP refused its peer's request, and is in error. */
-	FER_EVENT_QP_FATAL,	      /**< A QP is in error for a bad receive, its CQ or port. */
+	FER_EVENT_QP_FATAL,	      /**< A QP is in error for a bad receive, or its port. */
 	FER_EVENT_QP_LAST_WQE,	      /**< A QP in error will take no more from its WQ. */
 	FER_EVENT_WQ_LOW_WATER,	      /**< A WQ fell below its armed mark. */
-	FER_EVENT_WQ_FATAL,	      /**< A WQ is in error because its CQ overflowed. */
-	FER_EVENT_CQ_OVERFLOW,	      /**< A CQ overflowed. It, and its QPs and WQs, are lost. */
+	FER_EVENT_WQ_FATAL,	      /**< Never raised. */
+	FER_EVENT_CQ_OVERFLOW,	      /**< Never raised: a full CQ holds work back. */
 	FER_EVENT_LINK_DOWN,	      /**< The carrier went. QPs keep retrying. */
 	FER_EVENT_LINK_UP,	      /**< The carrier came. */
 	FER_EVENT_PORT_RESET,	      /**< The port was reset or removed. Close the device. */
@@ -35,7 +35,7 @@ struct fer_event {
 	union {
 		struct fer_qp *qp; /**< For QP events. */
 		struct fer_wq *wq; /**< For WQ events. */
-		struct fer_cq *cq; /**< For CQ events. */
+		struct fer_cq *cq; /**< Unused. */
 	};
 	void *context;	      /**< That object's. */
 	uint64_t reserved[3]; /**< Zero. */
@@ -43,8 +43,8 @@ struct fer_event {
 
 /**
  * Takes up to `max` events, which need no acknowledgement. Completions that led to an event can be
- * reaped by then. Control, but free of locks while there is nothing to take, unless
- * fer_dev_event_fd() is in use. @return how many.
+ * reaped by then, as far as their CQ has room. Control, but free of locks while there is nothing to
+ * take, unless fer_dev_event_fd() is in use. @return how many.
  */
 int fer_dev_poll_events(struct fer_dev *dev, struct fer_event *events, unsigned int max);
 
@@ -54,7 +54,7 @@ int fer_dev_poll_events(struct fer_dev *dev, struct fer_event *events, unsigned 
  */
 int fer_dev_event_fd(struct fer_dev *dev);
 
-/** An event's name, such as "cq-overflow". Any thread. */
+/** An event's name, such as "link-down". Any thread. */
 const char *fer_event_name(enum fer_event_type type);
 
 #ifdef __cplusplus

@@ -89,7 +89,7 @@ struct fer_transport_opts {
 	uint8_t rnr_retries; /**< 0 to 6, or the default, FER_RNR_UNLIMITED. */
 	uint8_t rnr_delay;   /**< The code, 0 to 31, in our RNR NAKs. Default 6: 0.08 ms. */
 	uint8_t reads_out;   /**< READs and atomics that we keep outstanding. Default 16. */
-	uint8_t reads_in;    /**< Those that the peer may. Default 16. */
+	uint8_t reads_in;    /**< Those that the peer may, rounded up to 2^n. Default 16. */
 	uint8_t reserved[9]; /**< Must be zero. */
 };
 
@@ -118,9 +118,9 @@ int fer_qp_connect(struct fer_qp *qp, const struct fer_connect_opts *opts);
 /**
  * Moves a QP to another state. Control.
  * - Error, from any state, flushes it. On return the CQs hold all that it had, receives from a WQ
- *   included, so there is no event to wait for.
- * - Reset, from any state, discards as fer_qp_destroy() does; the QP can then be used again. It
- *   must not overlap a post on this QP.
+ *   included, unless they fill up. Then the rest follows as the program reaps.
+ * - Reset, from any state, discards as fer_qp_destroy() does; the QP can then be used again. The
+ *   type 2 windows that it bound grant nothing any more. It must not overlap a post on this QP.
  * - Init follows reset.
  * - SQD follows RTS and raises FER_EVENT_QP_DRAINED once it has drained; RTS resumes.
  * - UD and raw QPs, which are never connected, also reach RTR and RTS this way.
@@ -149,7 +149,7 @@ struct fer_qp_info {
 	uint32_t max_inline;	  /**< Bytes. */
 	uint32_t access;	  /**< Remote operations allowed. */
 	uint32_t qkey;		  /**< UD. */
-	uint32_t sends_posted;	  /**< Not yet ended. */
+	uint32_t sends_posted;	  /**< Not yet ended, or waiting for room in the CQ. */
 	uint32_t receives_posted; /**< On its own queue. */
 	uint32_t draining;	  /**< Nonzero in SQD, until it has drained. */
 	uint32_t mtu;		  /**< Path MTU. */
@@ -183,7 +183,7 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size);
 
 /**
  * Posts a burst of requests, in order. Each one taken ends exactly once: done, failed or flushed.
- * Its place in the queue is free as soon as it ends, so bound what is unreaped by the CQ's depth.
+ * Its place in the queue is free once it has ended, and any completion has found room in the CQ.
  * Data.
  * @return how many were taken, which is fewer than `count` if the queue fills or a request is
  * invalid; or a negative errno value if the first is invalid or the QP's state forbids posting.
@@ -192,8 +192,8 @@ int fer_post_send(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int
 
 /**
  * Posts all of the requests or none, for a chain that is no use in part. Data.
- * @return `count`; 0 if the queue has no room for all; or a negative errno value if one is invalid
- * or the QP's state forbids posting.
+ * @return `count`; 0 if the queue has no room for all yet; or a negative errno value if one is
+ * invalid, the QP's state forbids posting, or `count` exceeds the queue's depth.
  */
 int fer_post_send_bulk(struct fer_qp *qp, const struct fer_send_wr *wrs, unsigned int count);
 

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How other threads get an engine's attention. */
+#ifndef FERRULE_QUEUE_DOORBELL_H
+#define FERRULE_QUEUE_DOORBELL_H
+
+#include <stdalign.h>
+
+#include <rte_branch_prediction.h>
+#include <rte_common.h>
+
+#include "base/bell.h"
+#include "base/wakeup.h"
+
+struct doorbell {
+	alignas(RTE_CACHE_LINE_SIZE) struct bell_board board;
+	atomic_bool sleeping;
+	int fd;
+};
+
+enum {
+	RUNG_BY_QP = 1,
+	RUNG_BY_WQ = 2,
+	RUNG_BY_CQ = 4
+};
+
+/* Follows a sequentially consistent write of the news. Enters the kernel only for a sleeper. */
+static inline void doorbell_wake(struct doorbell *doorbell)
+{
+	if (unlikely(doorbell->sleeping) && atomic_exchange(&doorbell->sleeping, false))
+		wakeup_raise(doorbell->fd);
+}
+
+static inline void doorbell_ring(struct doorbell *doorbell, struct bell *bell, uint32_t who)
+{
+	if (bell_ring(&doorbell->board, bell, who))
+		doorbell_wake(doorbell);
+}
+
+#endif

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reporting requests that have ended. What a full CQ cannot take waits in its queue, in order. */
+#ifndef FERRULE_TRANSPORT_COMPLETION_H
+#define FERRULE_TRANSPORT_COMPLETION_H
+
+#include "transport/qp.h"
+
+/* At a QP's creation and destruction. */
+void completion_attach(struct fer_qp *qp);
+void completion_detach(struct fer_qp *qp);
+
+/* For the request at the ring's tail. Returns false if it needs room in the CQ and finds none. */
+static __rte_always_inline bool report_send(struct fer_qp *qp, const struct send_wqe *wqe)
+{
+	if (!wqe->status && !(wqe->flags & FER_SEND_SIGNALED))
+		return true;
+	if (unlikely(!cq_has_room(qp->send_cq)))
+		return false;
+	cq_push(qp->send_cq, &qp->sq,
+		(struct fer_wc){.id = wqe->id,
+				.context = qp->context,
+				.qpn = qp->qpn,
+				.length = wqe->status ? 0 : wqe->length,
+				.status = wqe->status,
+				.op = wqe->op});
+	return true;
+}
+
+/* Frees the places before `tail`, whose requests have been reported. */
+static inline void release_sends(struct fer_qp *qp, uint32_t tail)
+{
+	ring_release(&qp->sq, tail);
+	if (unlikely(qp->requester.draining) && tail == qp->requester.fresh) {
+		qp->requester.draining = false;
+		qp_event(qp, FER_EVENT_QP_DRAINED);
+	}
+}
+
+/* Reports every send that has ended, now or as the CQ gets room. */
+void report_sends(struct fer_qp *qp);
+
+/* The same for a completion that the QP holds, and in error for the rest of its own receives. */
+void report_receives(struct fer_qp *qp);
+
+static inline struct fer_wc receive_completion(const struct fer_qp *qp, const struct recv_wqe *wqe,
+					       struct fer_wc wc)
+{
+	wc.id = wqe->id;
+	wc.context = qp->context;
+	wc.qpn = qp->qpn;
+	return wc;
+}
+
+/* Ends the receive that the QP holds, or else the next of its queue. It holds no completion. */
+static __rte_always_inline void end_receive(struct fer_qp *qp, const struct recv_wqe *wqe,
+					    struct fer_wc wc)
+{
+	struct responder *resp = &qp->responder;
+	struct fer_cq *cq = qp_receive_cq(qp, qp->rq);
+	const bool has_room = cq_has_room(cq);
+
+	if (likely(has_room))
+		cq_push(cq, qp->rq, receive_completion(qp, wqe, wc));
+	else
+		resp->receiver->completion = receive_completion(qp, wqe, wc);
+	if (resp->holding == HOLDS_NOTHING)
+		wq_consume(qp->rq);
+	resp->holding = has_room ? HOLDS_NOTHING : HOLDS_COMPLETION;
+	if (unlikely(!has_room))
+		report_receives(qp);
+}
+
+/* Whether the message that the responder expects may take a receive, though the CQ is full. */
+bool receive_overdue(struct fer_qp *qp);
+
+/* Flushes a WQ that is in error, shared or not. */
+void wq_flush(struct fer_wq *wq);
+
+/* These drop what has yet to be reported. The second also drops what is unreaped. */
+void qp_discard(struct fer_qp *qp);
+void wq_discard(struct fer_wq *wq);
+
+#endif

@@ -137,21 +137,23 @@ int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, uns
 		if (!notice)
 			break;
 
-		struct conn *conn = container_of(notice, struct conn, notice);
+		struct fer_cm_id *id = container_of(notice, struct fer_cm_id, notice);
 
-		if (apply(conn, event))
-			describe(conn, event, &events[count++]);
+		if (event == CM_REFILL)
+			listener_add_spares(listener_of(id));
+		else if (apply(conn_of(id), event))
+			describe(conn_of(id), event, &events[count++]);
 	}
 	return cm_leave(channel->dev, (int)count);
 }
 
-static void move_events(struct conn *conn, struct fer_cm_channel *channel)
+static void move_events(struct fer_cm_id *id, struct fer_cm_channel *channel)
 {
-	const uint32_t unread = mailbox_cancel(&conn->id.channel->mailbox, &conn->notice);
+	const uint32_t unread = mailbox_cancel(&id->channel->mailbox, &id->notice);
 
-	conn->id.channel = channel;
+	id->channel = channel;
 	if (unread)
-		mailbox_raise(&channel->mailbox, &conn->notice, unread);
+		mailbox_raise(&channel->mailbox, &id->notice, unread);
 }
 
 int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel)
@@ -168,11 +170,9 @@ int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel)
 	if (id->listens) {
 		TAILQ_FOREACH(child, &listener_of(id)->children, member)
 			if (!child->seen)
-				move_events(child, channel);
-		id->channel = channel;
-	} else {
-		move_events(conn_of(id), channel);
+				move_events(&child->id, channel);
 	}
+	move_events(id, channel);
 	old->ids--;
 	channel->ids++;
 	return cm_leave(channel->dev, 0);
@@ -192,7 +192,8 @@ const char *fer_cm_event_name(enum fer_cm_event_type type)
 const char *fer_cm_reason_text(uint32_t reason)
 {
 	static const char *const texts[] = {
-		[FER_CM_REJECT_NO_RESOURCES] = "out of resources, or the backlog is full",
+		[FER_CM_REJECT_NO_RESOURCES] =
+			"out of resources, or the request expired unanswered",
 		[FER_CM_REJECT_TIMEOUT] = "the peer gave up waiting",
 		[REJECT_UNSUPPORTED] = "the request is not supported",
 		[REJECT_UNKNOWN_ID] = "the peer does not know this connection",

@@ -99,6 +99,7 @@ static uint8_t ack_timeout_for_peer(const struct fer_transport_opts *transport)
 static void take_transport(struct conn *conn, const struct fer_cm_opts *opts)
 {
 	conn->transport = opts->transport;
+	conn->ours.psn = cm_first_psn(conn->by_id.number);
 	conn->ours.rnr_retries = opts->transport.rnr_retries;
 	conn->rnr_retries_from_peer = opts->rnr_retries_from_peer != 0;
 }
@@ -318,6 +319,7 @@ int fer_cm_destroy(struct fer_cm_id *id)
 	cm_enter(dev);
 	id->channel->ids--;
 	if (id->listens) {
+		mailbox_cancel(&id->channel->mailbox, &id->notice);
 		listener_destroy(listener_of(id));
 	} else {
 		cm_qp_flush(conn_of(id));

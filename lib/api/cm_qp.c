@@ -38,11 +38,18 @@ int cm_qp_offer(struct fer_dev *dev, struct fer_qp *qp, bool datagram, struct cm
 			      info.qpn, fer_qp_state_name(info.state));
 	*offer = (struct cm_offer){
 		.qpn = info.qpn,
-		.psn = random_draw(&dev->random) & PSN_MASK,
 		.qkey = info.qkey,
 		.shared_receives = info.rq_depth == 0,
 	};
 	return 0;
+}
+
+/* Some RNICs round the depth that they have promised down to a power of two. */
+static uint8_t safe_read_depth(const struct conn *conn)
+{
+	const bool is_ferrule = conn->theirs.psn == cm_first_psn(conn->peer_id);
+
+	return is_ferrule ? conn->theirs.reads_in : rte_align32prevpow2(conn->theirs.reads_in);
 }
 
 int cm_qp_connect(struct conn *conn, uint32_t mtu)
@@ -64,7 +71,7 @@ int cm_qp_connect(struct conn *conn, uint32_t mtu)
 	opts.transport = conn->transport;
 	if (conn->rnr_retries_from_peer)
 		opts.transport.rnr_retries = conn->theirs.rnr_retries;
-	opts.transport.reads_out = RTE_MIN(opts.transport.reads_out, conn->theirs.reads_in);
+	opts.transport.reads_out = RTE_MIN(opts.transport.reads_out, safe_read_depth(conn));
 	opts.transport.reads_in = RTE_MIN(opts.transport.reads_in, conn->theirs.reads_out);
 
 	const int err = fer_qp_connect(qp, &opts);

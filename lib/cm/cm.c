@@ -104,7 +104,7 @@ void conn_set_state(struct conn *conn, enum conn_state state)
 void conn_raise(struct conn *conn, unsigned int event)
 {
 	if (conn->id.channel)
-		mailbox_raise(&conn->id.channel->mailbox, &conn->notice, 1U << event);
+		mailbox_raise(&conn->id.channel->mailbox, &conn->id.notice, 1U << event);
 }
 
 static void say_goodbye(struct conn *conn)
@@ -139,7 +139,7 @@ void conn_release(struct conn *conn)
 	say_goodbye(conn);
 	listener_forget(conn);
 	conn_close_route(conn);
-	mailbox_cancel(&conn->id.channel->mailbox, &conn->notice);
+	mailbox_cancel(&conn->id.channel->mailbox, &conn->id.notice);
 	conn->id.channel = NULL;
 	file_released(conn);
 	while (cm->lingering_count > CM_MAX_LINGERING)

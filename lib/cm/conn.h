@@ -3,6 +3,8 @@
 #ifndef FERRULE_CM_CONN_H
 #define FERRULE_CM_CONN_H
 
+#include <rte_jhash.h>
+
 #include "base/mailbox.h"
 #include "cm/cm.h"
 #include "cm/index.h"
@@ -18,10 +20,12 @@ enum {
 	CM_DEFAULT_TIMEOUT = 16,      /* 268 ms. */
 	CM_LONGEST_PEER_TIMEOUT = 20, /* 4.3 s, which Linux asks for. */
 	CM_ANSWER_TIMEOUT = 23,	      /* 34 s, for the application to accept or reject. */
-	CM_SERVICE_TIMEOUT = 24,      /* What our MRA asks for, and the most that another's gets. */
+	CM_SERVICE_TIMEOUT = 24,      /* What our MRA asks for, and the most that all others get. */
 
 	/* Raised among the events: see whether data has shown that the RTU was lost. */
 	CM_CHECK_FOR_DATA = 31,
+	/* Raised on a listener: a request found it short of spares. */
+	CM_REFILL = 30,
 };
 
 struct fer_cm_channel {
@@ -34,6 +38,7 @@ struct fer_cm_channel {
 struct fer_cm_id {
 	struct fer_cm_channel *channel; /* NULL once it is destroyed. */
 	void *context;
+	struct notice notice;
 	bool listens;
 	bool datagram;
 };
@@ -73,7 +78,6 @@ struct conn {
 	struct fer_cm_id id;
 	struct cm *cm;
 	struct listener *listener;
-	struct notice notice;
 	struct index_entry by_id;
 	struct index_entry by_peer_id;
 	struct index_entry by_peer_qpn;
@@ -85,7 +89,6 @@ struct conn {
 	bool seen;	 /* The application knows of it. */
 	bool in_backlog; /* It holds one of the listener's places. */
 	bool queued;	 /* On cm::unsent. */
-	bool extended;	 /* By an MRA. */
 	bool failed;	 /* It was never established. */
 	bool rnr_retries_from_peer;
 	bool drives_qp; /* It connected the QP, and has not flushed it. */
@@ -107,6 +110,7 @@ struct conn {
 	struct timer timer;
 	uint64_t resend_at;
 	uint64_t hop_wait;
+	uint64_t extensible_until; /* By MRAs; 0 until the first. */
 
 	struct route route;	   /* Its headers are valid even while it is closed. */
 	struct rte_ether_addr mac; /* Where to send while the route does not know; or zeros. */
@@ -136,6 +140,15 @@ static inline uint64_t cm_duration(unsigned int code)
 	return UINT64_C(4096) << code;
 }
 
+/*
+ * Our first PSN is this function of our random ID, which shows a peer that we are Ferrule. To any
+ * other it is one more random number.
+ */
+static inline uint32_t cm_first_psn(uint32_t id)
+{
+	return rte_jhash_1word(id, 0x46657272) & PSN_MASK;
+}
+
 /* cm.c: objects. These are control calls, but for the first two. */
 
 void conn_set_state(struct conn *conn, enum conn_state state);
@@ -160,6 +173,8 @@ struct conn *listener_take(struct listener *listener);
 /* Control calls. */
 int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct listener **result);
 void listener_destroy(struct listener *listener);
+/* Returns false if memory ran out. The next request that finds no spare raises CM_REFILL. */
+bool listener_add_spares(struct listener *listener);
 /* Once a request has stopped waiting, puts a spare in its place. */
 void listener_refill(struct conn *conn);
 void listener_forget(struct conn *conn);
@@ -181,6 +196,8 @@ void conn_on_timer(struct timer *timer);
 void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind);
 /* Repeats a REQ shortly, with all its tries, in case the peer has begun to listen. */
 void conn_await_listener(struct conn *conn);
+/* The peer has sent an MRA: it wants so much more time. */
+void conn_extend(struct conn *conn, uint8_t service_timeout);
 void conn_await_answer(struct conn *conn);
 void conn_accept(struct conn *conn, uint32_t mtu);
 void conn_establish(struct conn *conn);

@@ -46,7 +46,7 @@ void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind)
 	conn->message = kind;
 	conn->tries = conn->cm_retries + 1;
 	conn->hop_wait = FIRST_HOP_WAIT;
-	conn->extended = false;
+	conn->extensible_until = 0;
 	spend_try(conn);
 }
 
@@ -60,7 +60,29 @@ void conn_await_listener(struct conn *conn)
 	wake_at(conn, again_at);
 }
 
-/* A passive side does not wait as long for a formality as its peer asked it to for the RTU. */
+/* It keeps repeating, without haste, so that a lost refusal does not cost the whole wait. */
+void conn_extend(struct conn *conn, uint8_t service_timeout)
+{
+	const uint64_t now = conn->cm->site->now;
+
+	conn->cm_timeout = RTE_MAX(conn->cm_timeout, CM_DEFAULT_TIMEOUT + 0);
+
+	const uint64_t period = cm_duration(conn->cm_timeout);
+
+	/* Requests that met a full backlog together must not all come back together. */
+	if (!conn->extensible_until) {
+		conn->extensible_until = now + cm_duration(CM_SERVICE_TIMEOUT);
+		conn->resend_at = now + period - conn->by_id.number % (period / 8 * 7);
+		wake_at(conn, conn->resend_at);
+	}
+
+	const uint64_t until = RTE_MIN(now + cm_duration(service_timeout), conn->extensible_until);
+
+	if (until > now)
+		conn->tries = RTE_MAX(conn->tries, (uint16_t)((until - now) / period + 1));
+}
+
+/* Caps the CM timeout: the client's value was meant for the RTU. */
 static void hurry(struct conn *conn)
 {
 	if (conn->passive)

@@ -26,6 +26,9 @@ struct conn *listener_take(struct listener *listener)
 {
 	struct conn *conn = TAILQ_FIRST(&listener->spares);
 
+	if (!conn && listener->places < listener->backlog)
+		mailbox_raise(&listener->id.channel->mailbox, &listener->id.notice,
+			      1U << CM_REFILL);
 	if (!conn || listener->half_open >= listener->backlog + CM_MAX_HALF_OPEN)
 		return NULL;
 	TAILQ_REMOVE(&listener->spares, conn, member);
@@ -38,8 +41,7 @@ struct conn *listener_take(struct listener *listener)
 	return conn;
 }
 
-/* What memory does not allow now is tried again after the next request. */
-static bool add_spares(struct listener *listener)
+bool listener_add_spares(struct listener *listener)
 {
 	for (; listener->places < listener->backlog; listener->places++) {
 		struct conn *conn = conn_alloc(listener->cm);
@@ -57,7 +59,7 @@ void listener_refill(struct conn *conn)
 		return;
 	conn->in_backlog = false;
 	conn->listener->places--;
-	add_spares(conn->listener);
+	listener_add_spares(conn->listener);
 }
 
 void listener_forget(struct conn *conn)
@@ -118,7 +120,7 @@ int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct
 	TAILQ_INIT(&listener->children);
 	index_insert(&cm->listeners, &listener->by_port, ip, port_key((uint16_t)port, datagram));
 	cm->objects++;
-	if (!add_spares(listener)) {
+	if (!listener_add_spares(listener)) {
 		listener_destroy(listener);
 		return -ENOMEM;
 	}

@@ -69,6 +69,19 @@ static void turn_away(const struct letter *letter, uint16_t reason)
 	refuse_with_mtu(letter, reason, 0);
 }
 
+/*
+ * Leaves a request to be sent again. The MRA keeps its sender from giving up, and is short because
+ * Linux does not resend until that time is over. A look-up has no MRA.
+ */
+static void put_off(const struct letter *letter)
+{
+	letter->cm->site->counters[FER_COUNTER_BACKLOG_FULL]++;
+	if (letter->message.kind == CM_REQ)
+		reply(letter, (struct cm_message){.kind = CM_MRA,
+						  .subject = ABOUT_REQ,
+						  .cm_timeout = CM_LONGEST_PEER_TIMEOUT});
+}
+
 static struct conn *find_by_sender(const struct letter *letter)
 {
 	struct index_entry *entry =
@@ -202,7 +215,7 @@ static void on_request(const struct letter *letter)
 		if (conn)
 			start_request(conn, letter);
 		else
-			turn_away(letter, FER_CM_REJECT_NO_RESOURCES);
+			put_off(letter);
 	}
 }
 
@@ -224,17 +237,10 @@ static void on_rep(struct conn *conn, const struct letter *letter)
 	}
 }
 
-/* Keeps repeating, without haste, so that a lost refusal does not cost the whole wait. */
 static void on_mra(struct conn *conn, const struct cm_message *mra)
 {
-	const uint8_t expected = mra->subject == ABOUT_REQ ? CONN_REQ_SENT : CONN_REP_SENT;
-
-	if (conn->state != expected || conn->extended)
-		return;
-	conn->extended = true;
-	conn->cm_timeout = RTE_MAX(conn->cm_timeout, CM_DEFAULT_TIMEOUT + 0);
-	conn->tries += cm_duration(RTE_MIN(mra->cm_timeout, CM_SERVICE_TIMEOUT + 0)) /
-		       cm_duration(conn->cm_timeout);
+	if (conn->state == (mra->subject == ABOUT_REQ ? CONN_REQ_SENT : CONN_REP_SENT))
+		conn_extend(conn, mra->cm_timeout);
 }
 
 /* The ID stays, so that the peer knows a late copy of the first REQ for what it is. */
@@ -361,14 +367,16 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 				.from = packet_source(packet),
 				.to = packet_destination(packet)};
 	const struct cm_message *message = &letter.message;
+	struct rte_ether_addr sender;
 
+	memcpy(&sender, frame + RTE_ETHER_ADDR_LEN, sizeof(sender));
 	if (get_be32(packet_extension(packet)) != CM_QKEY) {
 		cm->site->counters[FER_COUNTER_DROP_QKEY]++;
 		return;
 	}
 	if (packet->length != MAD_SIZE || !cm_message_read(&letter.message, packet->payload) ||
 	    !ip_is_unicast(&letter.from) || fer_ip_is_v4(&letter.from) != packet_is_ipv4(packet) ||
-	    frame[RTE_ETHER_ADDR_LEN] & RTE_ETHER_GROUP_ADDR) {
+	    !rte_is_valid_assigned_ether_addr(&sender)) {
 		cm->site->counters[FER_COUNTER_DROP_MALFORMED]++;
 		return;
 	}

@@ -39,7 +39,7 @@ enum fer_cm_event_type {
 
 /** Common reasons for a rejection. */
 enum fer_cm_reject_reason {
-	FER_CM_REJECT_NO_RESOURCES = 3,	   /**< Such as a full backlog. */
+	FER_CM_REJECT_NO_RESOURCES = 3,	   /**< Memory, or time to answer, ran out. */
 	FER_CM_REJECT_TIMEOUT = 4,	   /**< The peer gave up. */
 	FER_CM_REJECT_NO_LISTENER = 8,	   /**< Nobody listens on that port. */
 	FER_CM_REJECT_STALE = 10,	   /**< The peer thinks that our QP is still connected. */
@@ -84,7 +84,7 @@ int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, uns
 /** How to listen. */
 struct fer_cm_listen_opts {
 	uint32_t size;	   /**< Set by the init call. */
-	uint32_t backlog;  /**< Requests that may wait for an answer. Default 128. */
+	uint32_t backlog;  /**< Unanswered requests that it keeps; more are resent. Default 128. */
 	struct fer_ip ip;  /**< One of the device's addresses. Default none: all of them. */
 	uint16_t port;	   /**< 0 stands for a free one; see fer_cm_query(). */
 	uint16_t type;	   /**< FER_QP_RC, the default, or FER_QP_UD to answer look-ups. */

@@ -90,9 +90,8 @@ def test_immediates_atomics_and_flags(shell):
     assert shell("mr dump src len=8")["hex"] == struct.pack("=Q", 6).hex()
     shell("mr expect dst offset=64 len=8 byte=0xff")
     assert "128 of 129" in shell.refusal("post recv b repeat=129")
-    shell("post write a repeat=4\nevent expect cq-overflow cq=c")
-    assert len(completions(shell, "c", 4)) == 3
-    assert "overflowed" in shell.refusal("cq poll c")
+    shell("post write a repeat=8")  # More than the CQ holds.
+    assert [each["status"] for each in completions(shell, "c", 8)] == ["success"] * 8
 
 
 def test_states_and_changes(shell):

@@ -30,14 +30,16 @@ endforeach
 test('chaos', executable('test_chaos',
 	'chaos/check.c',
 	'chaos/connections.c',
+	'chaos/crowd.c',
 	'chaos/main.c',
 	'chaos/memory.c',
 	'chaos/post.c',
 	'chaos/run.c',
+	'chaos/wire.c',
 	dependencies: rig_dep,
 ), suite: 'sim')
 
-foreach name : ['net', 'cm', 'cm_faults', 'cm_linux', 'cm_strays']
+foreach name : ['net', 'cm', 'cm_crowds', 'cm_faults', 'cm_linux', 'cm_strays']
 	test(name.replace('_', '-'), executable('test_' + name, 'test_@0@.c'.format(name),
 		'duo.c', 'net_frames.c', 'tap.c',
 		dependencies: [rig_dep, pcap_dep],

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/counters.h"
 #include "base/error.h"
 #include "mem/heap.h"
 
@@ -253,7 +254,7 @@ void host_expect_none(struct host *host)
 
 uint64_t host_counter(const struct host *host, enum fer_counter counter)
 {
-	uint64_t values[FER_COUNTER_IDLE_POLLS + 1];
+	uint64_t values[COUNTERS];
 
 	must(fer_dev_counters(host->dev, values, RTE_DIM(values)));
 	return values[counter];

@@ -372,23 +372,6 @@ static void the_qp_may_be_destroyed_first(void **state __rte_unused)
 	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
 }
 
-static void a_full_backlog_refuses_until_a_request_is_answered(void **state __rte_unused)
-{
-	duo_listen(&duo, 1, FER_QP_RC);
-	duo_connect(&duo, NULL);
-	duo_expect(&duo, SERVER, FER_CM_REQUEST);
-
-	struct fer_cm_id *first[] = {duo.ids[CLIENT], duo.ids[SERVER]};
-
-	duo_connect(&duo, NULL);
-	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_NO_RESOURCES);
-	destroy_id(CLIENT);
-	must(fer_cm_reject(first[SERVER], NULL, 0));
-	must(fer_cm_destroy(first[CLIENT]));
-	duo_establish(&duo, NULL, NULL);
-	must(fer_cm_destroy(first[SERVER]));
-}
-
 static void look_ups_find_a_datagram_qp(void **state __rte_unused)
 {
 	const struct fer_cm_opts question = with_data(FER_CM_LOOKUP_DATA_MAX);
@@ -571,7 +554,6 @@ int main(void)
 		TEST(a_disconnect_ends_even_if_the_peer_has_gone),
 		TEST(destroying_an_id_tells_the_peer_in_every_state),
 		TEST(the_qp_may_be_destroyed_first),
-		TEST(a_full_backlog_refuses_until_a_request_is_answered),
 		TEST(look_ups_find_a_datagram_qp),
 		TEST(a_connection_runs_on_any_engine),
 		TEST(unread_events_move_with_their_id),

@@ -174,6 +174,22 @@ static void as_the_server(void **state __rte_unused)
 	}
 }
 
+/* Some RNICs promise a depth of 6, and keep room for 4. */
+static void a_strangers_read_depth_is_rounded_down(void **state __rte_unused)
+{
+	take_part("cm_rping", false, 4200);
+
+	struct frame req = from_linux(REQ);
+
+	frame_body(&req)[35] = frame_body(&req)[39] = 6;
+	frame_inject(us, req);
+	duo_expect(&duo, US, FER_CM_REQUEST);
+	duo_accept(&duo, NULL);
+	assert_int_equal(qp_info(duo.ends[US].qp).transport.reads_out, 4);
+	assert_int_equal(qp_info(duo.ends[US].qp).transport.reads_in, 6);
+	duo_close(&duo);
+}
+
 static struct fer_cm_opts like_linux(void)
 {
 	struct fer_cm_opts opts = duo_opts();
@@ -346,6 +362,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(as_the_server),
 		cmocka_unit_test(as_the_client),
+		cmocka_unit_test(a_strangers_read_depth_is_rounded_down),
 		cmocka_unit_test(nobody_listens),
 		cmocka_unit_test(look_ups),
 		cmocka_unit_test(requests_that_cannot_be_served_are_refused),

@@ -134,10 +134,12 @@ static void completion_queue_entries(void **state __rte_unused)
 		if (i % 64 == 0)
 			sim_settle(rig.sim);
 	}
+	assert_int_equal(qp_info(ends[0].qp).receives_posted, 1);
 	for (uint32_t i = 0; i < CQ_DEPTH; i++)
 		require(fer_cq_poll(near->cq, &wc, 1) == 1 && wc.id == i, "completion %u is lost",
 			i);
-	assert_int_equal(fer_cq_poll(near->cq, &wc, 1), -EOVERFLOW);
+	host_expect_none(near);
+	assert_int_equal(host_expect(near, FER_STATUS_FLUSHED).id, CQ_DEPTH);
 }
 
 static void scatter_gather_entries(void **state __rte_unused)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Addresses, routes, ARP, neighbour discovery and ping. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "api/device.h"
@@ -310,7 +311,7 @@ static void a_silent_neighbour_fails_but_is_still_asked(void **state __rte_unuse
 {
 	struct fer_ah *ah = route_to(stranger4.ip);
 
-	sim_run(rig.sim, 4 * SIM_MS);
+	sim_run(rig.sim, 10 * SIM_MS);
 	assert_int_equal(tap->count, 3);
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_RESOLVING, NULL);
 	sim_run(rig.sim, 4 * SIM_S);
@@ -331,6 +332,39 @@ static void a_silent_neighbour_fails_but_is_still_asked(void **state __rte_unuse
 	tap_start(rig.sim);
 	sim_run(rig.sim, 10 * SIM_S);
 	assert_int_equal(tap->count + neighbour_count(), 0);
+}
+
+/* Switches that inspect ARP shut a port that sends more than 15 requests in a second. */
+static void silent_neighbours_share_one_limit(void **state __rte_unused)
+{
+	static const char *const formats[] = {"10.0.9.%u", "fd00::9:%u"};
+	struct fer_ah *ahs[8];
+	char text[16];
+
+	EACH(format, formats) {
+		tap_start(rig.sim);
+		EACH(ah, ahs) {
+			snprintf(text, sizeof(text), *format, (unsigned int)(ah - ahs) + 1);
+			*ah = route_to(text);
+		}
+		sim_run(rig.sim, 30 * SIM_S);
+		assert_in_range(tap->count, 100, TAP_FRAMES);
+		for (unsigned int i = 15; i < tap->count; i++)
+			assert_true(tap->frames[i].time - tap->frames[i - 15].time > SIM_S);
+
+		/* A host that is there does not wait for their turns. */
+		struct fer_ah *ah = route_to(format == formats ? "10.0.0.2" : "fd00::2");
+		uint8_t mac[6];
+
+		sim_settle(rig.sim);
+		sim_mac(peer->node, mac);
+		expect_neighbour(format == formats ? "10.0.0.2" : "fd00::2",
+				 FER_NEIGHBOUR_REACHABLE, mac);
+		must(fer_ah_destroy(ah));
+		EACH(silent, ahs)
+			must(fer_ah_destroy(*silent));
+		sim_run(rig.sim, 2 * SIM_S);
+	}
 }
 
 static void static_entries_neither_age_nor_listen(void **state __rte_unused)
@@ -556,6 +590,7 @@ int main(void)
 		TEST(pings_are_answered),
 		TEST(damaged_frames_get_no_answer),
 		TEST(a_silent_neighbour_fails_but_is_still_asked),
+		TEST(silent_neighbours_share_one_limit),
 		TEST(static_entries_neither_age_nor_listen),
 		TEST(an_address_that_moves_is_followed),
 		TEST(addresses_are_announced_twice),

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Bugs that the seeded runs and the fuzzers have found. */
+#include "engine/engine.h"
 #include "rig.h"
 
 enum {
@@ -134,6 +135,20 @@ static void a_wrong_mac_address_at_either_end_is_mended(void **state __rte_unuse
 		must(fer_cm_channel_destroy(*channel));
 }
 
+/* It returned 0, which tells the program that the last ACKs are out. */
+static void a_paused_engine_is_not_idle(void **state __rte_unused)
+{
+	struct fer_engine *engine = fer_dev_engine(near->dev, 0);
+
+	assert_int_equal(fer_engine_poll(engine), 0);
+	engine_pause(engine);
+
+	const unsigned int work = fer_engine_poll(engine);
+
+	engine_resume(engine);
+	assert_int_not_equal(work, 0);
+}
+
 static int set_up(void **state __rte_unused)
 {
 	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
@@ -154,6 +169,7 @@ int main(void)
 		TEST(uc_invalidation_behind_a_send_ends),
 		TEST(a_late_copy_of_a_finished_read_harms_nobody),
 		TEST(a_wrong_mac_address_at_either_end_is_mended),
+		TEST(a_paused_engine_is_not_idle),
 		TEST(only_flushes_follow_a_flush),
 		TEST(a_duplicate_read_gets_one_guess_at_a_key),
 	};

@@ -285,9 +285,12 @@ TEST(a_bulk_is_posted_whole_or_not_at_all)
 	const struct fer_send_wr good = {.op = FER_OP_SEND, .ud.ah = ah};
 	const struct fer_send_wr wrs[] = {good, good, good, {.op = FER_OP_SEND}};
 
-	assert_int_equal(fer_post_send_bulk(b.qp, wrs, 3), 0);
+	REFUSED(fer_post_send_bulk(b.qp, wrs, 3), EINVAL, "sq_depth is 2");
 	REFUSED(fer_post_send_bulk(b.qp, wrs + 2, 2), EINVAL, "address handle");
 	assert_int_equal(qp_info(b.qp).sends_posted, 0);
+	assert_int_equal(fer_post_send_bulk(b.qp, wrs, 1), 1);
+	assert_int_equal(fer_post_send_bulk(b.qp, wrs, 2), 0);
+	success(b.cq);
 	assert_int_equal(fer_post_send_bulk(b.qp, wrs, 2), 2);
 	success(b.cq);
 	success(b.cq);
@@ -337,11 +340,14 @@ TEST(running_out_of_memory_changes_nothing)
 	void **taken = exhaust_dpdk();
 
 	before = dev_info(&b);
-	REFUSED(fer_mr_create_fast(b.pd, 1 << 20, PAGE, &mr), ENOMEM, "memory");
 	REFUSED(fer_cq_resize(b.cq, 1 << 20), ENOMEM, "memory");
 	b.qp_opts.sq_depth = 65536;
 	REFUSED(create_qp(&b.qp_opts), ENOMEM, "memory");
 	check_unchanged();
+
+	/* Keys take none of DPDK's memory. */
+	OK(fer_mr_create_fast(b.pd, 1 << 20, PAGE, &mr));
+	OK(fer_mr_deregister(mr));
 
 	/* Small objects come from slabs, which last a while longer. */
 	for (int flags = FER_PD_PRIVILEGED; flags >= 0; flags--) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* CQs: sharing, resizing, overflow and notification. */
+/* CQs: sharing, discarding, resizing and notification. */
 #include <unistd.h>
 
 #include "rig.h"
@@ -78,6 +78,52 @@ TEST(discarded_completions_take_no_room)
 	check_events(&a, 0);
 }
 
+/* Deep enough that discarded completions stay as gaps, through many turns of the ring. */
+TEST(a_reset_takes_out_just_that_qps_completions)
+{
+	enum {
+		QPS = 100,
+		DEPTH = 4000,
+		TOTAL = 100000
+	};
+	static struct fer_qp *owners[TOTAL]; /* By ID; NULL once discarded. */
+	struct fer_qp *qps[QPS];
+	struct fer_wc wcs[200];
+	uint64_t seed = 1, posted = 0, reaped = 0, discarded = 0;
+
+	a.cq = new_cq(&a, DEPTH);
+	EACH(qp, qps) {
+		*qp = new_qp(&a);
+		OK(fer_qp_set_state(*qp, FER_QP_ERROR));
+	}
+	while (posted < TOTAL) {
+		struct fer_qp *qp = qps[draw(&seed) % QPS];
+
+		if (draw(&seed) % 16 == 0) {
+			OK(fer_qp_set_state(qp, FER_QP_RESET));
+			OK(fer_qp_set_state(qp, FER_QP_ERROR));
+			for (uint64_t id = reaped; id < posted; id++) {
+				discarded += owners[id] == qp;
+				owners[id] = owners[id] == qp ? NULL : owners[id];
+			}
+		} else if (posted - reaped < DEPTH) {
+			owners[posted] = qp;
+			RECEIVE(qp, .id = posted++);
+			sim_settle(sim);
+		} else {
+			const int count = fer_cq_poll(a.cq, wcs, 1 + draw(&seed) % RTE_DIM(wcs));
+
+			assert_true(count > 0);
+			for (int i = 0; i < count; i++) {
+				while (!owners[reaped])
+					reaped++;
+				assert_int_equal(wcs[i].id, reaped++);
+			}
+		}
+	}
+	assert_in_range(discarded, TOTAL / 10, TOTAL - TOTAL / 10);
+}
+
 TEST(sends_and_receives_may_complete_apart)
 {
 	struct fer_cq *receives = b.qp_opts.recv_cq = new_cq(&b, 4);
@@ -108,27 +154,6 @@ TEST(resizing_keeps_what_the_cq_holds)
 	complete_writes(0, 3);
 	reap(0, 3);
 	check_events(&a, 0);
-}
-
-TEST(overflow_is_an_event_and_not_corruption)
-{
-	struct fer_wc wcs[8];
-
-	for (uint32_t depth = 1; depth <= 5; depth++) {
-		use_cq_of(depth);
-
-		struct fer_qp *idle = new_qp(&a);
-
-		complete_writes(0, depth);
-		check_events(&a, 0);
-		complete_writes(depth, 3);
-		check_events(&a, EVENT(CQ_OVERFLOW) | EVENT(QP_FATAL));
-		assert_int_equal(qp_why(a.qp).cause, FER_COUNTER_CQ_OVERFLOWS);
-		assert_int_equal(qp_info(a.qp).state, FER_QP_ERROR);
-		assert_int_equal(qp_info(idle).state, FER_QP_ERROR);
-		reap(0, depth);
-		REFUSED(fer_cq_poll(a.cq, wcs, RTE_DIM(wcs)), EOVERFLOW, "overflow");
-	}
 }
 
 TEST(an_armed_cq_notifies_once)

@@ -222,6 +222,7 @@ TEST(a_datagram_whose_next_hop_does_not_answer)
 	new_pair(FER_QP_UD);
 	POST(a.qp, .op = FER_OP_SEND, .ud = {new_ah(&a, sim_ip(7)), 5, 5});
 	success(a.cq);
+	sim_run(sim, 4 * SIM_S);
 	assert_int_equal(counted(&a, FER_COUNTER_DROP_NO_NEIGHBOUR), 1);
 	assert_int_equal(wire.count, 0);
 }
@@ -265,7 +266,7 @@ TEST(what_peers_may_vary_is_accepted)
 
 TEST(every_counter_has_a_name_of_its_own)
 {
-	assert_in_range(fer_counter_count(), FER_COUNTER_IDLE_POLLS + 1, RTE_DIM(a.marked));
+	assert_in_range(fer_counter_count(), FER_COUNTER_BACKLOG_FULL + 1, RTE_DIM(a.marked));
 	assert_null(fer_counter_name(fer_counter_count()));
 	assert_string_equal(fer_counter_name(FER_COUNTER_DROP_ICRC), "drop_icrc");
 	for (unsigned int i = 0; i < fer_counter_count(); i++)

@@ -118,6 +118,7 @@ TEST(a_congestion_mark_is_answered_with_a_cnp)
 	const struct roce *cnp = sent(&b, sent(&b, 0)->opcode != CNP);
 
 	assert_true(cnp->opcode == CNP && cnp->congestion == 1 && cnp->psn == 0);
+	assert_int_equal(cnp->migrated, 0);
 	assert_int_equal(cnp->length, 16);
 	assert_memory_equal(cnp->payload, zeros, 16);
 	assert_int_equal(counted(&b, FER_COUNTER_ECN_MARKS), 1);

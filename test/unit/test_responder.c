@@ -79,6 +79,26 @@ TEST(a_duplicate_send_or_write_is_acknowledged_and_not_executed)
 	}
 }
 
+/* rxe takes an ACK of a READ's PSN as the READ's completion, and leaves its buffer untouched. */
+TEST(the_ack_of_a_duplicate_never_names_a_read_or_atomic)
+{
+	static const uint32_t opcodes[] = {READ_REQUEST, FETCH_ADD, READ_REQUEST};
+	const struct roce write = forge_rdma(&b, WRITE_ONLY, 0, 0);
+	uint32_t length = 8;
+
+	wire.cut = true;
+	inject(&b, write);
+	EACH(opcode, opcodes) {
+		struct roce request = forge_rdma(&b, *opcode, 0, length);
+
+		inject(&b, request);
+		inject(&b, write);
+		check_reply(&b, AETH_ACK, write.psn);
+		length = 3 * MTU;
+	}
+	assert_int_equal(counted(&b, FER_COUNTER_DUPLICATES), RTE_DIM(opcodes));
+}
+
 TEST(a_duplicate_read_reads_again_from_where_it_asks)
 {
 	struct roce read = forge_rdma(&b, READ_REQUEST, 0, 2 * MTU + 9);
@@ -302,6 +322,24 @@ TEST(more_reads_than_were_agreed_are_invalid)
 	reconnect();
 	check_invalid(forge_rdma(&b, READ_REQUEST, 0, 8), FER_COUNTER_TOO_MANY_READS);
 	check_invalid(forge_rdma(&b, FETCH_ADD, 0, 0), FER_COUNTER_TOO_MANY_READS);
+}
+
+TEST(a_peer_may_round_the_read_depth_up_to_a_power_of_two)
+{
+	static const uint8_t depths[][2] = {{1, 1}, {3, 4}, {5, 8}, {9, 16}, {17, 32}};
+
+	EACH(depth, depths) {
+		b.connect.transport.reads_in = (*depth)[0];
+		for (int excess = 0; excess < 2; excess++) {
+			reconnect();
+			wire.cut = true;
+			for (int i = 0; i < (*depth)[1] + excess; i++)
+				enqueue(forge_rdma(&b, READ_REQUEST, 0, 8), i);
+			sim_settle(sim);
+			assert_int_equal(counted(&b, FER_COUNTER_TOO_MANY_READS), excess);
+			assert_int_equal(sent_count(&b), (*depth)[1] + excess);
+		}
+	}
 }
 
 TEST(the_qp_has_rights_of_its_own)

@@ -274,16 +274,3 @@ TEST(without_a_cq_it_is_a_verbs_srq)
 	}
 	REFUSED(fer_wq_set_state(wq, FER_WQ_ERROR), EINVAL, "CQ");
 }
-
-TEST(overflow_of_its_cq_is_fatal_to_a_wq)
-{
-	b.qp_opts.wq = wq = new_wq(b.pd, new_cq(&b, 1));
-	new_pair(FER_QP_RC);
-	for (int i = 0; i < 2; i++) {
-		WQ_RECEIVE(wq, .id = 0);
-		inject(&b, forge(&b, SEND_ONLY, 0));
-	}
-	assert_int_equal(wq_info(wq).state, FER_WQ_ERROR);
-	check_events(&b,
-		     EVENT(CQ_OVERFLOW) | EVENT(WQ_FATAL) | EVENT(QP_FATAL) | EVENT(QP_LAST_WQE));
-}

@@ -9,8 +9,11 @@ enum {
 	NODES = 4,
 	ENGINES = 2,
 	CONNECTIONS = 16,
-	REQUESTS = 512, /* Per side, over the whole run; the same for receives and grants. */
-	DEPTH = 24,
+	REQUESTS = 512,		 /* Per side, over the whole run; the same for grants. */
+	RECEIVES = 8 * REQUESTS, /* Per queue, which sides may share. */
+	USUAL_DEPTH = 24,
+	BURST = 300, /* The most that one call takes or gives: several times the outbox. */
+	PSNS = 8192, /* More than a side uses. */
 	MAX_LENGTH = 3 * 4096 + 1,
 	SGES = 3,
 	PORT = 7471,
@@ -62,8 +65,8 @@ struct request {
 };
 
 struct receives {
-	struct buffer *buffers[REQUESTS];
-	bool ended[REQUESTS];
+	struct buffer *buffers[RECEIVES];
+	bool ended[RECEIVES];
 	unsigned int posted, ended_count;
 };
 
@@ -96,6 +99,7 @@ struct side {
 	unsigned int posted, ended;
 	unsigned int delivered; /* Requests up to here are known to have reached the peer. */
 	unsigned int grant_count;
+	bool awaits_data[PSNS]; /* READs and atomics have been sent with these PSNs. */
 	struct receives receives;
 	struct request requests[REQUESTS];
 	struct grant *grants[REQUESTS];
@@ -104,6 +108,7 @@ struct side {
 struct connection {
 	enum fer_qp_type type;
 	struct fer_connect_opts opts;
+	unsigned int depth;
 	bool fragile; /* Its retries may not outlast the faults. */
 	bool doomed;  /* The run has done something that may end it. */
 	bool revoked; /* That was to revoke a key in use. */
@@ -114,7 +119,17 @@ struct tally {
 	uint64_t succeeded[OPS];
 	uint64_t failed[FER_STATUS_RNR_RETRY_EXCEEDED + 1];
 	uint64_t received, connections, established, destroyed, revocations, survivors;
+	uint64_t crowded, held_back, acks, long_posts, long_reaps, long_cm_polls, long_event_polls;
 	uint64_t frames, lost, duplicated, corrupted, reordered, overflowed, marked;
+};
+
+/* Connections that carry nothing, and are all asked for at once. */
+struct crowd {
+	struct fer_cm_channel *clients;
+	struct fer_cm_channel *servers[NODES];
+	struct fer_cm_id *listeners[NODES];
+	struct fer_cm_id *ids[2 * BURST];
+	unsigned int size, id_count, established;
 };
 
 struct world {
@@ -125,6 +140,8 @@ struct world {
 	struct node nodes[NODES];
 	unsigned int connection_count;
 	struct connection *connections[CONNECTIONS];
+	struct crowd crowd;
+	const char *complaint; /* About a frame. */
 };
 
 static inline uint32_t below(struct world *world, uint32_t bound)
@@ -135,6 +152,12 @@ static inline uint32_t below(struct world *world, uint32_t bound)
 static inline bool one_in(struct world *world, uint32_t count)
 {
 	return below(world, count) == 0;
+}
+
+/* The `max` for a call that takes a burst. */
+static inline uint32_t burst_size(struct world *world)
+{
+	return one_in(world, 2) ? BURST : 1 + below(world, 8);
 }
 
 /* memory.c */
@@ -149,14 +172,15 @@ void buffers_check_and_free(struct world *world);
 /* post.c */
 void post_transfer(struct world *world, struct side *side);
 void post_burst(struct world *world, struct side *side);
-void post_receive(struct world *world, struct side *side);
+void post_receives(struct world *world, struct side *side, unsigned int count);
 void post_barrier(struct side *side);
 void offer_grant(struct world *world, struct side *side);
 void revoke_grant(struct world *world, struct side *side);
 void revoke_local_key(struct world *world, struct side *side);
 
 /* check.c */
-void reap(struct world *world, struct node *node);
+/* Returns how many completions there were. */
+unsigned int reap(struct world *world, struct node *node);
 void grant_revoked(struct grant *grant);
 void check_side_at_end(const struct side *side);
 
@@ -167,6 +191,16 @@ void connection_open(struct world *world);
 void connection_close(struct connection *connection);
 void side_disrupt(struct world *world, struct side *side);
 void serve_cm(struct world *world, struct node *node);
+
+/* crowd.c */
+void crowd_open(struct world *world);
+/* Returns whether some are still to be established. */
+bool crowd_serve(struct world *world);
+/* Its QPs fail together, so that many events wait. */
+void crowd_close(struct world *world);
+
+/* wire.c */
+void wire_attach(struct world *world);
 
 /* Runs one seed, adds to the tally, and returns the digest of its frames. */
 uint64_t chaos_run(uint64_t seed, struct tally *tally);

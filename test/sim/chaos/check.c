@@ -185,30 +185,42 @@ static void on_completion(struct world *world, struct node *node, const struct f
 		on_send(world, side, wc);
 }
 
-void reap(struct world *world, struct node *node)
+static void on_event(const struct fer_event *event)
 {
-	struct fer_event event;
-	struct fer_wc wc;
+	const struct side *side = event->context;
+
+	/* The crowd's QPs have no side. */
+	if (event->type > FER_EVENT_QP_LAST_WQE || (!side && event->type == FER_EVENT_QP_LAST_WQE))
+		return;
+	require(side && side->qp == event->qp, "an event names a destroyed QP");
+	if (event->type == FER_EVENT_QP_ACCESS_ERROR)
+		check_excuse(side, FER_STATUS_REMOTE_ACCESS_ERROR);
+	require(event->type != FER_EVENT_QP_INVALID_REQUEST && event->type != FER_EVENT_QP_FATAL,
+		"%s: %s", fer_event_name(event->type), qp_why(side->qp).text);
+}
+
+unsigned int reap(struct world *world, struct node *node)
+{
+	static struct fer_event events[BURST];
+	static struct fer_wc wcs[BURST];
+	unsigned int total = 0;
+	int count;
 
 	for (unsigned int i = 0; i < node->engines; i++) {
-		int count;
-
-		while ((count = fer_cq_poll(node->cqs[i], &wc, 1)) == 1)
-			on_completion(world, node, &wc);
-		assert_int_equal(count, 0);
+		while ((count = fer_cq_poll(node->cqs[i], wcs, burst_size(world))) != 0) {
+			assert_in_range(count, 1, fer_cq_depth(node->cqs[i]));
+			world->tally->long_reaps += count > BURST / 2;
+			for (int j = 0; j < count; j++)
+				on_completion(world, node, &wcs[j]);
+			total += count;
+		}
 	}
-	while (fer_dev_poll_events(node->host->dev, &event, 1) == 1) {
-		const struct side *side = event.context;
-
-		if (event.type > FER_EVENT_QP_LAST_WQE)
-			continue;
-		require(side->qp == event.qp, "an event names a destroyed QP");
-		if (event.type == FER_EVENT_QP_ACCESS_ERROR)
-			check_excuse(side, FER_STATUS_REMOTE_ACCESS_ERROR);
-		require(event.type != FER_EVENT_QP_INVALID_REQUEST &&
-				event.type != FER_EVENT_QP_FATAL,
-			"%s: %s", fer_event_name(event.type), qp_why(side->qp).text);
+	while ((count = fer_dev_poll_events(node->host->dev, events, burst_size(world))) > 0) {
+		world->tally->long_event_polls += count > BURST / 2;
+		for (int j = 0; j < count; j++)
+			on_event(&events[j]);
 	}
+	return total;
 }
 
 /* Those that did not succeed may have run too, but only once each, and in order. */

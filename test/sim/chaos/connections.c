@@ -21,6 +21,9 @@ void node_open(struct world *world, struct node *node)
 	node->cqs[0] = node->host->cq;
 	for (unsigned int i = 1; i < node->engines; i++)
 		must(fer_cq_create(fer_dev_engine(node->host->dev, i), NULL, &node->cqs[i]));
+	for (unsigned int i = 0; i < node->engines; i++)
+		if (one_in(world, 3))
+			must(fer_cq_resize(node->cqs[i], 1 + below(world, 12)));
 
 	fer_wq_opts_init(&wq, sizeof(wq));
 	wq.depth = REQUESTS;
@@ -35,6 +38,8 @@ void node_open(struct world *world, struct node *node)
 
 void node_close(struct node *node)
 {
+	while (node->host->qp_count)
+		must(fer_qp_destroy(node->host->qps[--node->host->qp_count]));
 	must(fer_cm_destroy(node->listener));
 	must(fer_cm_channel_destroy(node->channel));
 	must(fer_wq_destroy(node->wq));
@@ -52,15 +57,14 @@ static void side_open(struct world *world, struct side *side)
 	opts.wq = side->shares_wq ? node->wq : NULL;
 	opts.send_cq = node->cqs[engine];
 	opts.context = side;
-	opts.sq_depth = opts.rq_depth = DEPTH;
+	opts.sq_depth = opts.rq_depth = side->connection->depth;
 	opts.signal_all = 0;
 	side->qp = host_qp(node->host, &opts);
 	side->qpn = fer_qp_number(side->qp);
 	side->counter = buffer_create(world, sizeof(side->counter_value), 0);
 	buffer_register(side->counter, side->peer->node);
 	memcpy(&side->counter_value, side->counter->bytes, sizeof(side->counter_value));
-	for (unsigned int count = below(world, 4); count; count--)
-		post_receive(world, side);
+	post_receives(world, side, below(world, 4));
 }
 
 static void pick_options(struct world *world, struct connection *connection)
@@ -74,6 +78,7 @@ static void pick_options(struct world *world, struct connection *connection)
 		connection->opts.sq_psn = PSN_SPACE - 1 - below(world, 40);
 	transport->reads_in = transport->reads_out = 1U << below(world, 5);
 	transport->rnr_delay = 6 + below(world, 12);
+	connection->depth = one_in(world, 16) ? BURST : USUAL_DEPTH;
 	connection->fragile = one_in(world, 5);
 	if (connection->fragile) {
 		transport->timeout = 1 + below(world, 10);
@@ -244,25 +249,31 @@ static void on_request(struct world *world, const struct fer_cm_event *event)
 	must(fer_cm_destroy(event->id));
 }
 
+static void on_cm_event(struct world *world, const struct fer_cm_event *event)
+{
+	struct side *side = event->context;
+
+	if (event->type == FER_CM_REQUEST) {
+		on_request(world, event);
+		return;
+	}
+	require(side && side->id == event->id, "an event names a destroyed ID");
+	if (event->type == FER_CM_ESTABLISHED) {
+		require(!side->ready, "a connection was established twice");
+		side->ready = side->qp && qp_info(side->qp).state >= FER_QP_RTS;
+		world->tally->established++;
+	} else {
+		require(side->connection->doomed || side->connection->fragile,
+			"%s without a reason", fer_cm_event_name(event->type));
+	}
+}
+
 void serve_cm(struct world *world, struct node *node)
 {
-	struct fer_cm_event event;
+	static struct fer_cm_event events[BURST];
+	int count;
 
-	while (fer_cm_poll(node->channel, &event, 1) == 1) {
-		struct side *side = event.context;
-
-		if (event.type == FER_CM_REQUEST) {
-			on_request(world, &event);
-			continue;
-		}
-		require(side && side->id == event.id, "an event names a destroyed ID");
-		if (event.type == FER_CM_ESTABLISHED) {
-			require(!side->ready, "a connection was established twice");
-			side->ready = side->qp && qp_info(side->qp).state >= FER_QP_RTS;
-			world->tally->established++;
-		} else {
-			require(side->connection->doomed || side->connection->fragile,
-				"%s without a reason", fer_cm_event_name(event.type));
-		}
-	}
+	while ((count = fer_cm_poll(node->channel, events, burst_size(world))) > 0)
+		for (int i = 0; i < count; i++)
+			on_cm_event(world, &events[i]);
 }

@@ -43,6 +43,13 @@ static void report_tally(void)
 	report("ends that had to survive, and did", tally.survivors);
 	report("QPs destroyed in use", tally.destroyed);
 	report("keys revoked in use", tally.revocations);
+	report("ends established in a crowd", tally.crowded);
+	report("waits for room in a CQ", tally.held_back);
+	report("long bursts of requests", tally.long_posts);
+	report("long bursts of completions", tally.long_reaps);
+	report("long bursts of CM events", tally.long_cm_polls);
+	report("long bursts of device events", tally.long_event_polls);
+	report("ACKs checked against READs and atomics", tally.acks);
 	report("frames", tally.frames);
 	report("frames lost", tally.lost);
 	report("frames duplicated", tally.duplicated);

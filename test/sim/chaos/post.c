@@ -10,6 +10,14 @@ enum {
 	QKEY = 0x01234567
 };
 
+/* Requests of one side that the model has, and that will be posted in one call. */
+static struct {
+	bool open;
+	unsigned int count;
+	struct fer_send_wr wrs[BURST];
+	struct fer_sge sges[BURST][SGES];
+} batch;
+
 static uint32_t longest_message(const struct connection *connection)
 {
 	return connection->type == FER_QP_UD
@@ -52,7 +60,20 @@ static unsigned int scatter(struct world *world, const struct buffer *buffer, st
 static bool can_post(const struct side *side)
 {
 	return side->qp && side->ready && side->posted < REQUESTS - 1 &&
-	       side->posted - side->ended < DEPTH - 1;
+	       side->posted - side->ended < side->connection->depth - 1;
+}
+
+static void post_batch(struct side *side, bool bulk)
+{
+	const int count =
+		(bulk ? fer_post_send_bulk : fer_post_send)(side->qp, batch.wrs, batch.count);
+
+	require(count == (int)batch.count, "%d of %u were posted: %s", count, batch.count,
+		fer_last_error());
+	for (const struct fer_send_wr *wr = batch.wrs; wr < batch.wrs + count; wr++)
+		if (wr->flags & FER_SEND_INLINE)
+			buffer_freeze(side->requests[wr->id].local, true);
+	batch.count = 0;
 }
 
 static void submit(struct side *side, struct fer_send_wr *wr, const struct request *model)
@@ -65,8 +86,12 @@ static void submit(struct side *side, struct fer_send_wr *wr, const struct reque
 	request->signaled = wr->flags & FER_SEND_SIGNALED;
 	if (side->connection->type == FER_QP_UD)
 		wr->ud = (struct fer_datagram){side->ah, side->peer->qpn, QKEY};
-	require(fer_post_send(side->qp, wr, 1) == 1, "%s was not posted: %s", fer_op_name(wr->op),
-		fer_last_error());
+	for (unsigned int i = 0; i < wr->num_sge; i++)
+		batch.sges[batch.count][i] = wr->sge[i];
+	wr->sge = batch.sges[batch.count];
+	batch.wrs[batch.count++] = *wr;
+	if (!batch.open)
+		post_batch(side, false);
 }
 
 void post_barrier(struct side *side)
@@ -100,8 +125,6 @@ static void post_message(struct world *world, struct side *side, struct fer_send
 			sges[i].addr += (uintptr_t)request.local->bytes;
 	}
 	submit(side, &wr, &request);
-	if (wr.flags & FER_SEND_INLINE)
-		buffer_freeze(request.local, true);
 }
 
 static void post_atomic(struct world *world, struct side *side, enum fer_op op)
@@ -295,35 +318,47 @@ void post_transfer(struct world *world, struct side *side)
 /* The same dice give requests that are alike, which the stack handles in runs. */
 void post_burst(struct world *world, struct side *side)
 {
-	const unsigned int count = 2 + below(world, 8);
+	const unsigned int count = 2 + below(world, side->connection->depth == BURST ? BURST : 8);
+	const bool alike = !one_in(world, 4), bulk = one_in(world, 2);
 	const struct dice dice = world->dice;
 
+	batch.open = true;
 	for (unsigned int i = 0; i < count; i++) {
-		world->dice = dice;
+		if (alike)
+			world->dice = dice;
 		post_transfer(world, side);
 	}
+	batch.open = false;
+	world->tally->long_posts += batch.count > BURST / 2;
+	if (batch.count)
+		post_batch(side, bulk);
 }
 
-void post_receive(struct world *world, struct side *side)
+void post_receives(struct world *world, struct side *side, unsigned int count)
 {
+	static struct fer_recv_wr wrs[BURST];
+	static struct fer_sge sges[BURST][SGES];
 	struct node *node = side->node;
 	struct receives *receives = side->shares_wq ? &node->shared : &side->receives;
-
-	if (!side->qp || receives->posted == REQUESTS ||
-	    receives->posted - receives->ended_count == DEPTH)
-		return;
-
 	const uint32_t length = side->shares_wq ? MAX_LENGTH : longest_message(side->connection);
-	struct buffer *buffer = buffer_create(world, length + FER_GRH_SIZE, 0);
-	struct fer_sge sges[SGES];
-	struct fer_recv_wr wr = {.id = receives->posted, .sge = sges};
+	const unsigned int limit =
+		RTE_MIN(receives->ended_count + side->connection->depth, RECEIVES + 0U);
+	unsigned int i = 0;
 
-	buffer_register(buffer, node);
-	wr.num_sge = scatter(world, buffer, sges);
-	receives->buffers[receives->posted++] = buffer;
-	require((side->shares_wq ? fer_wq_post(node->wq, &wr, 1)
-				 : fer_post_recv(side->qp, &wr, 1)) == 1,
-		"a receive was not posted: %s", fer_last_error());
+	if (!side->qp)
+		return;
+	for (; i < count && receives->posted < limit; i++) {
+		struct buffer *buffer = buffer_create(world, length + FER_GRH_SIZE, 0);
+
+		buffer_register(buffer, node);
+		wrs[i] = (struct fer_recv_wr){.id = receives->posted,
+					      .sge = sges[i],
+					      .num_sge = scatter(world, buffer, sges[i])};
+		receives->buffers[receives->posted++] = buffer;
+	}
+	require((side->shares_wq ? fer_wq_post(node->wq, wrs, i)
+				 : fer_post_recv(side->qp, wrs, i)) == (int)i,
+		"receives were not posted: %s", fer_last_error());
 }
 
 void revoke_grant(struct world *world, struct side *side)

@@ -8,17 +8,31 @@ enum {
 	ACTIONS = 400
 };
 
+#define FIRST_SLICE (20 * SIM_US)
+
 #define EACH_SIDE(side, world)                                                                    \
 	for (unsigned int i_ = 0; i_ < 2 * (world)->connection_count; i_++)                       \
 		for (struct side * (side) = &(world)->connections[i_ / 2]->sides[i_ % 2]; (side); \
 		     (side) = NULL)
 
-static void serve(struct world *world)
+/* Returns whether there were completions, behind which others may have waited for room. */
+static bool serve(struct world *world)
 {
+	unsigned int completions = 0;
+
+	require(!world->complaint, "%s", world->complaint);
 	for (unsigned int i = 0; i < world->rig.count; i++) {
-		reap(world, &world->nodes[i]);
+		completions += reap(world, &world->nodes[i]);
 		serve_cm(world, &world->nodes[i]);
 	}
+	return completions != 0;
+}
+
+static void settle(struct world *world)
+{
+	do
+		sim_settle(world->rig.sim);
+	while (serve(world));
 }
 
 static double pick_chance(struct world *world)
@@ -84,8 +98,7 @@ static void act(struct world *world)
 		for (unsigned int count = 1 + below(world, 3); count; count--)
 			post_transfer(world, side);
 	} else if (roll < 130) {
-		post_receive(world, side);
-		post_receive(world, side);
+		post_receives(world, side, one_in(world, 16) ? BURST : 2);
 	} else if (roll < 150) {
 		offer_grant(world, side);
 	} else if (roll < 170) {
@@ -98,6 +111,8 @@ static void act(struct world *world)
 		side_disrupt(world, side);
 	} else if (roll < 182 && one_in(world, 2)) {
 		revoke_local_key(world, side);
+	} else if (roll < 183 && one_in(world, 32)) {
+		crowd_open(world);
 	} else if (roll < 188) {
 		change_weather(world);
 	} else if (roll < 191) {
@@ -116,6 +131,8 @@ static void storm(struct world *world)
 				below(world, one_in(world, 25) ? 4 * SIM_MS : 30 * SIM_US));
 		if (!one_in(world, 3))
 			serve(world);
+		if (one_in(world, 32))
+			crowd_serve(world);
 	}
 }
 
@@ -142,7 +159,8 @@ static void heal(struct world *world)
 	struct sim *sim = world->rig.sim;
 	const uint64_t deadline = sim_now(sim) + 60 * SIM_S;
 	const struct side *waiting;
-	uint64_t slice = 20 * SIM_US;
+	bool crowded;
+	uint64_t slice = FIRST_SLICE;
 
 	sim_set_faults(sim, &(struct sim_faults){0});
 	mend_nodes(world);
@@ -153,23 +171,22 @@ static void heal(struct world *world)
 	}
 	do {
 		sim_run(sim, slice);
-		slice += slice / 8;
-		serve(world);
+		slice = serve(world) ? FIRST_SLICE : slice + slice / 8;
+		crowded = crowd_serve(world);
 		waiting = NULL;
 		EACH_SIDE(side, world)
 		{
 			if (!is_waiting(side))
 				continue;
 			waiting = side;
-			for (unsigned int i = receives_posted(side->peer); i < 4; i++)
-				post_receive(world, side->peer);
+			post_receives(world, side->peer,
+				      4 - RTE_MIN(receives_posted(side->peer), 4U));
 		}
-	} while (waiting && sim_now(sim) < deadline);
+	} while ((waiting || crowded) && sim_now(sim) < deadline);
 	require(!waiting, "no progress on a healed network: QP %#x has ended %u of %u requests",
 		waiting->qpn, waiting->ended, waiting->posted);
 	/* Stragglers must do no harm either. */
-	sim_settle(sim);
-	serve(world);
+	settle(world);
 }
 
 static void flush(struct world *world)
@@ -189,8 +206,8 @@ static void flush(struct world *world)
 	}
 	for (unsigned int i = 0; i < world->rig.count; i++)
 		must(fer_wq_set_state(world->nodes[i].wq, FER_WQ_ERROR));
-	sim_settle(world->rig.sim);
-	serve(world);
+	crowd_close(world);
+	settle(world);
 }
 
 static void reckon(struct world *world)
@@ -219,6 +236,7 @@ static void open_world(struct world *world, uint64_t seed)
 	opts.ecn_min_bytes = opts.buffer_bytes / 16;
 	opts.ecn_max_bytes = opts.buffer_bytes / 2;
 	rig_open(&world->rig, &opts);
+	wire_attach(world);
 	for (unsigned int i = 0, count = 2 + below(world, NODES - 1); i < count; i++)
 		node_open(world, &world->nodes[i]);
 	if (one_in(world, 2))
@@ -235,7 +253,10 @@ uint64_t chaos_run(uint64_t seed, struct tally *tally)
 	storm(&world);
 	heal(&world);
 	flush(&world);
+	sim_set_hook(world.rig.sim, NULL, NULL);
 	reckon(&world);
+	for (unsigned int i = 0; i < world.rig.count; i++)
+		tally->held_back += host_counter(&world.rig.hosts[i], FER_COUNTER_CQ_FULL);
 
 	const struct sim_stats stats = *sim_stats(world.rig.sim);
 

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* More connections at once than a listener's backlog, the outbox or the memory holds. */
+#include "duo.h"
+
+enum {
+	CROWD = 6000
+};
+
+static struct duo duo;
+static struct fer_cm_id *ids[2 * CROWD];
+static unsigned int id_count;
+static struct fer_cm_event events[2 * CROWD];
+
+static struct fer_qp *small_qp(unsigned int side)
+{
+	struct fer_qp_opts opts = host_qp_opts(&duo.hosts[side], FER_QP_RC);
+
+	opts.sq_depth = opts.rq_depth = 1;
+	return host_qp(&duo.hosts[side], &opts);
+}
+
+static void connect_from(unsigned int side, struct fer_cm_channel *channel, struct fer_cm_opts opts)
+{
+	must(fer_cm_connect(channel, small_qp(side), &opts, &ids[id_count++]));
+}
+
+/* Accepts what one poll of up to `max` brings. Returns how many ends it found established. */
+static unsigned int serve(unsigned int side, struct fer_cm_channel *channel, unsigned int max)
+{
+	const int count = fer_cm_poll(channel, events, max);
+	unsigned int established = 0;
+
+	for (const struct fer_cm_event *event = events; event < events + count; event++) {
+		if (event->type == FER_CM_REQUEST) {
+			ids[id_count++] = event->id;
+			must(fer_cm_accept(event->id, small_qp(side), NULL));
+			continue;
+		}
+		require(event->type == FER_CM_ESTABLISHED, "%s: %s", fer_cm_event_name(event->type),
+			fer_cm_reason_text(event->reason));
+		established++;
+	}
+	return established;
+}
+
+static int set_up(void **state __rte_unused)
+{
+	duo_open(&duo, NULL, NULL);
+	return 0;
+}
+
+static int tear_down(void **state __rte_unused)
+{
+	while (id_count)
+		must(fer_cm_destroy(ids[--id_count]));
+	duo_close(&duo);
+	return 0;
+}
+
+static void a_request_beyond_the_backlog_waits_for_a_place(void **state __rte_unused)
+{
+	duo_listen(&duo, 1, FER_QP_RC);
+	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
+	ids[id_count++] = cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id;
+	duo_connect(&duo, NULL);
+
+	/* Far longer than a client waits for a silent peer. */
+	duo_expect_silence(&duo, 20 * SIM_S);
+	assert_int_not_equal(host_counter(&duo.hosts[SERVER], FER_COUNTER_BACKLOG_FULL), 0);
+	must(fer_cm_reject(ids[1], NULL, 0));
+	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED);
+	duo_expect(&duo, SERVER, FER_CM_REQUEST);
+	duo_accept(&duo, NULL);
+	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
+	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
+	duo_check_data(&duo);
+}
+
+static void a_client_does_not_wait_for_a_place_for_ever(void **state __rte_unused)
+{
+	duo_listen(&duo, 1, FER_QP_RC);
+	duo_establish(&duo, NULL, NULL);
+
+	/* The listener's one place cannot be filled again. */
+	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
+	ids[id_count++] = cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id;
+	heap_watch.fail_in = 1;
+	must(fer_cm_reject(ids[1], NULL, 0));
+	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED);
+	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
+
+	const uint64_t start = sim_now(duo.sim);
+
+	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_UNREACHABLE);
+	assert_in_range(sim_now(duo.sim) - start, 60 * SIM_S, 80 * SIM_S);
+}
+
+/* It rejected every request from then on. */
+static void a_listener_outlives_a_shortage_of_memory(void **state __rte_unused)
+{
+	duo_listen(&duo, 1, FER_QP_RC);
+	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
+	ids[id_count++] = cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id;
+	heap_watch.fail_in = 1;
+	must(fer_cm_reject(ids[1], NULL, 0));
+	assert_int_equal(heap_watch.fail_in, 0);
+	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED);
+	duo_establish(&duo, NULL, NULL);
+	duo_check_data(&duo);
+}
+
+/* 4,845 of them were rejected. */
+static void thousands_pass_through_the_default_backlog(void **state __rte_unused)
+{
+	const uint64_t start = sim_now(duo.sim);
+	const uint32_t idle_objects = host_info(&duo.hosts[SERVER]).cm_objects;
+	unsigned int established = 0;
+
+	for (unsigned int i = 0; i < CROWD; i++)
+		connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
+	while (established < 2 * CROWD) {
+		sim_run(duo.sim, SIM_MS);
+		require(sim_now(duo.sim) - start < 2 * SIM_S, "%u ends so far", established);
+		assert_in_range(host_info(&duo.hosts[SERVER]).cm_objects - idle_objects, 0,
+				id_count - CROWD + 128);
+		for (unsigned int side = 0; side < 2; side++)
+			established += serve(side, duo.channels[side], RTE_DIM(events));
+	}
+	assert_int_not_equal(host_counter(&duo.hosts[SERVER], FER_COUNTER_BACKLOG_FULL), 0);
+}
+
+/* The RTUs for the wire and for the device itself together overran the outbox. */
+static void one_poll_establishes_hundreds_to_itself_and_others(void **state __rte_unused)
+{
+	static const unsigned int count = 600, one_own_in[] = {2, 3, 10};
+	struct fer_cm_channel *clients;
+	struct fer_cm_listen_opts listen;
+	struct fer_cm_id *listener;
+
+	duo_listen(&duo, count, FER_QP_RC);
+	fer_cm_listen_opts_init(&listen, sizeof(listen));
+	listen.port = PORT;
+	listen.backlog = count;
+	must(fer_cm_listen(duo.channels[CLIENT], &listen, &listener));
+	must(fer_cm_channel_create(duo.hosts[CLIENT].dev, &clients));
+	EACH(period, one_own_in) {
+		for (unsigned int i = 0; i < count; i++) {
+			struct fer_cm_opts opts = duo_opts();
+
+			opts.path.peer = sim_ip(i % *period ? SERVER : CLIENT);
+			connect_from(CLIENT, clients, opts);
+		}
+		sim_run(duo.sim, SIM_MS);
+		/* In turns, so that the replies come mixed. */
+		for (unsigned int i = 0; i < count; i++) {
+			const unsigned int side = i % *period ? SERVER : CLIENT;
+
+			serve(side, duo.channels[side], 1);
+			sim_settle(duo.sim);
+		}
+		assert_int_equal(serve(CLIENT, clients, RTE_DIM(events)), count);
+		sim_run(duo.sim, SIM_MS);
+		assert_int_equal(serve(CLIENT, duo.channels[CLIENT], count) +
+					 serve(SERVER, duo.channels[SERVER], count),
+				 count);
+	}
+	while (id_count)
+		must(fer_cm_destroy(ids[--id_count]));
+	must(fer_cm_destroy(listener));
+	must(fer_cm_channel_destroy(clients));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(a_request_beyond_the_backlog_waits_for_a_place),
+		TEST(a_client_does_not_wait_for_a_place_for_ever),
+		TEST(a_listener_outlives_a_shortage_of_memory),
+		TEST(thousands_pass_through_the_default_backlog),
+		TEST(one_poll_establishes_hundreds_to_itself_and_others),
+	};
+
+	sim_eal_init(256);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Whatever a QP is in the middle of, it can be flushed or destroyed, and leaves nothing behind. */
+#include "queue/cq.h"
 #include "rig.h"
 
 enum {
@@ -205,12 +206,48 @@ static void connection_churn_leaks_nothing(void **state __rte_unused)
 	rig_close(&rig);
 }
 
+/* Each moved all the others' completions, so destroying 4,000 took 13 s. */
+static void destroying_flushed_qps_moves_each_completion_a_few_times(void **state __rte_unused)
+{
+	enum {
+		QPS = 1000,
+		EACH_HAS = 16,
+		TOTAL = QPS * EACH_HAS
+	};
+	static uint64_t ids[TOTAL];
+	static struct fer_qp *qps[QPS];
+	unsigned int moves = 0;
+
+	rig_open(&rig, NULL);
+	rig_add(&rig, NULL, 1);
+	must(fer_cq_resize(near->cq, TOTAL));
+	for (unsigned int i = 0; i < TOTAL; i++) {
+		if (i % EACH_HAS == 0) {
+			ends[0] = (struct end){near, qps[i / EACH_HAS] = host_qp(near, NULL)};
+			must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
+		}
+		end_post_recv(&ends[0], ids[i] = i, 0);
+		sim_settle(rig.sim);
+	}
+	for (unsigned int left = QPS; left--;) {
+		host_destroy_qp(near, qps[left]);
+		assert_int_equal(cq_count(near->cq), left * EACH_HAS);
+		for (unsigned int i = 0; i < TOTAL; i++) {
+			moves += ids[i] != near->cq->entries[i].wc.id;
+			ids[i] = near->cq->entries[i].wc.id;
+		}
+	}
+	assert_in_range(moves, 0, 32 * TOTAL);
+	rig_close(&rig);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_qp_always_flushes),
 		cmocka_unit_test(no_timer_outlives_its_qp),
 		cmocka_unit_test(shared_queues_hold_nothing_of_a_destroyed_qp),
+		cmocka_unit_test(destroying_flushed_qps_moves_each_completion_a_few_times),
 		cmocka_unit_test(connection_churn_leaks_nothing),
 	};
 

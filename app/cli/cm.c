@@ -5,7 +5,7 @@
 
 #include "objects.h"
 
-/* Beyond this, events wait in the library, whose backlog then refuses new requests. */
+/* Beyond this, events wait in the library, and requests beyond its backlog are resent. */
 #define INBOX_MAX 16384
 #define DEFAULT_CHANNEL "default"
 #define DATA_USAGE "[text=TEXT] [hex=HEX]"

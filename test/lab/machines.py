@@ -15,6 +15,9 @@ from process import TIMEOUT, Process, wait_until
 SWITCH = "switch"
 MTU = 9000
 VLAN = 100
+ROCE_PORT = 4791
+# From the start of an IPv4 header with no options.
+BTH_OFFSET = 28
 
 
 class Address:
@@ -195,6 +198,17 @@ class LinuxGuest(Guest):
             tc qdisc delete dev eth0 ingress
             tc qdisc delete dev eth0 root
             ip link delete inbound""")
+
+    def deaf_to(self, opcode: int) -> contextlib.AbstractContextManager[None]:
+        """Drops the IPv4 RoCE packets that arrive with that opcode. It nests, but not in loss()."""
+        place = f"dev eth0 ingress pref {opcode + 1}"
+        return self._changed(f"""
+            tc qdisc replace dev eth0 clsact
+            tc filter add {place} protocol ip u32 match ip dport {ROCE_PORT} 0xffff \\
+                match u8 {opcode} 0xff at {BTH_OFFSET} action drop
+            """, f"""
+            tc filter delete {place}
+            [ -n "$(tc filter show dev eth0 ingress)" ] || tc qdisc delete dev eth0 clsact""")
 
     def frames_lost(self) -> int:
         """How many frames the present loss() has dropped."""

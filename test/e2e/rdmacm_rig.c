@@ -76,7 +76,7 @@ void add_qp(struct rdma_cm_id *id)
 	ok(rdma_create_qp(id, NULL, &attr));
 }
 
-struct rdma_cm_id *dial(const char *ip, uint16_t port, struct rdma_conn_param *param)
+struct rdma_cm_id *resolve(const char *ip, uint16_t port)
 {
 	struct rdma_cm_id *id = new_id(clients);
 
@@ -84,6 +84,13 @@ struct rdma_cm_id *dial(const char *ip, uint16_t port, struct rdma_conn_param *p
 	ok(pass(clients, RDMA_CM_EVENT_ADDR_RESOLVED));
 	ok(rdma_resolve_route(id, 1000));
 	ok(pass(clients, RDMA_CM_EVENT_ROUTE_RESOLVED));
+	return id;
+}
+
+struct rdma_cm_id *dial(const char *ip, uint16_t port, struct rdma_conn_param *param)
+{
+	struct rdma_cm_id *id = resolve(ip, port);
+
 	add_qp(id);
 	ok(rdma_connect(id, param));
 	return id;

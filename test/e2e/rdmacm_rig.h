@@ -25,6 +25,7 @@ int pass(struct rdma_event_channel *channel, enum rdma_cm_event_type type);
 struct rdma_cm_id *new_id(struct rdma_event_channel *channel);
 struct rdma_cm_id *listen_on(const char *ip, uint16_t port);
 void add_qp(struct rdma_cm_id *id);
+struct rdma_cm_id *resolve(const char *ip, uint16_t port);
 struct rdma_cm_id *dial(const char *ip, uint16_t port, struct rdma_conn_param *param);
 
 #endif

@@ -13,6 +13,7 @@
 
 #define NO_LISTENER 8
 #define BY_APPLICATION 28
+#define BACKLOG 1024
 
 TEST(a_connection_carries_its_data_addresses_and_depths)
 {
@@ -113,6 +114,36 @@ TEST(requests_beyond_the_backlog_are_not_refused)
 		assert_int_equal(poll(either, 2, PATIENCE_MS), 1);
 		ok(either[1].revents);
 		ok(pass(servers, RDMA_CM_EVENT_CONNECT_REQUEST));
+	}
+}
+
+static void reject_next_request(void)
+{
+	struct rdma_cm_event *event = await(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
+
+	ok(rdma_reject(event->id, NULL, 0));
+	ok(rdma_ack_cm_event(event));
+}
+
+TEST(requests_beyond_the_largest_backlog_wait_for_room)
+{
+	const int count = BACKLOG + 8;
+	struct ibv_context *context = listen_on(V4, 7000)->verbs;
+	struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
+	struct ibv_qp_init_attr attr = {.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC};
+
+	for (int i = 0; i < count; i++) {
+		struct rdma_cm_id *id = resolve(V4, 7000);
+
+		ok(rdma_create_qp(id, NULL, &attr));
+		ok(rdma_connect(id, NULL));
+	}
+	/* This answer shows that the requests before it have all arrived. */
+	dial(V4, 7001, NULL);
+	assert_int_equal(pass(clients, RDMA_CM_EVENT_REJECTED), NO_LISTENER);
+	for (int i = 0; i < count; i++) {
+		reject_next_request();
+		assert_int_equal(pass(clients, RDMA_CM_EVENT_REJECTED), BY_APPLICATION);
 	}
 }
 
@@ -293,6 +324,7 @@ int main(void)
 		CASE(a_limited_rnr_count_gets_the_delay_of_linux),
 		CASE(refusals_say_why),
 		CASE(requests_beyond_the_backlog_are_not_refused),
+		CASE(requests_beyond_the_largest_backlog_wait_for_room),
 		CASE(a_rejection_or_a_disconnection_flushes_a_qp_that_never_connected),
 		CASE(ports_are_held_from_the_bind),
 		CASE(a_port_is_shared_while_all_agree_and_none_listens),

@@ -14,10 +14,7 @@
 #define PATH_EXACTLY 2
 #define HOP_LIMIT 64
 #define ECN_BITS 2
-/*
- * Linux's largest, whatever the program asks for. Linux lets a request beyond the backlog be
- * repeated until there is room, where Ferrule would reject it.
- */
+/* Linux's largest, whatever the program asks for: a request beyond it waits for its own resend. */
 #define BACKLOG 1024
 
 /* The IDs that hold each port. Any number may share one, and need not look at each other. */

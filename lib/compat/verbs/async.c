@@ -44,16 +44,14 @@ static void queue_for_qp(struct qp *qp, enum ibv_event_type type)
 	queue(qp->verbs.context, (struct ibv_async_event){{.qp = &qp->verbs}, type}, &qp->events);
 }
 
-static void queue_for_wq(struct wq *wq, enum ibv_event_type type)
+static void queue_for_srq(struct wq *wq, enum ibv_event_type type)
 {
-	/* An SRQ and a WQ both open with their context. */
-	queue(wq->verbs.context, (struct ibv_async_event){{.wq = &wq->verbs}, type}, &wq->events);
+	queue(wq->srq.context, (struct ibv_async_event){{.srq = &wq->srq}, type}, &wq->events);
 }
 
 static void sort(const struct fer_event *event)
 {
 	struct qp *qp = event->context;
-	struct cq *cq = event->context;
 
 	switch ((enum fer_event_type)event->type) {
 	case FER_EVENT_QP_ESTABLISHED:
@@ -76,14 +74,7 @@ static void sort(const struct fer_event *event)
 		queue_for_qp(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 		break;
 	case FER_EVENT_WQ_LOW_WATER:
-		queue_for_wq(event->context, IBV_EVENT_SRQ_LIMIT_REACHED);
-		break;
-	case FER_EVENT_WQ_FATAL:
-		queue_for_wq(event->context, IBV_EVENT_WQ_FATAL);
-		break;
-	case FER_EVENT_CQ_OVERFLOW:
-		queue(cq->verbs.context,
-		      (struct ibv_async_event){{.cq = &cq->verbs}, IBV_EVENT_CQ_ERR}, &cq->events);
+		queue_for_srq(event->context, IBV_EVENT_SRQ_LIMIT_REACHED);
 		break;
 	case FER_EVENT_LINK_DOWN:
 		queue_for_all(IBV_EVENT_PORT_ERR);
@@ -94,6 +85,9 @@ static void sort(const struct fer_event *event)
 	case FER_EVENT_PORT_RESET:
 		queue_for_all(IBV_EVENT_DEVICE_FATAL);
 		break;
+	case FER_EVENT_WQ_FATAL:
+	case FER_EVENT_CQ_OVERFLOW:
+		break; /* Never raised. */
 	}
 }
 
@@ -184,15 +178,10 @@ void await_acks(struct ibv_context *context, pthread_mutex_t *mutex, pthread_con
 
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
-	struct ibv_cq *cq = event->element.cq;
 	struct ibv_qp *qp = event->element.qp;
 	struct ibv_srq *srq = event->element.srq;
-	struct ibv_wq *wq = event->element.wq;
 
 	switch (event->event_type) {
-	case IBV_EVENT_CQ_ERR:
-		acknowledge(&cq->mutex, &cq->cond, &cq->async_events_completed, 1);
-		break;
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
 	case IBV_EVENT_QP_ACCESS_ERR:
@@ -203,9 +192,6 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 		break;
 	case IBV_EVENT_SRQ_LIMIT_REACHED:
 		acknowledge(&srq->mutex, &srq->cond, &srq->events_completed, 1);
-		break;
-	case IBV_EVENT_WQ_FATAL:
-		acknowledge(&wq->mutex, &wq->cond, &wq->events_completed, 1);
 		break;
 	default:
 		break;

@@ -97,8 +97,6 @@ int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs)
 	while (total < max) {
 		int count = fer_cq_poll(cq->native, burst, RTE_MIN(max - total, REAP_BURST));
 
-		if (count < 0)
-			return total > 0 ? total : -fail(-count);
 		for (int i = 0; i < count; i++)
 			translate(&burst[i], &wcs[total++]);
 		if (count < REAP_BURST)
@@ -159,7 +157,6 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
 	fer_cq_opts_init(&opts, sizeof(opts));
 	opts.depth = cqe;
-	opts.context = cq;
 
 	int err = compat_result(fer_cq_create(the_device.engine, &opts, &cq->native));
 
@@ -174,6 +171,23 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	return &cq->verbs;
 }
 
+/*
+ * A CQ cannot shrink below what it holds, and programs, rdma-core's tests among them, take a
+ * datagram as complete once it is posted. So a shrink is tried again until those have ended.
+ */
+static int resize(struct cq *cq, int cqe)
+{
+	for (int step = 0;; step++) {
+		const bool final =
+			cqe >= cq->verbs.cqe || step == SETTLE_STEPS || !datagrams_are_leaving(cq);
+		const int result = fer_cq_resize(cq->native, cqe);
+
+		if (result != 0 || final || fer_cq_resize(cq->native, cq->verbs.cqe) != 0)
+			return compat_result(result);
+		usleep(SETTLE_STEP_US);
+	}
+}
+
 int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	struct cq *ours = (struct cq *)cq;
@@ -181,14 +195,8 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 	if (refused_in_fork())
 		return errno;
 	pthread_spin_lock(&ours->lock);
-	/*
-	 * Programs take a datagram as complete once it is posted. Were its completion still to
-	 * come, it could overflow the smaller CQ, where the call should have been refused.
-	 */
-	for (int i = 0; cqe < cq->cqe && i < SETTLE_STEPS && datagrams_are_leaving(ours); i++)
-		usleep(SETTLE_STEP_US);
 
-	int err = cqe < 1 ? fail(EINVAL) : compat_result(fer_cq_resize(ours->native, cqe));
+	int err = cqe < 1 ? fail(EINVAL) : resize(ours, cqe);
 
 	if (err == 0)
 		cq->cqe = cqe;
@@ -208,11 +216,8 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 		return err;
 	if (cq->channel != NULL)
 		channel_detach(ours);
-	async_forget(cq->context, &ours->events);
 	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->comp_events_completed,
 		   ours->notifications);
-	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->async_events_completed,
-		   ours->events.delivered);
 	disown(cq->context, &ours->owned);
 	free(ours);
 	return 0;

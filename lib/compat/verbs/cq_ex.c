@@ -14,10 +14,9 @@ static int next_poll(struct ibv_cq_ex *extended)
 		return errno;
 
 	struct cq *cq = (struct cq *)extended;
-	int count = cq_reap(cq, 1, &cq->current);
 
-	if (count != 1)
-		return count < 0 ? -count : ENOENT;
+	if (cq_reap(cq, 1, &cq->current) == 0)
+		return ENOENT;
 	extended->status = cq->current.status;
 	extended->wr_id = cq->current.wr_id;
 	return 0;

@@ -65,9 +65,8 @@ struct cq {
 	/* The UD QPs whose sends complete here, under the lock. */
 	LIST_HEAD(, qp) datagram_qps;
 	int fd;
-	/* Handed to the program, like the events. */
+	/* Handed to the program, which acknowledges each before it destroys the CQ. */
 	uint32_t notifications;
-	struct events events;
 	struct owned owned;
 };
 
@@ -80,7 +79,7 @@ struct wq {
 	pthread_spinlock_t lock;
 	struct fer_wq *native;
 	uint32_t max_sge;
-	struct events events;
+	struct events events; /* Only an SRQ has any. */
 	/* Indirection tables that name it. */
 	atomic_uint tables;
 	struct owned owned;
@@ -195,7 +194,7 @@ void release_retired_ahs(struct pd *pd, unsigned int limit);
 
 /* cq.c, with cq_ex.c and channel.c */
 void cq_ops(struct verbs_context *ops);
-/* As ibv_poll_cq(), with the CQ's lock held. */
+/* Needs the CQ's lock. Returns how many. */
 int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
 int channel_attach(struct cq *cq);
@@ -206,7 +205,7 @@ void qp_ops(struct verbs_context *ops);
 /* Keeps every other thread from reaping the QP's completions. */
 void qp_lock_cqs(struct qp *qp);
 void qp_unlock_cqs(struct qp *qp);
-/* With the CQ's lock held: whether a UD send that completes there has yet to end. */
+/* With the CQ's lock held: whether a UD send has yet to put its completion there. */
 bool datagrams_are_leaving(const struct cq *cq);
 
 /* post.c, with post_ex.c */

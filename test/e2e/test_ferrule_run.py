@@ -155,6 +155,31 @@ def test_an_executed_program_inherits_no_descriptor_of_the_port(veth):
                             f"os.system('{listing}')") == run("sh", "-c", listing).stdout
 
 
+def test_an_executed_program_inherits_no_descriptor_of_a_drivers_library(tmp_path_factory):
+    """librte_vhost opens the socket, and is loaded only because the driver needs it."""
+    path = tmp_path_factory.mktemp("vhost") / "socket"
+    listing = "ls /proc/self/fd"
+    output = after_first_call(f"--no-pci --no-shconf --no-telemetry --vdev net_vhost0,iface={path}",
+                              f"assert os.path.exists('{path}')\nos.system('{listing}')")
+    assert output == run("sh", "-c", listing).stdout
+
+
+def test_a_telemetry_query_leaves_the_programs_strtok_alone(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("run")
+    monkeypatch.setitem(ENVIRONMENT, "RUNTIME_DIRECTORY", str(folder))
+    assert after_first_call("--no-pci", f"""
+import socket
+strtok, words = ctypes.CDLL(None).strtok, ctypes.create_string_buffer(b'one two')
+strtok.restype = ctypes.c_char_p
+strtok(words, b' ')
+with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+    client.connect('{folder}/dpdk/rte/dpdk_telemetry.v2')
+    client.recv(1024)
+    client.send(b'/help,/info')
+    print(b'DPDK Telemetry information' in client.recv(1024), strtok(None, b' '))
+""") == "True b'two'\n"
+
+
 def test_a_fork_that_exits_leaves_the_telemetry_socket(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("run")
     monkeypatch.setitem(ENVIRONMENT, "RUNTIME_DIRECTORY", str(folder))

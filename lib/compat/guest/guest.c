@@ -66,6 +66,14 @@ static void guest_openlog(const char *name __rte_unused, int options __rte_unuse
 {
 }
 
+/* And its place in a string. Telemetry's threads split each query that they get. */
+static char *guest_strtok(char *text, const char *delimiters)
+{
+	static _Thread_local char *rest;
+
+	return strtok_r(text, delimiters, &rest);
+}
+
 /* A fork that exits must not unlink its parent's telemetry socket. */
 
 struct exit_handler {
@@ -86,12 +94,13 @@ static int guest_atexit(void (*run)(void *), void *arg, void *library __rte_unus
 {
 	struct exit_handler *handler = malloc(sizeof(*handler));
 
-	if (handler == NULL || on_exit(run_exit_handler, handler) != 0) {
-		free(handler);
+	if (handler == NULL)
 		return -1;
-	}
 	*handler = (struct exit_handler){run, arg};
-	return 0;
+	if (on_exit(run_exit_handler, handler) == 0)
+		return 0;
+	free(handler);
+	return -1;
 }
 
 /* What the program executes must not inherit the port or the heap. */
@@ -134,7 +143,7 @@ static int guest_pipe(int ends[2])
 	return pipe2(ends, O_CLOEXEC);
 }
 
-static int guest_epoll_create(int size __rte_unused)
+static int guest_epoll_create(int size_or_flags __rte_unused)
 {
 	return epoll_create1(EPOLL_CLOEXEC);
 }
@@ -168,6 +177,7 @@ static const struct rebinding replacements[] = {
 	{"puts", guest_puts},
 	{"putchar", guest_putchar},
 	{"openlog", guest_openlog},
+	{"strtok", guest_strtok},
 	{"__cxa_atexit", guest_atexit},
 	{"open", guest_open},
 	{"open64", guest_open},
@@ -177,6 +187,7 @@ static const struct rebinding replacements[] = {
 	{"dup", guest_dup},
 	{"pipe", guest_pipe},
 	{"epoll_create", guest_epoll_create},
+	{"epoll_create1", guest_epoll_create},
 	{"eventfd", guest_eventfd},
 	{"timerfd_create", guest_timerfd_create},
 	{"memfd_create", guest_memfd_create},
@@ -189,11 +200,14 @@ static bool is_named(const char *path, const char *prefix)
 	return strncmp(basename(path), prefix, strlen(prefix)) == 0;
 }
 
-/* `only` is the loader's name for one library, or NULL for all of DPDK's. */
-static int confine(struct dl_phdr_info *library, size_t size __rte_unused, void *only)
+/* `arg` points to the loader's name for the first library to look at, or to NULL for any. */
+static int confine(struct dl_phdr_info *library, size_t size __rte_unused, void *arg)
 {
-	if ((only != NULL && only != library->dlpi_name) ||
-	    !is_named(library->dlpi_name, "librte_"))
+	const char **first = arg;
+
+	if (*first == library->dlpi_name)
+		*first = NULL;
+	if (*first != NULL || !is_named(library->dlpi_name, "librte_"))
 		return 0;
 
 	int err = rebind(library, replacements);
@@ -212,15 +226,19 @@ static void *guest_dlopen(const char *path, int flags)
 	if (path != NULL && is_named(path, "librte_") && strstr(basename(path), "_mlx") != NULL)
 		return dlopen(NULL, flags);
 
-	void *handle = dlopen(path, flags);
+	void *handle = dlopen(path, flags | RTLD_NOLOAD);
 	struct link_map *loaded;
 
+	if (handle != NULL)
+		return handle;
+	handle = dlopen(path, flags);
+	/* The libraries that it brought in follow it in the loader's list. */
 	if (handle != NULL && dlinfo(handle, RTLD_DI_LINKMAP, &loaded) == 0)
-		dl_iterate_phdr(confine, loaded->l_name);
+		dl_iterate_phdr(confine, &(const char *){loaded->l_name});
 	return handle;
 }
 
 int guest_confine_dpdk(void)
 {
-	return dl_iterate_phdr(confine, NULL);
+	return dl_iterate_phdr(confine, &(const char *){NULL});
 }

@@ -4,7 +4,7 @@
 #define FERRULE_COMPAT_GUEST_H
 
 /*
- * Call it before starting the EAL. It covers DPDK's libraries, and the drivers that the EAL goes on
+ * Call it before starting the EAL. It covers DPDK's libraries, and those that the EAL goes on
  * to load, for the life of the process. Returns 0, or an errno value after printing it.
  */
 int guest_confine_dpdk(void);

@@ -141,10 +141,10 @@ TEST(requests_beyond_the_largest_backlog_wait_for_room)
 	/* This answer shows that the requests before it have all arrived. */
 	dial(V4, 7001, NULL);
 	assert_int_equal(pass(clients, RDMA_CM_EVENT_REJECTED), NO_LISTENER);
-	for (int i = 0; i < count; i++) {
+	for (int i = 0; i < count; i++)
 		reject_next_request();
+	for (int i = 0; i < count; i++)
 		assert_int_equal(pass(clients, RDMA_CM_EVENT_REJECTED), BY_APPLICATION);
-	}
 }
 
 /* A program that takes back its buffers waits for the flush. */

@@ -9,6 +9,8 @@
 #define MIN_RESOLUTION_WAIT (50 * MILLISECONDS)
 /* However far an outage has backed off the early resend, an ACK is asked for by then. */
 #define LONGEST_UNASKED_WAIT (10 * MILLISECONDS)
+/* Early resends back off beyond this, so their useless responses cannot stop the timeout. */
+#define LONGEST_RESPONSE_PAUSE (1 * SECONDS)
 
 enum {
 	/* After a peer has left a WRITE unacknowledged, so many turns ask before one tries again.
@@ -379,7 +381,11 @@ static __rte_cold void restart_clocks(struct fer_qp *qp)
 
 	if (qp->state == FER_QP_ERROR || req->high_psn == req->acked_psn || req->resume_at)
 		return;
-	requester_stop_clocks(req);
+
+	const uint64_t pause = RTE_MIN(current_timeout(qp), LONGEST_RESPONSE_PAUSE);
+
+	req->timeout_at = RTE_MAX(req->timeout_at, qp_site(qp)->now + pause);
+	req->resend_at = TIME_NEVER;
 	requester_start_clocks(qp);
 }
 

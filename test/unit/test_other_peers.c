@@ -102,3 +102,22 @@ TEST(a_lost_read_response_is_asked_for_once_while_the_rest_arrive)
 		}
 	}
 }
+
+/* Each early resend brought the small last response, which put the timeout off for ever. */
+TEST(a_read_whose_large_responses_vanish_runs_out_of_retries)
+{
+	static const uint8_t timeouts[] = {12, 17, 19};
+
+	EACH(timeout, timeouts) {
+		const uint64_t all_retries = 255 * (UINT64_C(4096) << *timeout);
+
+		a.connect.transport.timeout = *timeout;
+		use_default_timers(7);
+		wire.cut = false;
+		sim_set_faults(sim, &(struct sim_faults){.max_frame = MTU / 2});
+		POST(a.qp, .op = FER_OP_READ, SGES({0, 2 * MTU + 8, a.dump_key}), REMOTE(b, 0));
+		sim_run(sim, all_retries + all_retries / 8);
+		assert_true(check_failed(&a, FER_COUNTER_RETRY_EXCEEDED).mtu_likely);
+		completion(a.cq, FER_STATUS_RETRY_EXCEEDED);
+	}
+}

@@ -19,7 +19,14 @@ bool cq_find_room(struct fer_cq *cq)
 
 	cq_unlink_reaped(cq, reaped);
 	cq->limit = reaped + cq->depth;
-	return cq->written != cq->limit;
+	if (cq->written != cq->limit)
+		return true;
+	/* What a sleeper waits for cannot come in until it has reaped. */
+	if (cq->arming == CQ_ARMED_SOLICITED) {
+		cq->urgent = true;
+		cq_stage(cq);
+	}
+	return false;
 }
 
 /* A reaper that has yet to begin sees the flag. One that has begun may not, so look again. */

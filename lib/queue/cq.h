@@ -62,7 +62,7 @@ struct fer_cq {
 	uint32_t limit; /* `written` may reach this without a look at `reaped`. */
 	uint32_t held;	/* See publisher.h. */
 	bool staged;
-	bool urgent; /* Something unpublished is solicited, or failed. */
+	bool urgent; /* Something unpublished is solicited or failed, or found no room. */
 	SLIST_ENTRY(fer_cq) staged_entry;
 	struct publisher *publisher;
 	TAILQ_HEAD(, cq_waiter) waiters;

@@ -268,6 +268,29 @@ TEST(a_completion_that_waited_notifies)
 	assert_int_equal(read(fd, &count, sizeof(count)), sizeof(count));
 }
 
+/* The program slept for ever, since what it waited for could not come in. */
+TEST(a_full_cq_wakes_a_program_that_waits_for_solicited_completions)
+{
+	uint64_t count;
+
+	use_cqs_of(2, FER_QP_RC);
+
+	const int fd = fer_cq_fd(b.cq);
+
+	OK(fer_cq_arm(b.cq, true));
+	for (int i = 0; i < 3; i++)
+		RECEIVE(b.qp, .id = i);
+	for (int i = 0; i < 2; i++) {
+		POST(a.qp, .op = FER_OP_SEND);
+		success(a.cq);
+	}
+	assert_int_equal(read(fd, &count, sizeof(count)), -1);
+	POST(a.qp, .op = FER_OP_SEND, .flags = FER_SEND_SOLICITED);
+	sim_run(sim, SIM_MS);
+	assert_int_equal(read(fd, &count, sizeof(count)), sizeof(count));
+	assert_int_equal(count, 1);
+}
+
 TEST(a_qp_has_drained_only_when_all_is_reported)
 {
 	use_cqs_of(1, FER_QP_RC);

@@ -17,6 +17,9 @@ void cm_destroy(struct cm *cm);
 /* A UD SEND to QP 1 at one of our addresses, with a good ICRC. Nothing else is checked yet. */
 void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame);
 
+/* Whether messages wait for room in the outbox. */
+bool cm_has_unsent(const struct cm *cm);
+
 /* What peers know the device as: the EUI-64 of its MAC address. */
 uint64_t cm_guid(const struct cm *cm);
 

@@ -71,6 +71,11 @@ static void send_queued(struct timer *timer)
 		timer_start(&site->timers, timer, site->now + NO_ROOM_DELAY);
 }
 
+bool cm_has_unsent(const struct cm *cm)
+{
+	return !TAILQ_EMPTY(&cm->unsent);
+}
+
 void sender_init(struct cm *cm)
 {
 	TAILQ_INIT(&cm->unsent);

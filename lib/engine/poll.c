@@ -211,6 +211,7 @@ static inline bool owes_answers(struct fer_engine *engine)
 
 	return site->now < transport->answers_due + TIMER_TICK || site->out.count[LANE_WIRE] ||
 	       !TAILQ_EMPTY(&transport->owing) ||
+	       (engine->index == 0 && cm_has_unsent(engine->fabric->cm)) ||
 	       (transport->parking.count && site->now < transport->parking.overdue_at);
 }
 

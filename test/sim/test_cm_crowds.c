@@ -159,6 +159,10 @@ static void one_poll_establishes_hundreds_to_itself_and_others(void **state __rt
 			sim_settle(duo.sim);
 		}
 		assert_int_equal(serve(CLIENT, clients, RTE_DIM(events)), count);
+		/* The clock stands still, so most RTUs are still to leave. */
+		for (unsigned int i = 0; i < 10; i++)
+			assert_int_not_equal(
+				fer_engine_poll(fer_dev_engine(duo.hosts[CLIENT].dev, 0)), 0);
 		sim_run(duo.sim, SIM_MS);
 		assert_int_equal(serve(CLIENT, duo.channels[CLIENT], count) +
 					 serve(SERVER, duo.channels[SERVER], count),

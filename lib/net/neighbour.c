@@ -144,7 +144,7 @@ static void confirm(struct neighbour *neighbour, const struct rte_ether_addr *ma
 	neighbour->hop.word = hop_word(mac);
 	neighbour->state = FER_NEIGHBOUR_REACHABLE;
 	neighbour->since = when;
-	question_cancel(neighbour);
+	question_answered(neighbour);
 	wake_at(neighbour, when + REACHABLE_FOR);
 }
 

@@ -8,6 +8,8 @@
 /* Each repeat costs this much time, and the more urgent may run further into debt. */
 #define REPEAT_COST (250 * MILLISECONDS)
 #define DOUBT_INTERVAL (50 * MILLISECONDS)
+/* Each urgency gets a turn at least this often, however many questions are more urgent. */
+#define LONGEST_WAIT (2 * SECONDS)
 
 /* Returns 0, having charged for the question, or else the time from which it may be sent. */
 static uint64_t charge(struct net *net, uint64_t now, enum urgency urgency)
@@ -49,14 +51,26 @@ void net_route_doubt(const struct route *route, struct site *site)
 	send_question(neighbour, &site->out);
 }
 
+/* Whose question gets the turn that has been paid for at this urgency. */
+static struct neighbour *take_turn(struct net *net, enum urgency paid_for)
+{
+	const uint64_t now = net->site->now;
+	enum urgency urgency = paid_for == URGENCY_FIRST ? paid_for : URGENCY_RECHECK;
+
+	while (urgency < paid_for &&
+	       (TAILQ_EMPTY(&net->questions[urgency]) || now < net->turn_due[urgency]))
+		urgency++;
+	net->turn_due[urgency] = now + LONGEST_WAIT;
+	return TAILQ_FIRST(&net->questions[urgency]);
+}
+
 static void send_questions(struct timer *timer)
 {
 	struct net *net = container_of(timer, struct net, questioner);
 	struct site *site = net->site;
-	struct neighbour *neighbour;
 
 	for (unsigned int urgency = URGENCIES; urgency--;) {
-		while ((neighbour = TAILQ_FIRST(&net->questions[urgency])) != NULL) {
+		while (!TAILQ_EMPTY(&net->questions[urgency])) {
 			const uint64_t later = site->out.room ? charge(net, site->now, urgency)
 							      : site->now + NO_ROOM_DELAY;
 
@@ -64,7 +78,12 @@ static void send_questions(struct timer *timer)
 				timer_start(&site->timers, timer, later);
 				return;
 			}
+
+			struct neighbour *neighbour = take_turn(net, urgency);
+
 			question_cancel(neighbour);
+			neighbour->refundable = neighbour->urgency == URGENCY_NEEDED ||
+						neighbour->urgency == URGENCY_FAILED;
 			send_question(neighbour, &site->out);
 			neighbour_asked(neighbour);
 		}
@@ -78,6 +97,22 @@ void question_cancel(struct neighbour *neighbour)
 		TAILQ_REMOVE(&neighbour->net->questions[neighbour->urgency], neighbour,
 			     question_entry);
 	neighbour->has_question = false;
+}
+
+/*
+ * A repeat that finds a host is as free as a first question. Otherwise, after an outage, hosts
+ * would wait for their turns for longer than their QPs have retries.
+ */
+void question_answered(struct neighbour *neighbour)
+{
+	struct net *net = neighbour->net;
+
+	question_cancel(neighbour);
+	if (!neighbour->refundable)
+		return;
+	neighbour->refundable = false;
+	net->repeats_paid_at -= REPEAT_COST;
+	timer_start(&net->site->timers, &net->questioner, net->site->now);
 }
 
 void question_queue(struct neighbour *neighbour, enum urgency urgency)

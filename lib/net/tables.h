@@ -51,6 +51,7 @@ struct neighbour {
 	bool lingers;
 	bool has_question; /* That waits for its turn, with this urgency. */
 	uint8_t urgency;
+	bool refundable; /* Its latest question was a repeat, while its address was unknown. */
 	struct net *net;
 	struct station station;
 	_Atomic uint8_t state;
@@ -83,6 +84,7 @@ struct net {
 	LIST_HEAD(neighbour_list, neighbour) buckets[NEIGHBOUR_BUCKETS];
 	struct neighbour_list lingering; /* No route uses them, but parked frames did. */
 	TAILQ_HEAD(, neighbour) questions[URGENCIES];
+	uint64_t turn_due[URGENCIES];
 	struct timer questioner;
 	_Atomic uint64_t repeats_paid_at; /* When the repeats so far will have had their time. */
 	struct sighting sightings[SIGHTINGS];
@@ -131,6 +133,7 @@ void questions_init(struct net *net);
 /* Asks for the neighbour as soon as the device's limit allows, and then calls neighbour_asked(). */
 void question_queue(struct neighbour *neighbour, enum urgency urgency);
 void question_cancel(struct neighbour *neighbour);
+void question_answered(struct neighbour *neighbour);
 
 /* neighbour.c */
 

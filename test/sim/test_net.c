@@ -367,6 +367,50 @@ static void silent_neighbours_share_one_limit(void **state __rte_unused)
 	}
 }
 
+/* At four a second, most waited longer for their turn than their QPs had retries. */
+static void hosts_that_missed_a_question_are_all_found_soon(void **state __rte_unused)
+{
+	struct fer_ah *ahs[40];
+	char texts[RTE_DIM(ahs)][16], address[24];
+	uint8_t mac[6];
+
+	sim_set_side(rig.sim, peer->node, 1);
+	for (unsigned int i = 0; i < RTE_DIM(ahs); i++) {
+		snprintf(texts[i], sizeof(texts[i]), "10.0.9.%u", i + 1);
+		snprintf(address, sizeof(address), "10.0.9.%u/16", i + 1);
+		add_address(peer, address, NULL, 0);
+	}
+	for (unsigned int i = 0; i < RTE_DIM(ahs); i++)
+		ahs[i] = route_to(texts[i]);
+	sim_run(rig.sim, 2 * SIM_S);
+	sim_set_side(rig.sim, peer->node, 0);
+	sim_run(rig.sim, SIM_S);
+	sim_mac(peer->node, mac);
+	for (unsigned int i = 0; i < RTE_DIM(ahs); i++) {
+		expect_neighbour(texts[i], FER_NEIGHBOUR_REACHABLE, mac);
+		must(fer_ah_destroy(ahs[i]));
+	}
+}
+
+/* They took every turn, so a MAC address that had changed was never noticed. */
+static void silent_neighbours_leave_turns_for_stale_ones(void **state __rte_unused)
+{
+	struct fer_ah *known = route_to("10.0.0.2"), *ahs[8];
+	char text[16];
+	uint8_t mac[6];
+
+	EACH(ah, ahs) {
+		snprintf(text, sizeof(text), "10.0.9.%u", (unsigned int)(ah - ahs) + 1);
+		*ah = route_to(text);
+	}
+	sim_run(rig.sim, 35 * SIM_S);
+	sim_mac(peer->node, mac);
+	expect_neighbour("10.0.0.2", FER_NEIGHBOUR_REACHABLE, mac);
+	must(fer_ah_destroy(known));
+	EACH(ah, ahs)
+		must(fer_ah_destroy(*ah));
+}
+
 static void static_entries_neither_age_nor_listen(void **state __rte_unused)
 {
 	struct fer_neighbour entry = {.ip = ip(stranger4.ip)};
@@ -591,6 +635,8 @@ int main(void)
 		TEST(damaged_frames_get_no_answer),
 		TEST(a_silent_neighbour_fails_but_is_still_asked),
 		TEST(silent_neighbours_share_one_limit),
+		TEST(hosts_that_missed_a_question_are_all_found_soon),
+		TEST(silent_neighbours_leave_turns_for_stale_ones),
 		TEST(static_entries_neither_age_nor_listen),
 		TEST(an_address_that_moves_is_followed),
 		TEST(addresses_are_announced_twice),

@@ -284,6 +284,25 @@ static int check_unused(const struct fer_dev *dev)
 	return 0;
 }
 
+/* Datagrams have completed, so the program takes them as sent. The link's clock may stand still. */
+static void send_parked_frames(struct fabric *fabric)
+{
+	const uint64_t deadline =
+		rte_get_timer_cycles() + rte_get_timer_hz() / (SECONDS / HOP_OVERDUE);
+	bool expecting = false;
+
+	do {
+		const bool expected = expecting;
+
+		expecting = false;
+		for (unsigned int i = 0; i < fabric->num_engines; i++)
+			expecting |= engine_expects_neighbour(fabric->engines[i]);
+		/* One more round, for frames that leave through another engine's queue. */
+		for (unsigned int i = 0; i < fabric->num_engines && (expecting || expected); i++)
+			engine_poll(fabric->engines[i]);
+	} while (expecting && rte_get_timer_cycles() < deadline);
+}
+
 int fer_dev_close(struct fer_dev *dev)
 {
 	if (REQUIRE(dev))
@@ -300,6 +319,7 @@ int fer_dev_close(struct fer_dev *dev)
 	if (error)
 		return error;
 	telemetry_remove(dev);
+	send_parked_frames(&dev->fabric);
 	if (dev->fabric.capture && fer_capture_stop(dev, NULL, 0))
 		LOG(ERR, "%s", fer_last_error());
 	grace_unregister(&dev->fabric.keys.grace);

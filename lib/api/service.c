@@ -65,7 +65,7 @@ static int serve(void *arg)
 	const uint64_t stop_at = link->ops->now(link) + LAST_POLLS;
 
 	/* The clock is read before each poll, so the last one comes after that time. */
-	for (uint64_t now = 0; now < stop_at;) {
+	for (uint64_t now = 0; now < stop_at || engine_expects_neighbour(engine);) {
 		now = link->ops->now(link);
 		if (!fer_engine_poll(engine))
 			break;

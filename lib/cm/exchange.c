@@ -197,6 +197,9 @@ void conn_on_timer(struct timer *timer)
 	} else if (conn->tries) {
 		net_route_doubt(&conn->route, conn->cm->site);
 		spend_try(conn);
+	} else if (conn->route.hop && hop_postponed(conn->route.hop, conn->cm->site->now)) {
+		conn->tries = 1;
+		spend_try(conn);
 	} else {
 		give_up(conn);
 	}

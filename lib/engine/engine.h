@@ -74,6 +74,9 @@ unsigned int engine_work(struct fer_engine *engine);
 /* As fer_engine_poll(), but idle while it only waits. For callers that keep to its deadlines. */
 unsigned int engine_poll(struct fer_engine *engine);
 
+/* Whether datagrams that have completed still wait for a likely answer. For the polling thread. */
+bool engine_expects_neighbour(struct fer_engine *engine);
+
 /* When an idle engine next needs a poll, if no frame comes and nothing is posted. */
 uint64_t engine_next_deadline(struct fer_engine *engine);
 

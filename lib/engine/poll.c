@@ -212,7 +212,7 @@ static inline bool owes_answers(struct fer_engine *engine)
 	return site->now < transport->answers_due + TIMER_TICK || site->out.count[LANE_WIRE] ||
 	       !TAILQ_EMPTY(&transport->owing) ||
 	       (engine->index == 0 && cm_has_unsent(engine->fabric->cm)) ||
-	       (transport->parking.count && site->now < transport->parking.overdue_at);
+	       parking_expects(&transport->parking, site->now);
 }
 
 static __rte_always_inline unsigned int poll_once(struct fer_engine *engine, bool until_answered)
@@ -240,6 +240,18 @@ unsigned int engine_poll(struct fer_engine *engine)
 unsigned int fer_engine_poll(struct fer_engine *engine)
 {
 	return poll_once(engine, true);
+}
+
+bool engine_expects_neighbour(struct fer_engine *engine)
+{
+	/* The control call that has paused it may be parking frames or sending them. */
+	if (!engine_enter(engine))
+		return true;
+
+	const bool expects = parking_expects(&engine->transport.parking, site_of(engine)->now);
+
+	grace_leave(&engine->reader);
+	return expects;
 }
 
 uint64_t engine_next_deadline(struct fer_engine *engine)

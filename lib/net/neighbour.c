@@ -97,10 +97,13 @@ static void ask(struct neighbour *neighbour, bool first)
 	question_queue(neighbour, first					     ? URGENCY_FIRST
 				  : neighbour->state == FER_NEIGHBOUR_FAILED ? URGENCY_FAILED
 									     : URGENCY_NEEDED);
+	if (neighbour->has_question && neighbour->urgency == URGENCY_NEEDED)
+		neighbour->hop.word = HOP_POSTPONED;
 }
 
 void neighbour_asked(struct neighbour *neighbour)
 {
+	neighbour->last_asked = neighbour->net->site->now;
 	if (is_known(neighbour))
 		await_answer(neighbour);
 }
@@ -119,6 +122,18 @@ static void start_asking(struct neighbour *neighbour, uint64_t interval, bool fi
 	ask(neighbour, first);
 }
 
+/* A pause in polling, or a crowd of silent hosts, must not fail one that was hardly asked. */
+static bool asked_in_vain(const struct neighbour *neighbour)
+{
+	const uint64_t now = neighbour->net->site->now;
+
+	if (now - neighbour->since < FAIL_AFTER || neighbour->interval != LAST_INTERVAL)
+		return false;
+	return !hop_postponed(&neighbour->hop, now) ||
+	       (neighbour->last_asked >= neighbour->since + FAIL_AFTER - LAST_INTERVAL &&
+		now >= neighbour->last_asked + RECHECK_INTERVAL);
+}
+
 static void on_timer(struct timer *timer)
 {
 	struct neighbour *neighbour = container_of(timer, struct neighbour, timer);
@@ -128,9 +143,7 @@ static void on_timer(struct timer *timer)
 		start_asking(neighbour, RECHECK_INTERVAL, false);
 		return;
 	}
-	/* A pause in polling must not fail a host that was hardly asked. */
-	if (!wanted || (neighbour->net->site->now - neighbour->since >= FAIL_AFTER &&
-			neighbour->interval == LAST_INTERVAL)) {
+	if (!wanted || asked_in_vain(neighbour)) {
 		if (!is_known(neighbour))
 			neighbour->hop.word = HOP_FAILED;
 		neighbour->state = FER_NEIGHBOUR_FAILED;

@@ -5,12 +5,18 @@
 
 #include <stdatomic.h>
 
+#include "base/timer.h"
 #include "link/outbox.h"
 #include "wire/prefix.h"
 
 /* In next_hop::word, above the MAC address, whose first byte is the lowest. */
 #define HOP_KNOWN (UINT64_C(1) << 48)
 #define HOP_FAILED (UINT64_C(1) << 49) /* Never answered, though it is still being asked. */
+#define HOP_POSTPONED \
+	(UINT64_C(1) << 50) /* Unknown, and the device's limit delays its questions. */
+
+/* How long that can excuse a host's silence. */
+#define LONGEST_SEARCH (30 * SECONDS)
 
 /* The part of a neighbour that every engine uses. Engine 0 resolves it. */
 struct next_hop {
@@ -40,6 +46,12 @@ static inline bool hop_address(const struct next_hop *hop, uint8_t *frame)
 static inline bool hop_failed(const struct next_hop *hop)
 {
 	return atomic_load_explicit(&hop->word, memory_order_relaxed) & HOP_FAILED;
+}
+
+/* Whether it is too early to give up on the host, since it has not been asked enough. */
+static inline bool hop_postponed(const struct next_hop *hop, uint64_t now)
+{
+	return hop->word & HOP_POSTPONED && now < hop->asked_at + LONGEST_SEARCH;
 }
 
 /* Returns whether packets can be built. Once per burst. */

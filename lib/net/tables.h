@@ -51,6 +51,7 @@ struct neighbour {
 	bool lingers;
 	bool has_question; /* That waits for its turn, with this urgency. */
 	uint8_t urgency;
+	uint64_t last_asked;
 	bool refundable; /* Its latest question was a repeat, while its address was unknown. */
 	struct net *net;
 	struct station station;

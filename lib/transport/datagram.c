@@ -15,6 +15,8 @@
 #define PARK_AFTER (1 * MILLISECONDS)
 /* How long requests for other next hops wait, rather than have a frame dropped for lack of room. */
 #define DROP_AFTER (5 * MILLISECONDS)
+/* The same for a full queue, which may be keeping such requests from being posted. */
+#define DROP_FROM_FULL_AFTER (20 * MILLISECONDS)
 
 static enum fer_counter send_ud(struct fer_qp *qp, const struct send_wqe *wqe,
 				const struct route *route, struct fault *fault)
@@ -104,8 +106,10 @@ static __rte_cold enum fate fate_while_unresolved(struct fer_qp *qp, const struc
 
 	const unsigned int place = parking_least_likely(parking);
 	const uint64_t other_asked_at = parking->frames[place].hop->asked_at;
+	const bool full = ring_head(&qp->sq) - qp->requester.next == qp->sq.depth;
+	const uint64_t wait = !alone ? DROP_AFTER : full ? DROP_FROM_FULL_AFTER : HOP_OVERDUE;
 
-	if (now < RTE_MIN(asked_at, other_asked_at) + (alone ? HOP_OVERDUE : DROP_AFTER))
+	if (now < RTE_MIN(asked_at, other_asked_at) + wait)
 		return FATE_WAIT;
 	if (asked_at <= other_asked_at)
 		return FATE_DROP;

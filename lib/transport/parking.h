@@ -30,6 +30,12 @@ struct parking {
 	struct parked_frame frames[PARKING_PLACES]; /* Oldest first. */
 };
 
+/* Whether frames wait for a host that may well be about to answer. */
+static inline bool parking_expects(const struct parking *parking, uint64_t now)
+{
+	return parking->count && now < parking->overdue_at;
+}
+
 struct transport;
 
 /* Needs a free place. The neighbour stays until the frame has gone. */

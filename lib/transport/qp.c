@@ -76,6 +76,15 @@ void qp_flush(struct fer_qp *qp)
 	report_sends(qp);
 }
 
+static void flush_receives(struct fer_qp *qp)
+{
+	/* Stored before the ring is read: a racing post sees it, or is seen. */
+	if (!qp->rq->shared)
+		qp->rq->state = FER_WQ_ERROR;
+	flush_held(qp);
+	report_receives(qp);
+}
+
 void qp_fail(struct fer_qp *qp)
 {
 	qp->state = FER_QP_ERROR;
@@ -84,12 +93,9 @@ void qp_fail(struct fer_qp *qp)
 	qp_site(qp)->counters[FER_COUNTER_QP_ERRORS]++;
 	timer_stop(&qp->timer);
 	qp_flush(qp);
-	/* Stored before the ring is read: a racing post sees it, or is seen. */
-	if (qp->rq && !qp->rq->shared)
-		qp->rq->state = FER_WQ_ERROR;
-	flush_held(qp);
+	qp->responder.message = 0;
 	if (qp->rq)
-		report_receives(qp);
+		flush_receives(qp);
 	if (qp->responder.syndrome)
 		qp_owe(qp);
 }

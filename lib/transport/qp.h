@@ -33,10 +33,9 @@ struct transport {
  * PSNs run: acked <= send <= high.
  */
 struct requester {
-	uint32_t
-		oldest; /* The first that has not ended. Those before it wait for room in the CQ. */
-	uint32_t next;	/* The request that `send_psn` lies in. */
-	uint32_t fresh; /* The first that has not begun. */
+	uint32_t oldest; /* The first that has not ended. Earlier ones wait for the CQ. */
+	uint32_t next;	 /* The request that `send_psn` lies in. */
+	uint32_t fresh;	 /* The first that has not begun. */
 	uint32_t acked_psn;
 	uint32_t send_psn;
 	uint32_t high_psn;
@@ -49,11 +48,9 @@ struct requester {
 	bool probing;	  /* One packet at a time, until the peer answers. */
 	bool check_path;  /* Send a tiny packet too, to learn whether only large ones vanish. */
 	bool draining;
-	uint8_t unasked;  /* How many of the newest packets asked for no ACK. */
-	uint8_t must_ask; /* For how many more turns every WRITE asks, since the peer may need it.
-			   */
-	uint16_t restart_lag; /* Responses that came before the peer last went back; 0 if it won't.
-			       */
+	uint8_t unasked;      /* How many of the newest packets asked for no ACK. */
+	uint8_t must_ask;     /* For so many more turns, every WRITE asks. */
+	uint16_t restart_lag; /* Responses before the peer went back; 0 if it won't. */
 	uint64_t timed_at;
 	uint64_t timeout_at; /* TIME_NEVER unless packets are out, like the next. */
 	uint64_t resend_at;

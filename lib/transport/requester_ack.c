@@ -13,8 +13,7 @@
 #define LONGEST_RESPONSE_PAUSE (1 * SECONDS)
 
 enum {
-	/* After a peer has left a WRITE unacknowledged, so many turns ask before one tries again.
-	 */
+	/* After a peer has left a WRITE unacknowledged, so many turns ask for an ACK. */
 	ASKING_TURNS = 64,
 	/* Responses that were lost or overtaken together are seldom more than this. */
 	SHORT_RUN = 16,
@@ -46,8 +45,7 @@ void requester_start_clocks(struct fer_qp *qp)
 	struct requester *req = &qp->requester;
 	const uint64_t now = qp_site(qp)->now;
 
-	/* Nothing has asked for an ACK, so silence is no sign of loss, and only solicit() is due.
-	 */
+	/* Nothing has asked for an ACK, so silence is no loss, and only solicit() is due. */
 	if (req->high_psn - req->acked_psn <= req->unasked) {
 		const uint64_t wait = RTE_MIN(congestion_patience(&qp->cc), LONGEST_UNASKED_WAIT);
 
@@ -254,6 +252,8 @@ static bool spend_retry(struct fer_qp *qp)
 		req->retries++;
 		return true;
 	}
+	if (hop_postponed(qp->route.hop, qp_site(qp)->now))
+		return true;
 
 	/* Where tiny packets were tried during the stall, their fate tells a dead peer apart. */
 	const bool alive =

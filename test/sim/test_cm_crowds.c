@@ -174,6 +174,50 @@ static void one_poll_establishes_hundreds_to_itself_and_others(void **state __rt
 	must(fer_cm_channel_destroy(clients));
 }
 
+/* The server's turn to be asked again comes long after the usual time to give up. */
+static void dead_hosts_do_not_cost_a_live_one_its_connections(void **state __rte_unused)
+{
+	struct host *client = &duo.hosts[CLIENT], *server = &duo.hosts[SERVER];
+	struct fer_cm_opts opts = duo_opts();
+	struct fer_cm_channel *others;
+	struct end ends[2];
+	const unsigned int dead = 50;
+
+	sim_run(duo.sim, 40 * SIM_S); /* The hosts forget each other. */
+	sim_set_side(duo.sim, SERVER, 1);
+	must(fer_cm_channel_create(client->dev, &others));
+	for (unsigned int i = 0; i < dead; i++) {
+		opts.path.peer = sim_ip(100 + i);
+		connect_from(CLIENT, others, opts);
+	}
+	sim_run(duo.sim, 10 * SIM_MS);
+	rig_pair(client, server, connect_opts(1024), ends);
+	end_post(&ends[0], FER_OP_WRITE, 0, 0, 8);
+	duo_connect(&duo, NULL);
+	sim_run(duo.sim, 100 * SIM_MS);
+	sim_set_side(duo.sim, SERVER, 0);
+
+	/* Or the server's own questions would introduce it. */
+	must(fer_dev_add_neighbour(
+		server->dev,
+		&(struct fer_neighbour){.ip = sim_ip(CLIENT), .mac = {2, 0, 0, 0, 0, 1}}));
+
+	const uint64_t start = sim_now(duo.sim);
+
+	duo_expect(&duo, SERVER, FER_CM_REQUEST);
+	assert_true(sim_now(duo.sim) - start > 5 * SIM_S);
+	duo_accept(&duo, NULL);
+	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
+	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
+	host_expect(client, FER_STATUS_SUCCESS);
+
+	for (; id_count; id_count--)
+		must(fer_cm_destroy(cm_expect(duo.sim, others, FER_CM_UNREACHABLE).id));
+	assert_true(sim_now(duo.sim) - start < 31 * SIM_S);
+	must(fer_cm_channel_destroy(others));
+	must(fer_dev_remove_neighbour(server->dev, (const struct fer_ip[]){sim_ip(CLIENT)}, 0));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -182,6 +226,7 @@ int main(void)
 		TEST(a_request_beyond_the_backlog_waits_for_a_place),
 		TEST(a_client_does_not_wait_for_a_place_for_ever),
 		TEST(a_listener_outlives_a_shortage_of_memory),
+		TEST(dead_hosts_do_not_cost_a_live_one_its_connections),
 		TEST(thousands_pass_through_the_default_backlog),
 		TEST(one_poll_establishes_hundreds_to_itself_and_others),
 	};

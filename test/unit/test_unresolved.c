@@ -58,6 +58,22 @@ TEST(datagrams_do_not_wait_behind_those_for_dead_hosts)
 	assert_int_equal(wire.count, 12);
 }
 
+TEST(a_queue_that_is_full_of_datagrams_for_a_dead_host_soon_has_room)
+{
+	new_pair(FER_QP_UD);
+
+	const struct fer_send_wr dead = {.op = FER_OP_SEND, .ud = to_host(sim_ip(NOBODY))};
+	const uint64_t deadline = sim_now(sim) + 30 * SIM_MS;
+
+	for (int posted = 0; posted < 500; posted += fer_post_send(a.qp, &dead, 1))
+		assert_true(sim_step(sim, deadline));
+	sim_settle(sim);
+	RECEIVE(b.qp, SGES({0, 100, b.dump_key}));
+	POST(a.qp, .op = FER_OP_SEND, .ud = to_host(b.ip));
+	success(b.cq);
+	assert_true(sim_now(sim) < deadline);
+}
+
 TEST(datagrams_for_a_slow_host_arrive_whole_and_in_order)
 {
 	static const uint64_t delays[] = {100 * SIM_US, 3 * SIM_MS, 100 * SIM_MS};

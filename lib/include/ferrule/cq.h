@@ -101,7 +101,8 @@ int fer_cq_fd(struct fer_cq *cq);
 
 /**
  * Asks for one notification on fer_cq_fd(), at the next completion; or, with `solicited_only`, at
- * the next solicited or failed one. To lose no wake-up: arm, reap until empty, then sleep. Data.
+ * the next solicited or failed one, or when the CQ is found full. To lose no wake-up: arm, reap
+ * until empty, then sleep. Data.
  * @return 0, or -EINVAL if fer_cq_fd() was never called.
  */
 int fer_cq_arm(struct fer_cq *cq, bool solicited_only);

@@ -41,7 +41,8 @@ void fer_dev_opts_init(struct fer_dev_opts *opts, size_t size);
 int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *opts, struct fer_dev **dev);
 
 /**
- * Closes a device and its link. No thread may be polling it. Control.
+ * Closes a device and its link. No thread may be polling it. Datagrams whose next hop was asked
+ * for less than 250 ms ago get the rest of that time to leave. Control.
  * @return 0, or -EBUSY while it has objects or a running service.
  */
 int fer_dev_close(struct fer_dev *dev);

@@ -8,6 +8,7 @@
 enum {
 	PDS = 3,
 	LANES = 4,
+	NO_LANE = -1,
 	KEYS = 10,
 	PAGES = 4
 };
@@ -37,7 +38,7 @@ static const uint32_t pd_flags[PDS] = {0, FER_PD_PRIVILEGED,
 static struct fer_pd *pds[PDS];
 static struct fer_qp *lanes[LANES][2];
 static struct key keys[KEYS];
-static uint64_t seed, outcomes[64];
+static uint64_t seed, outcomes[64], type_2_grants, type_2_resets;
 static int lane, pd;
 
 static uint32_t below(uint32_t limit)
@@ -108,14 +109,23 @@ static uint64_t liveness(const struct key *key, uint32_t value)
 	       WHEN(!key->valid, KEY_STATE) | WHEN(key->pd != pd, KEY_PD);
 }
 
-/* Returns whether the step took effect.  */
+/* Its type 2 windows stay bound, but no QP can use them. */
+static void reset_lane(void)
+{
+	EACH(key, keys)
+		if (key->lane == lane)
+			key->lane = NO_LANE;
+}
+
+/* Returns whether the step took effect. After a refusal, the lane has been reconnected. */
 static bool compare(uint32_t outcome, uint64_t reasons)
 {
 	if (outcome ? !(reasons >> outcome & 1) : reasons != 0)
 		fail_msg("the stack says %s; the model's reasons are %#llx",
 			 outcome ? fer_counter_name(outcome) : "yes", (unsigned long long)reasons);
 	outcomes[outcome]++;
-
+	if (outcome)
+		reset_lane();
 	return outcome == 0;
 }
 
@@ -273,8 +283,10 @@ static void step_use(void)
 				 WHEN(right_for(use) & ~key->access, KEY_RIGHTS) |
 				 WHEN(outside && key->kind != DMA, KEY_RANGE);
 
+	type_2_resets += key->lane == NO_LANE && reasons == WHEN(true, KEY_QP);
 	compare(try_use(use, reasons ? (struct span){span.addr, span.length, span.key} : span),
 		reasons);
+	type_2_grants += key->kind == WINDOW_2 && !reasons;
 }
 
 static void step_use_key_0(void)
@@ -331,6 +343,8 @@ TEST(random_sequences_match_the_model)
 
 	/* The runs are varied enough to meet every outcome often. */
 	assert_in_range(outcomes[0], 2000, UINT32_MAX);
+	assert_in_range(type_2_grants, 10, UINT32_MAX);
+	assert_in_range(type_2_resets, 10, UINT32_MAX);
 	for (int cause = FER_COUNTER_KEY_UNKNOWN; cause <= FER_COUNTER_BAD_PAGE_LIST; cause++)
 		assert_in_range(outcomes[cause], 10, UINT32_MAX);
 }

@@ -134,6 +134,30 @@ TEST(external_memory_is_added_and_removed_by_the_application)
 	DENIED(LOCAL, span, KEY_RANGE);
 }
 
+TEST(many_ranges_come_and_go_in_any_order)
+{
+	/* Steps that are odd visit every page once. */
+	const size_t count = 1 << 17, adding = 40503, removing = 77777;
+	uint8_t *pages = map(count * SMALL_PAGE);
+
+	move_to_new_pd(FER_PD_PRIVILEGED);
+	for (size_t i = 0; i < count; i++)
+		OK(fer_dma_memory_add(pages + i * adding % count * SMALL_PAGE, SMALL_PAGE));
+	for (size_t i = 0; i < count; i++) {
+		uint8_t *page = pages + i * removing % count * SMALL_PAGE;
+		const bool sampled = i % 9973 == 0;
+
+		if (sampled)
+			ALLOWED(SOURCE, span_at(page, 8, 0));
+		REFUSED(fer_dma_memory_add(page, SMALL_PAGE), EEXIST, "overlap");
+		OK(fer_dma_memory_remove(page, SMALL_PAGE));
+		REFUSED(fer_dma_memory_remove(page, SMALL_PAGE), ENOENT, "added");
+		if (sampled)
+			DENIED(SOURCE, span_at(page, 8, 0), KEY_RANGE);
+	}
+	OK(munmap(pages, count * SMALL_PAGE));
+}
+
 TEST(the_stacks_own_memory_cannot_be_added)
 {
 	void *page = RTE_PTR_ALIGN_FLOOR((void *)b.cq, SMALL_PAGE);

@@ -237,6 +237,61 @@ TEST(type_2_works_only_through_the_qp_that_bound_it)
 	DENIED(PEER, span_of(bind, 8), KEY_QP);
 }
 
+/* The window used to outlive the connection, so the QP's next peer could read through it. */
+TEST(type_2_grants_nothing_once_its_qp_has_been_reset)
+{
+	for (enum use use = PEER_READ; use <= PEER_ATOMIC; use <<= 1) {
+		for (int new_peer = 0; new_peer < 2; new_peer++) {
+			const struct fer_bind bind =
+				binding(new_window(b.pd, FER_MW_TYPE_2), b.key);
+
+			OK(try_bind(bind));
+			ALLOWED(use, span_of(bind, 8));
+			if (new_peer)
+				a.qp = new_qp(&a);
+			reconnect();
+			DENIED(use, span_of(bind, 8), KEY_QP);
+		}
+	}
+}
+
+TEST(a_reset_leaves_type_1_and_the_windows_of_other_qps_alone)
+{
+	const struct fer_bind others = binding(new_window(b.pd, FER_MW_TYPE_2), b.key);
+	const struct fer_bind pd_wide = binding(new_window(b.pd, FER_MW_TYPE_1), b.key);
+	struct fer_qp *const other_pair[] = {a.qp, b.qp};
+
+	OK(try_bind(others));
+	new_pair(FER_QP_RC);
+	OK(try_bind(pd_wide));
+	reconnect();
+	ALLOWED(PEER | PEER_ATOMIC, span_of(pd_wide, 8));
+	a.qp = other_pair[0];
+	b.qp = other_pair[1];
+	ALLOWED(PEER | PEER_ATOMIC, span_of(others, 8));
+}
+
+TEST(type_2_stays_bound_after_a_reset_until_it_is_invalidated_or_destroyed)
+{
+	struct fer_mr *mr = new_region(b.pd, b.mem, MEMORY, ALL_RIGHTS);
+	struct fer_mw *window = new_window(b.pd, FER_MW_TYPE_2);
+	const struct fer_bind bind = binding(window, fer_mr_lkey(mr));
+
+	OK(try_bind(bind));
+	for (int remotely = 0; remotely < 2; remotely++) {
+		reconnect();
+		DENIED(PEER_READ, span_of(bind, 8), KEY_QP);
+		CAUSE(try_bind(bind), KEY_STATE);
+		REFUSED(destroy(mr), EBUSY, "window");
+		OK(remotely ? try_send_invalidate(bind.rkey) : try_invalidate(bind.rkey));
+		OK(try_bind(bind));
+		ALLOWED(PEER | PEER_ATOMIC, span_of(bind, 8));
+	}
+	reconnect();
+	OK(destroy(window));
+	OK(destroy(mr));
+}
+
 TEST(type_2_is_invalidated_like_a_fast_region)
 {
 	struct fer_mw *window = new_window(b.pd, FER_MW_TYPE_2);
@@ -271,6 +326,25 @@ TEST(a_region_with_bound_windows_cannot_be_deregistered_or_changed)
 		OK(destroy(mr));
 		DENIED(PEER, span_of(bind, 8), KEY_UNKNOWN);
 	}
+}
+
+TEST(a_region_counts_very_many_windows_and_their_memory_comes_back)
+{
+	static struct fer_mw *windows[100000];
+	const uint64_t bytes = dev_info(&b).memory_bytes;
+	struct fer_mr *mr = new_region(b.pd, b.mem, MEMORY, ALL_RIGHTS);
+
+	EACH(window, windows) {
+		OK(fer_mw_create(b.pd, types[(window - windows) % 2], window));
+		POST(b.qp, .op = FER_OP_BIND, .bind = binding(*window, fer_mr_lkey(mr)));
+		success(b.cq);
+	}
+	EACH(window, windows) {
+		REFUSED(fer_mr_try_deregister(mr), EBUSY, "window");
+		OK(fer_mw_destroy(*window));
+	}
+	OK(destroy(mr));
+	assert_int_equal(dev_info(&b).memory_bytes, bytes);
 }
 
 TEST(a_window_on_a_fast_region_follows_its_pages_and_holds_it_valid)

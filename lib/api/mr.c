@@ -100,7 +100,6 @@ static bool remove_entry_locked(struct fer_dev *dev, struct key_entry *entry, bo
 		grace_wait(&keys->grace, entry->quiet_token);
 	else if (!grace_over(&keys->grace, entry->quiet_token, NULL))
 		return false;
-	entry->pd->users--;
 	free_entry(dev, entry);
 	if (wait)
 		id_table_trim(&keys->table);
@@ -109,7 +108,8 @@ static bool remove_entry_locked(struct fer_dev *dev, struct key_entry *entry, bo
 
 static int remove_entry(struct key_entry *entry, bool wait)
 {
-	struct fer_dev *dev = pd_dev(entry->pd);
+	struct fer_pd *pd = entry->pd;
+	struct fer_dev *dev = pd_dev(pd);
 	pthread_mutex_t *lock = &dev->registry.lock;
 	bool removed = false;
 
@@ -120,8 +120,11 @@ static int remove_entry(struct key_entry *entry, bool wait)
 		removed = remove_entry_locked(dev, entry, wait);
 		pthread_mutex_unlock(lock);
 	}
-	return removed ? 0
-		       : refuse(EINPROGRESS, "a poll may still be using the region; call again");
+	if (!removed)
+		return refuse(EINPROGRESS, "a poll may still be using the region; call again");
+	/* Last, since another thread may then destroy the PD and close the device. */
+	pd->users--;
+	return 0;
 }
 
 static uint32_t key0_access(const struct keys *keys, uint32_t flags)
@@ -256,6 +259,21 @@ int fer_mr_register(struct fer_pd *pd, void *addr, uint64_t length, uint32_t acc
 	return fer_mr_register_at(pd, addr, length, (uintptr_t)addr, access, mr);
 }
 
+static int rewrite_locked(struct key_entry *entry, const struct key_entry *model)
+{
+	struct fer_pd *old_pd = entry->pd;
+
+	if (entry->kind != KEY_PLAIN)
+		return refuse(EINVAL, "only an ordinary region can be re-registered");
+	if (model->pd->keys != old_pd->keys)
+		return refuse(EXDEV, "the new PD is another device's");
+	if (!key_rewrite(entry, model))
+		return refuse_bound(entry);
+	model->pd->users++;
+	old_pd->users--;
+	return 0;
+}
+
 int fer_mr_reregister(struct fer_mr *mr, struct fer_pd *pd, void *addr, uint64_t length,
 		      uint64_t base, uint32_t access)
 {
@@ -263,23 +281,13 @@ int fer_mr_reregister(struct fer_mr *mr, struct fer_pd *pd, void *addr, uint64_t
 		return -EINVAL;
 
 	const struct key_entry model = plain_region(pd, addr, length, base, access);
-	struct key_entry *entry = &mr->entry;
-	struct fer_pd *old_pd = entry->pd;
 
-	if (entry->kind != KEY_PLAIN)
-		return refuse(EINVAL, "only an ordinary region can be re-registered");
-	if (pd->keys != old_pd->keys)
-		return refuse(EXDEV, "the new PD is another device's");
 	pthread_mutex_lock(&pd_dev(pd)->registry.lock);
 
-	const bool changed = key_rewrite(entry, &model);
+	int error = rewrite_locked(&mr->entry, &model);
 
 	pthread_mutex_unlock(&pd_dev(pd)->registry.lock);
-	if (!changed)
-		return refuse_bound(entry);
-	pd->users++;
-	old_pd->users--;
-	return 0;
+	return error;
 }
 
 int fer_mr_create_dma(struct fer_pd *pd, uint32_t access, struct fer_mr **mr)

@@ -38,7 +38,7 @@ static inline id_slot *id_table_slot(uintptr_t slots, uint32_t id)
 /* The only object that can have this ID, or NULL. The caller compares the ID. */
 static inline void *id_table_peek(const struct id_table *table, uint32_t id)
 {
-	return *id_table_slot(table->slots, id);
+	return atomic_load(id_table_slot(table->slots, id));
 }
 
 static inline uint32_t id_table_size(const struct id_table *table)

@@ -155,7 +155,7 @@ static __rte_always_inline enum fer_counter key_check(const struct fer_pd *pd,
 
 	const struct key_entry *entry = id_table_peek(&pd->keys->table, key >> KEY_TAG_BITS);
 
-	if (unlikely(!entry || (uint32_t)entry->live != key)) {
+	if (unlikely(!entry || (uint32_t)atomic_load(&entry->live) != key)) {
 		*span = (struct span){0};
 		if (key == DUMP_FILL_KEY && need & ACCESS_LOCAL_READ)
 			return KEY_OK;

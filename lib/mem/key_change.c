@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of fast regions and windows. */
+/*
+ * The life of fast regions and windows. Every atomic access is spelt out, and sequentially
+ * consistent: test_key_races.c switches threads at each one.
+ */
 #include "mem/key_change.h"
 
 #include <rte_pause.h>
@@ -10,7 +13,8 @@ enum fer_counter key_why_dead(const struct keys *keys, uint32_t key)
 
 	if (key == DUMP_FILL_KEY)
 		return FER_COUNTER_KEY_KIND;
-	return entry && entry->latest_key == key ? FER_COUNTER_KEY_STATE : FER_COUNTER_KEY_UNKNOWN;
+	return entry && atomic_load(&entry->latest_key) == key ? FER_COUNTER_KEY_STATE
+							       : FER_COUNTER_KEY_UNKNOWN;
 }
 
 static bool swap_live(struct key_entry *entry, uint64_t from, uint64_t to)
@@ -44,20 +48,20 @@ static enum fer_counter claim(struct key_entry *entry, const struct grace_reader
 		return seen == LIVE_CHANGING ? KEY_LATER : FER_COUNTER_KEY_STATE;
 	if (grace_over(&entry->pd->keys->grace, entry->quiet_token, self))
 		return KEY_OK;
-	entry->live = 0;
+	atomic_store(&entry->live, 0);
 	return KEY_LATER;
 }
 
 static void publish(struct key_entry *entry, uint32_t key)
 {
-	entry->latest_key = key;
-	entry->live = key;
+	atomic_store(&entry->latest_key, key);
+	atomic_store(&entry->live, key);
 }
 
 static void release_parent(struct key_entry *entry)
 {
 	if (entry->parent)
-		entry->parent->live -= LIVE_WINDOW;
+		atomic_fetch_sub(&entry->parent->live, LIVE_WINDOW);
 	entry->parent = NULL;
 }
 
@@ -71,7 +75,7 @@ static uint64_t revoke(struct key_entry *entry, uint32_t key)
 
 	entry->quiet_token = token;
 	release_parent(entry);
-	entry->live = 0;
+	atomic_store(&entry->live, 0);
 	return token;
 }
 
@@ -139,7 +143,7 @@ static enum fer_counter pin_parent(const struct fer_pd *pd, const struct fer_bin
 	if (!*parent)
 		return FER_COUNTER_KEY_UNKNOWN;
 
-	uint64_t live = (*parent)->live;
+	uint64_t live = atomic_load(&(*parent)->live);
 
 	while ((uint32_t)live == request->lkey) {
 		if (live & LIVE_FROZEN)
@@ -168,19 +172,20 @@ enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 	if (request->length && (cause = pin_parent(pd, request, &parent, fault)) != KEY_OK)
 		return cause;
 	if (window->kind == KEY_WINDOW_1)
-		revoke(window, window->latest_key);
+		revoke(window, atomic_load(&window->latest_key));
 	cause = claim(window, self);
 	if (cause) {
 		if (parent)
-			parent->live -= LIVE_WINDOW;
+			atomic_fetch_sub(&parent->live, LIVE_WINDOW);
 		fault->key = request->rkey;
 		/* Another engine bound it in between; a type 1 bind replaces that one too. */
-		return window->kind == KEY_WINDOW_1 && !(window->live & LIVE_RETIRED) ? KEY_LATER
-										      : cause;
+		if (window->kind == KEY_WINDOW_1 && !(atomic_load(&window->live) & LIVE_RETIRED))
+			return KEY_LATER;
+		return cause;
 	}
 	if (!parent) {
-		window->latest_key = request->rkey;
-		window->live = 0;
+		atomic_store(&window->latest_key, request->rkey);
+		atomic_store(&window->live, 0);
 		return KEY_OK;
 	}
 	window->parent = parent;
@@ -199,7 +204,7 @@ static enum fer_counter find_invalidatable(const struct fer_pd *pd, uint32_t key
 	enum fer_counter cause = find_target(pd, key, 1 << KEY_FAST | 1 << KEY_WINDOW_2, entry);
 
 	*fault = (struct fault){.key = key};
-	if (*entry && (uint32_t)(*entry)->live != key)
+	if (*entry && (uint32_t)atomic_load(&(*entry)->live) != key)
 		return key_why_dead(pd->keys, key);
 	if (cause)
 		return cause;
@@ -217,23 +222,24 @@ enum fer_counter key_invalidate(const struct fer_pd *pd, uint32_t key, uint64_t 
 				struct fault *fault)
 {
 	struct key_entry *entry;
-	enum fer_counter cause = find_invalidatable(pd, key, &entry, fault);
+	enum fer_counter cause;
 
-	if (cause)
-		return cause;
+	/* After a lost race, look again: a bind that was refused counts only for a moment. */
+	while ((cause = find_invalidatable(pd, key, &entry, fault)) == KEY_OK) {
+		const uint64_t started = revoke(entry, key);
 
-	uint64_t started = revoke(entry, key);
-
-	if (!started)
-		return key_has_windows(entry) ? FER_COUNTER_KEY_BUSY : FER_COUNTER_KEY_STATE;
-	*token = started;
-	return KEY_OK;
+		if (started) {
+			*token = started;
+			break;
+		}
+	}
+	return cause;
 }
 
 bool key_retire(struct key_entry *entry)
 {
 	for (;; rte_pause()) {
-		uint64_t live = entry->live;
+		uint64_t live = atomic_load(&entry->live);
 
 		if (live & LIVE_WINDOWS)
 			return false;
@@ -263,7 +269,7 @@ static void copy_mapping(struct key_entry *to, const struct key_entry *from)
 bool key_rewrite(struct key_entry *entry, const struct key_entry *model)
 {
 	struct keys *keys = entry->pd->keys;
-	const uint32_t key = entry->latest_key;
+	const uint32_t key = atomic_load(&entry->latest_key);
 	struct key_entry stand_in = {
 		.index = entry->index, .live = key | LIVE_FROZEN, .latest_key = key};
 
@@ -273,6 +279,6 @@ bool key_rewrite(struct key_entry *entry, const struct key_entry *model)
 	show_instead(keys, &stand_in);
 	copy_mapping(entry, model);
 	show_instead(keys, entry);
-	entry->live = key;
+	atomic_store(&entry->live, key);
 	return true;
 }

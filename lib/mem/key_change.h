@@ -38,7 +38,7 @@ bool key_rewrite(struct key_entry *entry, const struct key_entry *model);
 
 static inline bool key_has_windows(const struct key_entry *entry)
 {
-	return entry->live & LIVE_WINDOWS;
+	return atomic_load(&entry->live) & LIVE_WINDOWS;
 }
 
 #endif

@@ -239,3 +239,25 @@ uint64_t server_count(enum fer_counter counter)
 	OK(fer_dev_counters(server.dev, values, RTE_DIM(values)));
 	return values[counter];
 }
+
+_Atomic int *hold_a_poll(void)
+{
+	_Atomic int *gate = &cable[0].queues[ENGINES - 1].gate;
+
+	*gate = GATE_SHUT;
+	while (*gate != GATE_HOLDING)
+		usleep(100);
+	return gate;
+}
+
+void open_with_a_restless_engine(void)
+{
+	struct worker *worker = &server.workers[ENGINES - 1];
+
+	crew_open(CABLE_QUEUES, WAITING);
+	stop_worker(worker);
+	worker->polling = YIELDING;
+	start_worker(worker);
+	client_post(0, FER_OP_WRITE, 0, slice_of(0, 0));
+	success(client.cqs[0]);
+}

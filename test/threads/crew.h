@@ -85,4 +85,10 @@ struct fer_wc success(struct fer_cq *cq);
 
 uint64_t server_count(enum fer_counter counter);
 
+/* As crew_open(), but the server's last engine never sleeps, so that its poll can be held. */
+void open_with_a_restless_engine(void);
+
+/* Keeps that engine inside a poll, until the gate is set to GATE_OPEN. */
+_Atomic int *hold_a_poll(void);
+
 #endif

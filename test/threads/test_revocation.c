@@ -213,29 +213,6 @@ static void *run_revoke(void *method)
 	return NULL;
 }
 
-/* Keeps the last engine inside a poll. */
-static _Atomic int *hold_a_poll(void)
-{
-	_Atomic int *gate = &cable[0].queues[ENGINES - 1].gate;
-
-	*gate = GATE_SHUT;
-	while (*gate != GATE_HOLDING)
-		usleep(100);
-	return gate;
-}
-
-static void open_with_a_restless_engine(void)
-{
-	struct worker *worker = &server.workers[ENGINES - 1];
-
-	crew_open(CABLE_QUEUES, WAITING);
-	stop_worker(worker);
-	worker->polling = YIELDING;
-	start_worker(worker);
-	client_post(0, FER_OP_WRITE, 0, slice_of(0, 0));
-	success(client.cqs[0]);
-}
-
 static void revocation_ends_only_after_a_poll_in_progress(__rte_unused void **state)
 {
 	open_with_a_restless_engine();

@@ -15,3 +15,14 @@ foreach name, link_args : {
 		is_parallel: false,
 	)
 endforeach
+
+# These two files of the library are built again, so that threads can be switched inside them.
+test('key_races',
+	executable('test_key_races',
+		'test_key_races.c', 'cable.c', 'crew.c', 'interleave.c', 'key_actors.c',
+		'../../lib/mem/grace.c', '../../lib/mem/key_change.c',
+		c_args: ['-include', meson.current_source_dir() / 'interleave.h'],
+		link_args: '-Wl,--wrap=pthread_mutex_lock',
+		dependencies: [ferrule_internal_dep, app_common_dep, cmocka_dep]),
+	suite: 'threads',
+)

@@ -5,6 +5,8 @@
  *
  * A key is `index << 8 | tag`, drawn at random. The application owns the memory behind a region,
  * and keeps it mapped until deregistration or invalidation has completed.
+ *
+ * DPDK's memory callback may use every call here except fer_pd_create() and fer_pd_destroy().
  */
 #ifndef FERRULE_MR_H
 #define FERRULE_MR_H
@@ -57,7 +59,8 @@ int fer_mr_register_at(struct fer_pd *pd, void *addr, uint64_t length, uint64_t 
 		       uint32_t access, struct fer_mr **mr);
 
 /**
- * Changes an ordinary region's PD, range and rights in one step, keeping its key. Control.
+ * Changes an ordinary region's PD, range and rights in one step, keeping its key. Engines go on
+ * serving it meanwhile. On return, no lcore uses the old ones. Control.
  * @return 0, or -EBUSY while windows are bound to it.
  */
 int fer_mr_reregister(struct fer_mr *mr, struct fer_pd *pd, void *addr, uint64_t length,
@@ -107,7 +110,7 @@ static inline uint32_t fer_key_with_tag(uint32_t key, uint8_t tag)
 /** Kinds of window. */
 enum fer_mw_type {
 	FER_MW_TYPE_1 = 1, /**< For every QP of the PD; revoked by a bind of length 0. */
-	FER_MW_TYPE_2 = 2, /**< Only for the QP that bound it; revoked by invalidation. */
+	FER_MW_TYPE_2 = 2, /**< For the QP that bound it, until reset or invalidation. */
 };
 
 /** Creates an unbound window for FER_OP_BIND. Control. */

@@ -6,9 +6,14 @@
  * called back, so it claims its blocks and others wait for it. One that still lacks its data
  * depends on its host, so nobody waits: a later write goes ahead and, once it has landed, takes its
  * blocks out of the older one.
+ *
+ * The command itself can be late too. A host gives a command up by closing its queue, which the
+ * target may not hear of, and may then write the blocks through another. So if another queue has
+ * written near them since this one last acknowledged anything, it must answer again first.
  */
 #include <err.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "target.h"
 
@@ -19,25 +24,28 @@ static const struct extent *extents_end(const struct request *request)
 
 bool order_create(struct target *target)
 {
-	target->buckets =
-		aligned_alloc(_Alignof(struct bucket), ORDER_BUCKETS * sizeof(struct bucket));
-	if (!target->buckets) {
+	struct order *order = aligned_alloc(_Alignof(struct order), sizeof(*order));
+
+	if (!order) {
 		warn("cannot create the target");
 		return false;
 	}
+	memset(order, 0, sizeof(*order));
+	order->epoch = 1;
 	for (unsigned int i = 0; i < ORDER_BUCKETS; i++) {
-		pthread_mutex_init(&target->buckets[i].lock, NULL);
-		TAILQ_INIT(&target->buckets[i].arrived);
-		TAILQ_INIT(&target->buckets[i].claimed);
+		pthread_mutex_init(&order->buckets[i].lock, NULL);
+		TAILQ_INIT(&order->buckets[i].arrived);
+		TAILQ_INIT(&order->buckets[i].claimed);
 	}
+	target->order = order;
 	return true;
 }
 
 void order_destroy(struct target *target)
 {
-	for (unsigned int i = 0; target->buckets && i < ORDER_BUCKETS; i++)
-		pthread_mutex_destroy(&target->buckets[i].lock);
-	free(target->buckets);
+	for (unsigned int i = 0; target->order && i < ORDER_BUCKETS; i++)
+		pthread_mutex_destroy(&target->order->buckets[i].lock);
+	free(target->order);
 }
 
 /* Both at once, so that two writes have the same order in each and cannot wait for each other. */
@@ -65,12 +73,21 @@ static struct extent *add_extent(struct request *request, uint64_t stripe)
 		stripe + (uint64_t)request->disk->nsid * (ORDER_BUCKETS / MAX_NAMESPACES);
 
 	*extent = (struct extent){
-		.bucket = &request->queue->worker->target->buckets[hash % ORDER_BUCKETS],
+		.bucket = &request_order(request)->buckets[hash % ORDER_BUCKETS],
 		.disk = request->disk,
 		.stripe = stripe,
 	};
 	STAILQ_INIT(&extent->waiters);
 	return extent;
+}
+
+static void note_arrival(struct request *request, struct bucket *bucket)
+{
+	if (bucket->writer != request->queue)
+		bucket->others_epoch = bucket->writer_epoch;
+	bucket->writer = request->queue;
+	bucket->writer_epoch = request_order(request)->epoch;
+	request->may_be_abandoned |= bucket->others_epoch >= request->queue->alive_epoch;
 }
 
 void order_enter(struct request *request)
@@ -85,8 +102,10 @@ void order_enter(struct request *request)
 		part->blocks[lba % STRIPE_BLOCKS / 64] = UINT64_MAX >> (64 - count) << lba % 64;
 	}
 	lock_buckets(request);
-	for (struct extent *extent = request->extents; extent < extents_end(request); extent++)
+	for (struct extent *extent = request->extents; extent < extents_end(request); extent++) {
 		TAILQ_INSERT_TAIL(&extent->bucket->arrived, extent, by_arrival);
+		note_arrival(request, extent->bucket);
+	}
 	unlock_buckets(request);
 }
 

@@ -22,6 +22,7 @@ void request_release(struct request *request)
 /* The send queue has room for all that its requests can post. The last of `wrs` is signalled. */
 static void post(struct request *request, const struct fer_send_wr *wrs, unsigned int count)
 {
+	request->post_epoch = request_order(request)->epoch;
 	if (request->queue->doomed || fer_post_send(request->queue->qp, wrs, count) != (int)count) {
 		queue_doom(request->queue, fer_last_error());
 		request_release(request);
@@ -137,13 +138,31 @@ void request_borrow(struct request *request, uint32_t length, request_step *next
 		save_capsule_data(request);
 }
 
+/* An empty WRITE needs no key. Only a host that still has the queue open acknowledges it. */
+static void confirm_queue(struct request *request, request_step *next)
+{
+	const struct fer_send_wr wr = {
+		.id = (uintptr_t)request,
+		.op = FER_OP_WRITE,
+		.flags = FER_SEND_SIGNALED,
+	};
+
+	/* The answer then clears the queue of every write that has arrived so far. */
+	request_order(request)->epoch++;
+	request->next = next;
+	post(request, &wr, 1);
+}
+
 void request_fetch(struct request *request, request_step *next)
 {
 	const struct nvme_sgl *sgl = &request->command.sgl;
 
 	if (in_capsule(request)) {
 		memcpy(request->data, request->capsule_data + sgl->address, request->length);
-		next(request);
+		if (request->may_be_abandoned)
+			confirm_queue(request, next);
+		else
+			next(request);
 		return;
 	}
 

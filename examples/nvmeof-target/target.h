@@ -158,7 +158,16 @@ struct bucket {
 	pthread_mutex_t lock;
 	struct extent_list arrived;
 	struct extent_list claimed;
+	const struct queue *writer; /* Of the last write to arrive. It may have been freed. */
+	uint64_t writer_epoch;	    /* When that arrived. */
+	uint64_t others_epoch;	    /* When the last from any other queue did. */
 } __rte_cache_aligned;
+
+struct order {
+	/* A clock that moves only when a queue is probed, so that lcores seldom write it. */
+	_Atomic uint64_t epoch;
+	struct bucket buckets[ORDER_BUCKETS];
+};
 
 typedef void request_step(struct request *request);
 
@@ -178,7 +187,10 @@ struct request {
 	int32_t disk_result;
 	uint16_t status;
 	bool claimed;
-	uint8_t extent_count; /* Nonzero for a write, until it has landed or failed. */
+	bool may_be_abandoned; /* A write that another queue's may have overtaken on its way here.
+				*/
+	uint64_t post_epoch;   /* When it last posted. */
+	uint8_t extent_count;  /* Nonzero for a write, until it has landed or failed. */
 	struct extent extents[2];
 	uint32_t run_start, run_end; /* The bytes of `data` that are being written. */
 	uint64_t sync;		     /* Its number, or 0 if it is not one. */
@@ -199,6 +211,7 @@ struct queue {
 	struct fer_cm_id *id; /* NULL once it is closing. */
 	struct fer_ip local_ip;
 	uint64_t opened;
+	uint64_t alive_epoch; /* Its host still had it open in this epoch. */
 	unsigned int requests;
 	uint16_t qid;
 	uint16_t slots;
@@ -249,7 +262,7 @@ struct target {
 	struct subsystem *subsystem;
 	struct fer_dev *dev;
 	struct fer_pd *pd; /* Of the WQs. */
-	struct bucket *buckets;
+	struct order *order;
 	struct fer_cm_channel *channel;
 	struct fer_cm_id *listener;
 	uint32_t zero_lkey; /* Dump-and-fill. */
@@ -324,7 +337,7 @@ void request_proceed(struct request *request);
 uint16_t request_map(struct request *request, uint32_t length, bool to_host);
 /* Points `data` at room for so many bytes, waiting if need be. Once for each request. */
 void request_borrow(struct request *request, uint32_t length, request_step *next);
-/* Brings the host's data to `data`. */
+/* Brings the host's data to `data`. A write that its host has given up gets no further. */
 void request_fetch(struct request *request, request_step *next);
 /* Sends data, and success. It must have borrowed. */
 void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count);
@@ -385,6 +398,11 @@ void digest(uint8_t result[16], const char *first, const char *second);
 static inline struct subsystem *request_subsystem(const struct request *request)
 {
 	return request->queue->worker->target->subsystem;
+}
+
+static inline struct order *request_order(const struct request *request)
+{
+	return request->queue->worker->target->order;
 }
 
 /* For a counter that has one writer, and so needs no locked instruction. */

@@ -34,8 +34,11 @@ static void on_completion(const struct fer_wc *wc)
 			request_begin(queue, owner, wc->length);
 		await_command(queue->worker, owner);
 	} else if (owner) {
+		struct request *request = owner;
+
 		counter_add(&queue->completions, 1);
-		request_proceed(owner);
+		queue->alive_epoch = request->post_epoch;
+		request_proceed(request);
 	} else {
 		queue->probing = false;
 	}

@@ -185,6 +185,127 @@ static void a_superseded_fua_write_syncs_the_newer_data(void **state __rte_unuse
 	}
 }
 
+static struct {
+	uint8_t frame[1024];
+	uint32_t length;
+	bool cut;
+	unsigned int probes;
+} network;
+
+/* While host 1 is cut off, its first command stays in the network and the rest is lost. */
+static bool watch_network(void *arg __rte_unused, unsigned int from, uint8_t *frame,
+			  uint32_t length)
+{
+	struct roce packet;
+
+	network.probes +=
+		from == 0 && !roce_decode(frame, length, &packet) && packet.opcode == WRITE_ONLY;
+	if (from != 1 || !network.cut)
+		return true;
+	if (!network.length && length <= sizeof(network.frame)) {
+		memcpy(network.frame, frame, length);
+		network.length = length;
+	}
+	return false;
+}
+
+/* It writes the first block. */
+static void send_in_capsule(struct session *session, uint32_t nsid, uint8_t value)
+{
+	memset(session->host->memory, value, 512);
+	session_send(session, in_capsule(nsid, 0, 1), sizeof(struct nvme_command) + 512);
+}
+
+/* The host closes the queue to give the command up, and the target does not hear of that. */
+static void abandon_write_in_network(uint32_t nsid)
+{
+	memset(&network, 0, sizeof(network));
+	sim_set_hook(bench.rig.sim, watch_network, NULL);
+	network.cut = true;
+	send_in_capsule(&io, nsid, 0xee);
+	bench_run(SIM_MS);
+	session_close(&io);
+	bench_run(SIM_MS);
+	network.cut = false;
+}
+
+static void deliver_abandoned_write(void)
+{
+	const uint64_t before = bench.target->workers[0]->writes.commands +
+				bench.target->workers[1]->writes.commands;
+
+	sim_inject(bench.rig.sim, 0, network.frame, network.length, 0);
+	bench_run(SIM_MS);
+	assert_int_equal(bench.target->workers[0]->writes.commands +
+				 bench.target->workers[1]->writes.commands,
+			 before + 1);
+}
+
+/* The later write comes by a reconnection, another path, or another queue of the controller. */
+static void a_command_that_is_late_itself_does_not_land(void **state __rte_unused)
+{
+	for (unsigned int i = 0; i < 6; i++) {
+		const uint32_t nsid = disks[i % 2];
+		struct session later;
+
+		begin(2);
+		abandon_write_in_network(nsid);
+		if (i / 2 == 0) {
+			session_close(&new_io);
+			session_close(&new_admin);
+			session_admin(&new_admin, 1, NQN, 0);
+			session_io(&new_io, &new_admin, 2);
+		}
+		session_io(&later, i / 2 == 2 ? &admin : &new_admin, 3);
+		expect(&later, write_of(&later, nsid, (struct range){0, 8}, NVME_FORCE_UNIT_ACCESS),
+		       NVME_SUCCESS);
+		session_close(&later);
+		deliver_abandoned_write();
+		bench_run(10 * SIM_S);
+		session_io(&io, &admin, 1);
+		end(nsid);
+	}
+}
+
+static void nor_does_it_replace_a_write_that_awaits_its_data(void **state __rte_unused)
+{
+	EACH(nsid, disks) {
+		begin(2);
+		abandon_write_in_network(*nsid);
+		sim_set_hook(bench.rig.sim, NULL, NULL);
+		session_send(&new_io, write_of(&new_io, *nsid, (struct range){0, 8}, 0),
+			     sizeof(struct nvme_command));
+		bench_run(2 * SIM_US);
+		sim_pause(bench.rig.sim, 2, true);
+		bench_run(SIM_MS);
+		deliver_abandoned_write();
+		sim_pause(bench.rig.sim, 2, false);
+		assert_int_equal(session_wait(&new_io), NVME_SUCCESS);
+		bench_run(10 * SIM_S);
+		session_io(&io, &admin, 1);
+		end(*nsid);
+	}
+}
+
+static void only_a_change_of_queue_costs_a_round_trip(void **state __rte_unused)
+{
+	EACH(nsid, disks) {
+		begin(2);
+		memset(&network, 0, sizeof(network));
+		sim_set_hook(bench.rig.sim, watch_network, NULL);
+		for (uint8_t i = 0; i < 40; i++) {
+			struct session *session = i / 10 % 2 ? &new_io : &io;
+
+			send_in_capsule(session, *nsid, i);
+			assert_int_equal(session_wait(session), NVME_SUCCESS);
+			memset(model, i, 512);
+			expect_disk(*nsid, model);
+		}
+		assert_in_range(network.probes, 3, 4);
+		end(*nsid);
+	}
+}
+
 static void random_stalls_leave_the_order_of_arrival(void **state __rte_unused)
 {
 	uint64_t seed = 3;
@@ -231,6 +352,9 @@ int main(void)
 		TEST(so_does_one_that_waits_for_a_buffer),
 		TEST(late_data_waits_for_the_fate_of_a_later_write),
 		TEST(a_superseded_fua_write_syncs_the_newer_data),
+		TEST(a_command_that_is_late_itself_does_not_land),
+		TEST(nor_does_it_replace_a_write_that_awaits_its_data),
+		TEST(only_a_change_of_queue_costs_a_round_trip),
 		TEST(random_stalls_leave_the_order_of_arrival),
 	};
 

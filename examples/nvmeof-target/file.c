@@ -127,8 +127,11 @@ static void disk_failed(struct request *request, const char *action, uint16_t st
 static void read_done(struct request *request)
 {
 	const struct fer_sge sge = {(uintptr_t)request->data, request->length, LKEY};
+	const bool whole = request->disk_result == (int32_t)request->length;
 
-	if (!truncated(request) && request->disk_result == (int32_t)request->length)
+	if (whole)
+		truncation_check_read(request);
+	if (!truncated(request) && whole)
 		request_reply(request, &sge, 1);
 	else
 		disk_failed(request, "read", NVME_READ_ERROR);
@@ -136,6 +139,7 @@ static void read_done(struct request *request)
 
 static void read_blocks(struct request *request)
 {
+	request->tail_writes = request->disk->tail_writes;
 	io_uring_prep_read(disk_entry(request, read_done), request->disk->fd, request->data,
 			   request->length, byte_offset(request));
 }
@@ -176,6 +180,7 @@ static void run_done(struct request *request)
 {
 	if (request->disk_result == (int32_t)(request->run_end - request->run_start) &&
 	    !(request->sync && request->sync <= request->disk->failed_up_to)) {
+		truncation_note_run(request, true);
 		write_next_run(request);
 		return;
 	}
@@ -187,6 +192,7 @@ static void submit_run(struct request *request)
 {
 	struct io_uring_sqe *sqe = disk_entry(request, run_done);
 
+	truncation_note_run(request, false);
 	io_uring_prep_write(sqe, request->disk->fd, request->data + request->run_start,
 			    request->run_end - request->run_start,
 			    byte_offset(request) + request->run_start);

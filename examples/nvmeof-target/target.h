@@ -52,6 +52,12 @@ enum buffer_class {
 /* The local DMA key: every buffer here is DPDK memory, and none is registered. */
 #define LKEY 0
 
+/* What a block in an image's last page should hold. */
+struct tail_block {
+	uint16_t used;	/* Its bytes up to the last that is not zero; 0 during a write. */
+	uint64_t since; /* The disk's `tail_writes` when that became so. */
+};
+
 /* A namespace. */
 struct disk {
 	uint32_t nsid;
@@ -65,6 +71,9 @@ struct disk {
 	atomic_bool truncated;
 	uint64_t *canary; /* NULL if the file cannot be mapped. */
 	uint64_t canary_value;
+	uint64_t tail_start;	 /* The first block of the last page. */
+	struct tail_block *tail; /* Under the lock. NULL if it is not watched. */
+	_Atomic uint64_t tail_writes;
 
 	/* A file's syncs, which are its flushes and durable writes, are numbered from 1. */
 	pthread_mutex_t lock;
@@ -193,6 +202,7 @@ struct request {
 	uint8_t extent_count;  /* Nonzero for a write, until it has landed or failed. */
 	struct extent extents[2];
 	uint32_t run_start, run_end; /* The bytes of `data` that are being written. */
+	uint64_t tail_writes;	     /* The disk's, when a read began. */
 	uint64_t sync;		     /* Its number, or 0 if it is not one. */
 	uint64_t last_overlap;	     /* The last sync that began before this one ended. */
 	TAILQ_ENTRY(request) syncing;
@@ -382,6 +392,10 @@ bool file_poll(struct worker *worker);
 void truncation_watch(struct disk *disk);
 /* Sets `truncated` for good if the file has ever lost its end. Any thread. */
 void truncation_check(struct disk *disk);
+/* Tells of a write's run, before the kernel has it and once it has landed. */
+void truncation_note_run(const struct request *request, bool landed);
+/* Sets `truncated` too, if a read has brought zeros in place of data in the last page. */
+void truncation_check_read(const struct request *request);
 void truncation_unwatch(struct disk *disk);
 
 /* namespace.c */

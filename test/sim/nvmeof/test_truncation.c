@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The example NVMe-oF target served zeros, with success, from an image that had been truncated. */
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,6 +71,60 @@ static void nor_does_another_program_that_restores_the_size(void **state __rte_u
 	expect_errors();
 }
 
+/* Such a cut discards no page. Here the size is back before the target looks. */
+static void nor_does_a_cut_within_the_last_page(void **state __rte_unused)
+{
+	static const off_t cuts[] = {1, 512, 700, 4095};
+
+	for (unsigned int i = 0; i < 2 * RTE_DIM(cuts); i++) {
+		begin();
+		memset(memory + DISK_BYTES - 8192, 0xee, 8192);
+		expect(&io, blocks(&io, NVME_WRITE, IMAGE, DISK_BLOCKS - 16, 16), NVME_SUCCESS);
+		if (i % 2) {
+			detach();
+			assert_true(bench_stop_target());
+			bench_start_target();
+			attach(0);
+		}
+		resize(DISK_BYTES - cuts[i / 2]);
+		resize(DISK_BYTES);
+		expect(&io, blocks(&io, NVME_READ, IMAGE, DISK_BLOCKS - 9, 9), NVME_READ_ERROR);
+		expect_errors();
+	}
+}
+
+static void even_if_the_targets_own_write_regrows_it(void **state __rte_unused)
+{
+	begin();
+	memset(memory + DISK_BYTES - 4096, 0xee, 4096);
+	expect(&io, blocks(&io, NVME_WRITE, IMAGE, DISK_BLOCKS - 8, 8), NVME_SUCCESS);
+	stall(&io, blocks(&io, NVME_WRITE, IMAGE, DISK_BLOCKS - 1, 1));
+	resize(DISK_BYTES - 1024);
+	end_stall(false);
+	session_wait(&io);
+	expect(&io, blocks(&io, NVME_READ, IMAGE, DISK_BLOCKS - 2, 1), NVME_READ_ERROR);
+	expect_errors();
+}
+
+/* The kernel takes the read or the write first, and the other's data is not a sign of a cut. */
+static void a_host_may_write_zeros_to_the_last_page(void **state __rte_unused)
+{
+	begin();
+	for (unsigned int i = 0; i < 8; i++) {
+		struct nvme_command write = blocks(&io, NVME_WRITE, IMAGE, DISK_BLOCKS - 9, 9);
+		const struct nvme_command read = blocks(&io, NVME_READ, IMAGE, DISK_BLOCKS - 9, 9);
+
+		write.sgl.address = 0;
+		memset(memory, i % 2 ? 0 : 0xee, 9 * 512);
+		stall(&io, i & 2 ? read : write);
+		expect(&io, i & 2 ? write : read, NVME_SUCCESS);
+		end_stall(false);
+		assert_int_equal(session_wait(&io), NVME_SUCCESS);
+		expect(&io, read, NVME_SUCCESS);
+	}
+	detach();
+}
+
 static void the_exit_status_tells_of_it(void **state __rte_unused)
 {
 	resize(512);
@@ -94,6 +149,9 @@ int main(void)
 		TEST(a_write_does_not_regrow_the_image),
 		TEST(a_write_that_the_kernel_had_hides_nothing),
 		TEST(nor_does_another_program_that_restores_the_size),
+		TEST(nor_does_a_cut_within_the_last_page),
+		TEST(even_if_the_targets_own_write_regrows_it),
+		TEST(a_host_may_write_zeros_to_the_last_page),
 		TEST(the_exit_status_tells_of_it),
 		TEST(an_image_may_grow),
 	};

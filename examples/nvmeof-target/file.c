@@ -113,15 +113,15 @@ static bool truncated(const struct request *request)
 	return request->disk->truncated;
 }
 
-static void disk_failed(struct request *request, const char *action, uint16_t status)
+/* Logs it, and returns the status for the host. */
+static uint16_t disk_error(const struct request *request, const char *action, uint16_t status)
 {
 	const int result = request->disk_result;
 
 	if (!request->disk->truncated)
 		warnx("cannot %s namespace %u: %s", action, request->disk->nsid,
 		      result < 0 ? strerror(-result) : "it has shrunk, or lost earlier writes");
-	request_finish(request,
-		       result == -ENOSPC || result == -EDQUOT ? NVME_CAPACITY_EXCEEDED : status);
+	return result == -ENOSPC || result == -EDQUOT ? NVME_CAPACITY_EXCEEDED : status;
 }
 
 static void read_done(struct request *request)
@@ -134,7 +134,7 @@ static void read_done(struct request *request)
 	if (!truncated(request) && whole)
 		request_reply(request, &sge, 1);
 	else
-		disk_failed(request, "read", NVME_READ_ERROR);
+		request_finish(request, disk_error(request, "read", NVME_READ_ERROR));
 }
 
 static void read_blocks(struct request *request)
@@ -150,17 +150,16 @@ static void start_sync(struct request *request, request_step *next)
 	begin_sync(request);
 }
 
-static void sync_done(struct request *request, request_step *next)
+static uint16_t sync_status(const struct request *request)
 {
 	if (truncated(request) || request->disk->failed_up_to)
-		disk_failed(request, "flush", NVME_WRITE_FAULT);
-	else
-		next(request);
+		return disk_error(request, "flush", NVME_WRITE_FAULT);
+	return NVME_SUCCESS;
 }
 
 static void flush_done(struct request *request)
 {
-	sync_done(request, request_succeed);
+	request_finish(request, sync_status(request));
 }
 
 void file_flush(struct request *request)
@@ -185,7 +184,7 @@ static void run_done(struct request *request)
 		return;
 	}
 	order_leave(request, false);
-	disk_failed(request, "write", NVME_WRITE_FAULT);
+	request_finish(request, disk_error(request, "write", NVME_WRITE_FAULT));
 }
 
 static void submit_run(struct request *request)
@@ -234,9 +233,14 @@ void file_write(struct request *request)
 	request_fetch(request, claim_blocks);
 }
 
+/* One file's failure must not leave the others unflushed. */
 static void flush_all_step(struct request *request)
 {
-	sync_done(request, file_flush_all);
+	const uint16_t status = sync_status(request);
+
+	if (status)
+		request->status = status;
+	file_flush_all(request);
 }
 
 /* Goes on from the namespace that it flushed last. */
@@ -252,13 +256,18 @@ void file_flush_all(struct request *request)
 			return;
 		}
 	}
-	request_succeed(request);
+	request_finish(request, request->status);
 }
 
 /* A Read with FUA first makes its blocks durable. */
 static void read_when_synced(struct request *request)
 {
-	sync_done(request, read_blocks);
+	const uint16_t status = sync_status(request);
+
+	if (status)
+		request_finish(request, status);
+	else
+		read_blocks(request);
 }
 
 void file_read(struct request *request)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The example NVMe-oF target served zeros, with success, from an image that had been truncated. */
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -125,6 +126,28 @@ static void a_host_may_write_zeros_to_the_last_page(void **state __rte_unused)
 	detach();
 }
 
+static void the_other_images_are_still_flushed(void **state __rte_unused)
+{
+	char other[] = "/tmp/ferrule-disk-XXXXXX";
+	const int fd = mkstemp(other);
+
+	require(fd >= 0 && ftruncate(fd, DISK_BYTES) == 0 && close(fd) == 0, "no scratch file");
+	assert_true(namespace_add_file(&bench.subsystem, other));
+	unlink(other);
+	begin();
+	resize(0);
+	kernel.syncs = 0;
+	expect(&io, keyed(&io, NVME_FLUSH, NVME_ALL_NAMESPACES, 0, 0), NVME_WRITE_FAULT);
+	assert_int_equal(kernel.syncs, 2);
+	expect(&admin, property(NVME_PROPERTY_SET, NVME_CC, NVME_CC_ENABLE | 1 << 14),
+	       NVME_WRITE_FAULT);
+	assert_int_equal(kernel.syncs, 4);
+	detach();
+	assert_false(bench_stop_target());
+	resize(DISK_BYTES);
+	bench_start_target();
+}
+
 static void the_exit_status_tells_of_it(void **state __rte_unused)
 {
 	resize(512);
@@ -152,6 +175,7 @@ int main(void)
 		TEST(nor_does_a_cut_within_the_last_page),
 		TEST(even_if_the_targets_own_write_regrows_it),
 		TEST(a_host_may_write_zeros_to_the_last_page),
+		TEST(the_other_images_are_still_flushed),
 		TEST(the_exit_status_tells_of_it),
 		TEST(an_image_may_grow),
 	};

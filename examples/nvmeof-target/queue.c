@@ -174,7 +174,7 @@ void queue_check_drained(struct queue *queue)
 		STAILQ_INSERT_TAIL(&queue->worker->drained, queue, closing);
 }
 
-/* On return the CQ has all that the QP held, the WQ's buffers included. */
+/* The CQ is never full, so on return it has all that the QP held, the WQ's buffers included. */
 static void start_closing(struct queue *queue)
 {
 	fer_qp_set_state(queue->qp, FER_QP_ERROR);

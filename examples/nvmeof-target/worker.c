@@ -9,7 +9,10 @@
 
 enum {
 	BURST = 32,
-	/* Each active request can fail a WRITE and a SEND, and each queue a probe. */
+	/*
+	 * Each active request can fail a WRITE and a SEND, and each queue a probe. A full CQ would
+	 * hold a flush back, and a queue could then be destroyed with one of the WQ's capsules.
+	 */
 	CQ_DEPTH = WORKER_CAPSULES + 2 * MAX_ACTIVE_REQUESTS + QUEUE_LIMIT,
 };
 

@@ -101,6 +101,7 @@ int bench_close(void **state __rte_unused)
 	const struct fer_dev_info info = host_info(&bench.rig.hosts[0]);
 
 	assert_int_equal(info.qps, 0);
+	assert_int_equal(host_counter(&bench.rig.hosts[0], FER_COUNTER_CQ_FULL), 0);
 	assert_int_equal(info.pds, 2); /* The rig's, and that of the WQs. */
 	for (unsigned int i = 0; i < bench.target->worker_count; i++) {
 		const struct worker *worker = bench.target->workers[i];

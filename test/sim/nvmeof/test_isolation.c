@@ -215,6 +215,42 @@ static void half_sent_capsules_delay_nobody(void **state __rte_unused)
 	expect_service(0);
 }
 
+static void a_crowd_beyond_the_backlog_gets_in(void **state __rte_unused)
+{
+	const struct nvme_rdma_request request = {0, 0, SLOTS, SLOTS - 1};
+	struct host *host = &bench.rig.hosts[2];
+	const struct fer_qp_opts qp = host_qp_opts(host, FER_QP_RC);
+	struct {
+		struct fer_qp *qp;
+		struct fer_cm_id *id;
+	} crowd[400];
+	struct fer_cm_channel *channel;
+	struct fer_cm_event event;
+	struct fer_cm_opts opts;
+
+	fer_cm_opts_init(&opts, sizeof(opts));
+	opts.path.peer = sim_ip(0);
+	opts.port = NVME_PORT;
+	opts.private_data = &request;
+	opts.private_len = sizeof(request);
+	must(fer_cm_channel_create(host->dev, &channel));
+	for (unsigned int i = 0; i < RTE_DIM(crowd); i++) {
+		must(fer_qp_create(host->pd, &qp, &crowd[i].qp));
+		must(fer_cm_connect(channel, crowd[i].qp, &opts, &crowd[i].id));
+	}
+	sim_run(bench.rig.sim, SIM_MS);
+	assert_int_not_equal(host_counter(&bench.rig.hosts[0], FER_COUNTER_BACKLOG_FULL), 0);
+	expect_service(0);
+	for (unsigned int left = RTE_DIM(crowd); left; bench_run(10 * SIM_MS))
+		for (; fer_cm_poll(channel, &event, 1) == 1; left--)
+			assert_int_equal(event.type, FER_CM_ESTABLISHED);
+	EACH(member, crowd) {
+		must(fer_cm_destroy(member->id));
+		must(fer_qp_destroy(member->qp));
+	}
+	must(fer_cm_channel_destroy(channel));
+}
+
 #define ISOLATION(name) cmocka_unit_test_setup_teardown(name, open_bench, close_bench)
 
 int main(void)
@@ -228,6 +264,7 @@ int main(void)
 		ISOLATION(a_host_cannot_take_the_last_queues),
 		ISOLATION(queues_that_send_no_connect_make_way),
 		ISOLATION(half_sent_capsules_delay_nobody),
+		ISOLATION(a_crowd_beyond_the_backlog_gets_in),
 	};
 
 	sim_eal_init(768);

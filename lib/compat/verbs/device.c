@@ -71,6 +71,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	verbs->context.cmd_fd = -1;
 	verbs->context.num_comp_vectors = 1;
 	pthread_mutex_init(&verbs->context.mutex, NULL);
+	pthread_mutex_init(&to_context(&verbs->context)->objects_lock, NULL);
 
 	int err = async_open(context);
 
@@ -80,16 +81,16 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 void own(struct ibv_context *context, struct owned *owned, int (*destroy)(struct owned *))
 {
 	owned->destroy = destroy;
-	pthread_mutex_lock(&context->mutex);
+	pthread_mutex_lock(&to_context(context)->objects_lock);
 	LIST_INSERT_HEAD(&to_context(context)->objects, owned, link);
-	pthread_mutex_unlock(&context->mutex);
+	pthread_mutex_unlock(&to_context(context)->objects_lock);
 }
 
 void disown(struct ibv_context *context, struct owned *owned)
 {
-	pthread_mutex_lock(&context->mutex);
+	pthread_mutex_lock(&to_context(context)->objects_lock);
 	LIST_REMOVE(owned, link);
-	pthread_mutex_unlock(&context->mutex);
+	pthread_mutex_unlock(&to_context(context)->objects_lock);
 }
 
 /* Newest first suits most; a window bound to a newer region, say, takes a second pass. */

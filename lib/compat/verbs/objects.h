@@ -29,9 +29,11 @@ struct context {
 	/* Asynchronous events, under the lock in async.c. */
 	struct event_queue events;
 	LIST_ENTRY(context) link;
-	/* Newest first, under the context's mutex. */
+	/* Newest first. */
 	LIST_HEAD(, owned) objects;
-	/* A search.h tree of its QPs by number, under the same. */
+	/* Held across no other call, since DPDK's memory callback may register regions. */
+	pthread_mutex_t objects_lock;
+	/* A search.h tree of its QPs by number, under the context's mutex. */
 	void *qps;
 	bool closing;
 	struct verbs_context verbs;

@@ -411,6 +411,24 @@ static void silent_neighbours_leave_turns_for_stale_ones(void **state __rte_unus
 		must(fer_ah_destroy(*ah));
 }
 
+static void a_completed_datagram_leaves_before_its_device_closes(void **state)
+{
+	const struct fer_qp_opts opts = host_qp_opts(us, FER_QP_UD);
+	const struct fer_send_wr wr = {.op = FER_OP_SEND, .ud = {route_to(stranger4.ip), 5, 5}};
+
+	assert_int_equal(fer_post_send(host_qp(us, &opts), &wr, 1), 1);
+	host_expect(us, FER_STATUS_SUCCESS);
+	must(fer_ah_destroy(wr.ud.ah));
+	sim_pause(rig.sim, us->node, true);
+	receive(arp(2, stranger4, us4));
+	sim_run(rig.sim, 5 * SIM_MS);
+	tap_start(rig.sim);
+	rig_close(&rig);
+	assert_int_equal(tap->count, 1);
+	assert_memory_equal(tap->frames[0].bytes, stranger_mac, sizeof(stranger_mac));
+	set_up(state);
+}
+
 static void static_entries_neither_age_nor_listen(void **state __rte_unused)
 {
 	struct fer_neighbour entry = {.ip = ip(stranger4.ip)};
@@ -637,6 +655,7 @@ int main(void)
 		TEST(silent_neighbours_share_one_limit),
 		TEST(hosts_that_missed_a_question_are_all_found_soon),
 		TEST(silent_neighbours_leave_turns_for_stale_ones),
+		TEST(a_completed_datagram_leaves_before_its_device_closes),
 		TEST(static_entries_neither_age_nor_listen),
 		TEST(an_address_that_moves_is_followed),
 		TEST(addresses_are_announced_twice),

@@ -10,6 +10,7 @@
 
 #include <rte_log.h>
 
+#include "base/counters.h"
 #include "common/eal.h"
 
 enum {
@@ -234,7 +235,7 @@ struct fer_wc success(struct fer_cq *cq)
 
 uint64_t server_count(enum fer_counter counter)
 {
-	uint64_t values[FER_COUNTER_IDLE_POLLS + 1];
+	uint64_t values[COUNTERS];
 
 	OK(fer_dev_counters(server.dev, values, RTE_DIM(values)));
 	return values[counter];

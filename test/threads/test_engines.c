@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include <rte_cycles.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
 
@@ -223,6 +224,56 @@ static void sleepers_lose_no_wake_up(__rte_unused void **state)
 	}
 }
 
+/* Only the reaper can tell a sleeping engine that its CQ has room again. */
+static void reaping_a_full_cq_wakes_its_engine(__rte_unused void **state)
+{
+	for (enum polling polling = WAITING; polling <= SERVING; polling++) {
+		crew_open(1, polling);
+		OK(fer_cq_resize(server.cqs[1], polling == WAITING ? 1 : 3));
+		OK(fer_qp_set_state(server.qps[1], FER_QP_ERROR));
+		for (unsigned int round = 0; round < 50; round++) {
+			for (unsigned int i = 0; i < 100; i++)
+				server_receive(1, 1);
+			for (unsigned int i = 0; i < 100; i++)
+				assert_int_equal(reap(server.cqs[1]).status, FER_STATUS_FLUSHED);
+		}
+		assert_int_not_equal(server_count(FER_COUNTER_CQ_FULL), 0);
+		crew_close();
+	}
+}
+
+static void a_stopping_service_waits_for_a_datagrams_next_hop(__rte_unused void **state)
+{
+	struct fer_address address;
+	struct fer_qp_opts opts;
+	struct fer_qp *qp;
+	struct fer_ah *ah;
+	uint64_t counters[FER_COUNTER_TX_PACKETS + 1];
+
+	crew_open(1, SERVING);
+	OK(fer_address_parse("10.0.0.9/24", &address));
+	fer_qp_opts_init(&opts, sizeof(opts));
+	opts.type = FER_QP_UD;
+	opts.send_cq = client.cqs[0];
+	opts.signal_all = 1;
+	OK(fer_qp_create(client.pd, &opts, &qp));
+
+	const uint64_t start = rte_get_timer_cycles();
+
+	OK(fer_ah_create(client.pd, &(struct fer_path){.peer = address.ip}, &ah));
+	OK(fer_post_send(qp, &(struct fer_send_wr){.op = FER_OP_SEND, .ud = {ah, 5, 5}}, 1));
+	success(client.cqs[0]);
+	stop_worker(&client.workers[0]);
+
+	/* Nobody has that address, so it waited for as long as it may. */
+	assert_true(rte_get_timer_cycles() - start >= rte_get_timer_hz() / 5);
+	OK(fer_qp_counters(qp, counters, RTE_DIM(counters)));
+	assert_int_equal(counters[FER_COUNTER_TX_PACKETS], 0);
+	OK(fer_qp_destroy(qp));
+	OK(fer_ah_destroy(ah));
+	crew_close();
+}
+
 static void idle_engines_sleep_and_still_keep_their_timers(__rte_unused void **state)
 {
 	crew_open(CABLE_QUEUES, SERVING);
@@ -354,6 +405,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(destroying_a_qp_does_not_disturb_whoever_reaps_its_cq),
 		cmocka_unit_test(a_service_runs_on_an_lcore_until_it_is_stopped),
 		cmocka_unit_test(sleepers_lose_no_wake_up),
+		cmocka_unit_test(reaping_a_full_cq_wakes_its_engine),
+		cmocka_unit_test(a_stopping_service_waits_for_a_datagrams_next_hop),
 		cmocka_unit_test(idle_engines_sleep_and_still_keep_their_timers),
 		cmocka_unit_test(an_event_wakes_its_descriptor),
 		cmocka_unit_test(the_cm_wakes_its_descriptor_and_connects_any_engine),

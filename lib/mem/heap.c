@@ -90,11 +90,19 @@ static void give_dpdk_pages(void *pages, size_t size)
 	rte_free(pages);
 }
 
+/* In a program that has LeakSanitizer, which does not see pointers that lie in DPDK's memory. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((weak, visibility("default"))) void __lsan_ignore_object(const void *object);
+
 static void *take_ordinary_pages(__rte_unused int socket, size_t size, unsigned int align)
 {
 	void *pages;
 
-	return posix_memalign(&pages, align, size) ? NULL : pages;
+	if (posix_memalign(&pages, align, size))
+		return NULL;
+	if (__lsan_ignore_object)
+		__lsan_ignore_object(pages);
+	return pages;
 }
 
 static void give_ordinary_pages(void *pages, __rte_unused size_t size)

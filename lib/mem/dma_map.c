@@ -190,22 +190,23 @@ static int add_range(void *addr, size_t length)
 	/* DPDK's own lists are fixed at the start, and its callback holds their lock. */
 	if (rte_memseg_list_walk_thread_unsafe(overlaps_list, &wanted))
 		return refuse(EINVAL, "%p is DPDK's own memory, which needs no adding", addr);
-	if (find_overlap(wanted.start, length))
-		return refuse(EEXIST, "%zu bytes at %p overlap memory that was added", length,
-			      addr);
 	range = malloc(sizeof(*range));
 	if (!range)
 		return refuse(ENOMEM, "no memory to record external memory");
+	*range = wanted;
+	if (RB_INSERT(range_tree, &external_ranges, range)) {
+		free(range);
+		return refuse(EEXIST, "%zu bytes at %p overlap memory that was added", length,
+			      addr);
+	}
 
-	int error = grant(wanted.start, length);
+	const int error = grant(wanted.start, length);
 
 	if (error) {
+		RB_REMOVE(range_tree, &external_ranges, range);
 		free(range);
-		return error;
 	}
-	*range = wanted;
-	RB_INSERT(range_tree, &external_ranges, range);
-	return 0;
+	return error;
 }
 
 int dma_map_add(void *addr, size_t length)

@@ -3,11 +3,12 @@
 rigs = static_library('verbs_rigs', 'rdmacm_rig.c', 'verbs_rig.c',
 	dependencies: [compat_dep, cmocka_dep],
 )
+device = ['--ip=192.0.2.1/24', '--ip=2001:db8::1/64', '--sleep-after=0']
 foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork', 'verbs_first_call',
-		'verbs_full_queues', 'verbs_scale']
+		'verbs_full_queues']
 	test(name, ferrule_run,
 		args: [
-			'--ip=192.0.2.1/24', '--ip=2001:db8::1/64', '--sleep-after=0',
+			device,
 			executable('test_' + name, 'test_' + name + '.c', link_with: rigs,
 				dependencies: [compat_dep, cmocka_dep]),
 		],
@@ -15,6 +16,13 @@ foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork', 'ver
 		suite: name == 'verbs_first_call' ? 'e2e' : ['e2e', 'threads'],
 	)
 endforeach
+benchmark('verbs_scale', ferrule_run,
+	args: [
+		device,
+		executable('bench_verbs_scale', 'bench_verbs_scale.c', link_with: rigs,
+			dependencies: [compat_dep, cmocka_dep]),
+	],
+)
 test('eal_options',
 	executable('test_eal_options', 'test_eal_options.c', '../../lib/compat/guest/options.c',
 		dependencies: [compat_dep, cmocka_dep]),

@@ -57,7 +57,7 @@ subdir('lib')
 
 if wanted['apps'] or wanted['compat'] or wanted['examples'] or wanted['tests']
 	subdir('drivers/sim')
-	subdir('app/common')
+	subdir('lib/support')
 endif
 if wanted['apps']
 	jansson_dep = dependency('jansson')

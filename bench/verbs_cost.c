@@ -12,8 +12,8 @@
 
 #include <rte_cycles.h>
 
-#include "common/parse.h"
 #include "compat.h"
+#include "support/parse.h"
 
 #define MESSAGE 64
 #define BUFFER (1 << 20)

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/parse.h"
 #include "objects.h"
+#include "support/parse.h"
 
 #define OPERATOR_CHARACTERS "=!<>~"
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* doctor: is this machine set up for DPDK? */
 
-#include "common/host.h"
 #include "objects.h"
+#include "support/host.h"
 
 static void add_finding(const struct host_finding *finding, void *list)
 {

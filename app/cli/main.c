@@ -11,10 +11,10 @@
 
 #include <rte_eal.h>
 
-#include "common/device.h"
-#include "common/eal.h"
-#include "common/parse.h"
 #include "input.h"
+#include "support/device.h"
+#include "support/eal.h"
+#include "support/parse.h"
 
 #define MIB ((size_t)1 << 20)
 /* The EAL gets two lcores for each, and may have as few as 128. */

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 # The interpreter alone, which the fuzzer links too. The program chooses which libferrule to link.
-shell_deps = [app_common_dep, jansson_dep, m_dep]
+shell_deps = [support_dep, jansson_dep, m_dep]
 libshell = static_library('shell',
 	files(
 		'address.c',
@@ -44,7 +44,11 @@ libshell = static_library('shell',
 	include_directories: public_inc,
 	dependencies: shell_deps,
 )
-shell_dep = declare_dependency(link_with: libshell, dependencies: shell_deps)
+shell_dep = declare_dependency(
+	link_with: libshell,
+	include_directories: include_directories('..'),
+	dependencies: shell_deps,
+)
 
 ferrule_cli = executable('ferrule-cli',
 	files('main.c', 'stream.c', 'terminal.c'),

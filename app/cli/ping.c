@@ -91,7 +91,7 @@ static int release(struct shell *shell __rte_unused, struct object *object)
 
 static void run_client(struct call *call)
 {
-	uint64_t patience = arg_duration(call, "timeout-ms", 30 * NS_PER_SECOND), seen = 0;
+	uint64_t timeout = arg_duration(call, "timeout-ms", 30 * NS_PER_SECOND), seen = 0;
 	struct rping_opts opts = {
 		.validate = true,
 		.port = arg_number(call, "port", RPING_PORT, UINT16_MAX),
@@ -108,14 +108,14 @@ static void run_client(struct call *call)
 	opts.ip = path.peer;
 	opts.source = path.source;
 
-	uint64_t start = now_ns(), deadline = deadline_after(call->shell, patience);
+	uint64_t start = now_ns(), deadline = deadline_after(call->shell, timeout);
 	struct ping ping = {.machine = need(rping_create(call->dev, &opts)),
 			    .state = RPING_RUNNING};
 
 	LIST_INSERT_HEAD(&call->shell->pings, &ping, entry);
 	while (ping.state == RPING_RUNNING && keep_waiting(call, deadline)) {
 		if (rping_count(ping.machine) != seen)
-			deadline = deadline_after(call->shell, patience);
+			deadline = deadline_after(call->shell, timeout);
 		seen = rping_count(ping.machine);
 	}
 	if (ping.state == RPING_FAILED)

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/parse.h"
 #include "objects.h"
+#include "support/parse.h"
 
 /* Where an ADDR[+OFFSET] or NAME[+OFFSET] points. */
 struct place {

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "command.h"
-#include "common/parse.h"
+#include "support/parse.h"
 
 /* More fields than this get a line each. */
 #define FIELDS_ON_A_LINE 9

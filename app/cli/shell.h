@@ -8,7 +8,7 @@
 
 #include <ferrule/ferrule.h>
 
-#include "common/args.h"
+#include "support/args.h"
 
 #define SHELL_LINE_MAX 65536
 

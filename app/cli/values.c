@@ -7,8 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/parse.h"
 #include "objects.h"
+#include "support/parse.h"
 
 #define MAX_WAIT_SECONDS 1e9
 

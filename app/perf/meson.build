@@ -24,7 +24,7 @@ ferrule_perf = executable('ferrule-perf',
 		'simulation.c',
 		'stream.c',
 	),
-	dependencies: [app_common_dep, sim_dep, isal_dep, jansson_dep, m_dep, net_ring_dep],
+	dependencies: [support_dep, sim_dep, isal_dep, jansson_dep, m_dep, net_ring_dep],
 	install: true,
 )
 install_man('ferrule-perf.1')

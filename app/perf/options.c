@@ -13,7 +13,7 @@
 #include <rte_bitops.h>
 #include <rte_common.h>
 
-#include "common/parse.h"
+#include "support/parse.h"
 #include "workload.h"
 
 #define MAX_MESSAGE (UINT64_C(1) << 31)

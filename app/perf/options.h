@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/args.h"
-#include "common/device.h"
+#include "support/args.h"
+#include "support/device.h"
 
 #define MIN_SPAN (UINT64_C(1) << 20) /* bytes that every buffer cycles through */
 #define MAX_BATCH 64

@@ -12,7 +12,7 @@
 #include <rte_lcore.h>
 #include <rte_ring.h>
 
-#include "common/eal.h"
+#include "support/eal.h"
 #include "workload.h"
 
 #define MIB ((size_t)1 << 20)

@@ -10,10 +10,10 @@
 
 #include <rte_eal.h>
 
-#include "common/device.h"
-#include "common/eal.h"
-#include "common/parse.h"
 #include "rping.h"
+#include "support/device.h"
+#include "support/eal.h"
+#include "support/parse.h"
 
 enum {
 	IDLE_POLLS_BEFORE_SLEEP = 1000,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 rping_example = executable('rping', 'main.c', 'rping.c',
-	dependencies: [ferrule_dep, app_common_dep],
+	dependencies: [ferrule_dep, support_dep],
 )

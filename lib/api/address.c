@@ -6,7 +6,7 @@
 static struct net *enter_net(struct fer_dev *dev)
 {
 	control_enter(fer_dev_engine(dev, 0));
-	return dev->fabric.net;
+	return dev->shared.net;
 }
 
 static int leave_net(struct fer_dev *dev, int result)
@@ -21,7 +21,7 @@ int fer_dev_add_address(struct fer_dev *dev, const struct fer_address *address)
 		return -EINVAL;
 	control_enter_all(dev);
 
-	const int err = net_add_address(dev->fabric.net, address);
+	const int err = net_add_address(dev->shared.net, address);
 
 	control_leave_all(dev);
 	return err;
@@ -33,7 +33,7 @@ int fer_dev_remove_address(struct fer_dev *dev, const struct fer_ip *ip)
 		return -EINVAL;
 	control_enter_all(dev);
 
-	const int err = net_remove_address(dev->fabric.net, ip);
+	const int err = net_remove_address(dev->shared.net, ip);
 
 	control_leave_all(dev);
 	return err;

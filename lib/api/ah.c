@@ -10,7 +10,7 @@ static int create(struct fer_pd *pd, const struct fer_path *path, struct fer_ah 
 	if (!ah)
 		return -ENOMEM;
 
-	int error = net_route_open(dev->fabric.net, path, false, &ah->route);
+	int error = net_route_open(dev->shared.net, path, false, &ah->route);
 
 	if (error) {
 		heap_free(&dev->heap, ah, sizeof(*ah));
@@ -29,7 +29,7 @@ int fer_ah_create(struct fer_pd *pd, const struct fer_path *path, struct fer_ah 
 	if (REQUIRE(pd) || REQUIRE(path) || REQUIRE(ah))
 		return -EINVAL;
 
-	struct fer_engine *first = pd_dev(pd)->fabric.engines[0];
+	struct fer_engine *first = pd_dev(pd)->shared.engines[0];
 
 	control_enter(first);
 
@@ -48,12 +48,12 @@ int fer_ah_destroy(struct fer_ah *ah)
 
 	struct fer_dev *dev = pd_dev(ah->pd);
 
-	control_enter(dev->fabric.engines[0]);
-	net_route_close(dev->fabric.net, &ah->route);
+	control_enter(dev->shared.engines[0]);
+	net_route_close(dev->shared.net, &ah->route);
 	ah->pd->users--;
 	dev->ahs--;
 	heap_free(&dev->heap, ah, sizeof(*ah));
-	control_leave(dev->fabric.engines[0]);
+	control_leave(dev->shared.engines[0]);
 	return 0;
 }
 

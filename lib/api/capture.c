@@ -83,12 +83,12 @@ static int capture_prepare(struct capture *capture)
 
 static int start_locked(struct fer_dev *dev, const char *path, const struct fer_capture_opts *opts)
 {
-	struct fer_link *link = dev->fabric.link;
+	struct fer_link *link = dev->shared.link;
 	struct timespec today;
 
-	if (dev->fabric.capture != NULL)
+	if (dev->shared.capture != NULL)
 		return refuse(EBUSY, "a capture to '%s' is running; stop it first",
-			      dev->fabric.capture->path);
+			      dev->shared.capture->path);
 
 	struct capture *capture = calloc(1, sizeof(*capture) + strlen(path) + 1);
 
@@ -109,9 +109,9 @@ static int start_locked(struct fer_dev *dev, const char *path, const struct fer_
 	capture->epoch_ns =
 		(uint64_t)today.tv_sec * NS_PER_S + today.tv_nsec - link->ops->now(link);
 	control_enter_all(dev);
-	dev->fabric.capture = capture;
-	for (unsigned int i = 0; i < dev->fabric.num_engines; i++)
-		dev->fabric.engines[i]->captured = 0;
+	dev->shared.capture = capture;
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
+		dev->shared.engines[i]->captured = 0;
 	control_leave_all(dev);
 	return 0;
 }
@@ -158,7 +158,7 @@ int fer_capture_query(struct fer_dev *dev, struct fer_capture_info *info, size_t
 		return -EINVAL;
 	control_enter_all(dev);
 
-	struct fer_capture_info now = figures(dev->fabric.capture);
+	struct fer_capture_info now = figures(dev->shared.capture);
 
 	control_leave_all(dev);
 	copy_out(info, size, &now, sizeof(now));
@@ -175,7 +175,7 @@ int fer_capture_flush(struct fer_dev *dev)
 	pthread_mutex_lock(&dev->capture_lock);
 	fer_capture_query(dev, &now, sizeof(now));
 
-	int err = now.running ? write_up_to(dev->fabric.capture, now.bytes) : no_capture();
+	int err = now.running ? write_up_to(dev->shared.capture, now.bytes) : no_capture();
 
 	pthread_mutex_unlock(&dev->capture_lock);
 	return err;
@@ -188,9 +188,9 @@ int fer_capture_stop(struct fer_dev *dev, struct fer_capture_info *info, size_t 
 	pthread_mutex_lock(&dev->capture_lock);
 	control_enter_all(dev);
 
-	struct capture *capture = dev->fabric.capture;
+	struct capture *capture = dev->shared.capture;
 
-	dev->fabric.capture = NULL;
+	dev->shared.capture = NULL;
 	control_leave_all(dev);
 	pthread_mutex_unlock(&dev->capture_lock);
 	if (capture == NULL)

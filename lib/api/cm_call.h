@@ -9,7 +9,7 @@
 static inline void cm_enter(struct fer_dev *dev)
 {
 	control_enter(fer_dev_engine(dev, 0));
-	cm_reap(dev->fabric.cm);
+	cm_reap(dev->shared.cm);
 }
 
 /* Returns `result`. */

@@ -11,7 +11,7 @@ int fer_cm_channel_create(struct fer_dev *dev, struct fer_cm_channel **channel)
 	struct fer_cm_channel *created = heap_alloc(&dev->heap, sizeof(*created), "a CM channel");
 
 	if (created) {
-		mailbox_init(&created->mailbox);
+		event_queue_init(&created->events);
 		created->dev = dev;
 		dev->cm_channels++;
 		*channel = created;
@@ -32,7 +32,7 @@ int fer_cm_channel_destroy(struct fer_cm_channel *channel)
 		return cm_leave(dev,
 				refuse(EBUSY, "the channel still has %u IDs; destroy them first",
 				       channel->ids));
-	mailbox_fini(&channel->mailbox);
+	event_queue_fini(&channel->events);
 	heap_free(&dev->heap, channel, sizeof(*channel));
 	dev->cm_channels--;
 	return cm_leave(dev, 0);
@@ -44,7 +44,7 @@ int fer_cm_channel_fd(struct fer_cm_channel *channel)
 		return -EINVAL;
 	dev_lock(channel->dev);
 
-	const int fd = mailbox_fd(&channel->mailbox);
+	const int fd = event_queue_fd(&channel->events);
 
 	dev_unlock(channel->dev);
 	return fd;
@@ -128,16 +128,16 @@ int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, uns
 {
 	unsigned int count = 0, event;
 
-	if (mailbox_empty(&channel->mailbox))
+	if (event_queue_empty(&channel->events))
 		return 0;
 	cm_enter(channel->dev);
 	while (count < max) {
-		struct notice *notice = mailbox_take(&channel->mailbox, &event);
+		struct event_node *node = event_queue_take(&channel->events, &event);
 
-		if (!notice)
+		if (!node)
 			break;
 
-		struct fer_cm_id *id = container_of(notice, struct fer_cm_id, notice);
+		struct fer_cm_id *id = container_of(node, struct fer_cm_id, node);
 
 		if (event == CM_REFILL)
 			listener_add_spares(listener_of(id));
@@ -149,11 +149,11 @@ int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, uns
 
 static void move_events(struct fer_cm_id *id, struct fer_cm_channel *channel)
 {
-	const uint32_t unread = mailbox_cancel(&id->channel->mailbox, &id->notice);
+	const uint32_t unread = event_queue_cancel(&id->channel->events, &id->node);
 
 	id->channel = channel;
 	if (unread)
-		mailbox_raise(&channel->mailbox, &id->notice, unread);
+		event_queue_raise(&channel->events, &id->node, unread);
 }
 
 int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel)

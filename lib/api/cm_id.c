@@ -37,7 +37,7 @@ int fer_cm_listen(struct fer_cm_channel *channel, const struct fer_cm_listen_opt
 		return refuse(EINVAL, "a listener's type is FER_QP_RC or FER_QP_UD, not %u",
 			      own.type);
 	cm_enter(dev);
-	err = listener_create(dev->fabric.cm, &own, &created);
+	err = listener_create(dev->shared.cm, &own, &created);
 	if (err < 0)
 		return cm_leave(dev, err);
 	created->id.channel = channel;
@@ -155,7 +155,7 @@ static int start(struct fer_cm_channel *channel, struct fer_qp *qp, bool datagra
 		return err;
 	cm_enter(dev);
 
-	struct conn *conn = conn_alloc(dev->fabric.cm);
+	struct conn *conn = conn_alloc(dev->shared.cm);
 
 	if (!conn)
 		return cm_leave(dev, -ENOMEM);
@@ -163,7 +163,7 @@ static int start(struct fer_cm_channel *channel, struct fer_qp *qp, bool datagra
 	if (!datagram)
 		err = offer_qp(conn, qp, &opts);
 	if (err == 0)
-		err = net_route_open(dev->fabric.net, &opts.path, false, &conn->route);
+		err = net_route_open(dev->shared.net, &opts.path, false, &conn->route);
 	if (err < 0) {
 		conn_free(conn);
 		return cm_leave(dev, err);
@@ -319,7 +319,7 @@ int fer_cm_destroy(struct fer_cm_id *id)
 	cm_enter(dev);
 	id->channel->ids--;
 	if (id->listens) {
-		mailbox_cancel(&id->channel->mailbox, &id->notice);
+		event_queue_cancel(&id->channel->events, &id->node);
 		listener_destroy(listener_of(id));
 	} else {
 		cm_qp_flush(conn_of(id));

@@ -27,13 +27,13 @@ void control_leave(struct fer_engine *engine)
 void control_enter_all(struct fer_dev *dev)
 {
 	dev_lock(dev);
-	for (unsigned int i = 0; i < dev->fabric.num_engines; i++)
-		engine_pause(dev->fabric.engines[i]);
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
+		engine_pause(dev->shared.engines[i]);
 }
 
 void control_leave_all(struct fer_dev *dev)
 {
-	for (unsigned int i = 0; i < dev->fabric.num_engines; i++)
-		engine_resume(dev->fabric.engines[i]);
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
+		engine_resume(dev->shared.engines[i]);
 	dev_unlock(dev);
 }

@@ -16,7 +16,7 @@ static int sum_engines(struct fer_engine *const *engines, unsigned int count, ui
 	for (unsigned int e = 0; e < count; e++) {
 		control_enter(engines[e]);
 		for (unsigned int i = 0; i < max; i++)
-			values[i] += engines[e]->transport.site.counters[i];
+			values[i] += engines[e]->transport.ctx.counters[i];
 		control_leave(engines[e]);
 	}
 	return (int)max;
@@ -26,7 +26,7 @@ int fer_dev_counters(struct fer_dev *dev, uint64_t *values, unsigned int max)
 {
 	if (REQUIRE(dev) || REQUIRE(values))
 		return -EINVAL;
-	return sum_engines(dev->fabric.engines, dev->fabric.num_engines, values, max);
+	return sum_engines(dev->shared.engines, dev->shared.num_engines, values, max);
 }
 
 int fer_engine_counters(struct fer_engine *engine, uint64_t *values, unsigned int max)

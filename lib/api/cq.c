@@ -28,7 +28,7 @@ static struct fer_cq *create(struct fer_engine *engine, const struct fer_cq_opts
 	cq->engine = engine;
 	cq->doorbell = &engine->transport.doorbell;
 	TAILQ_INIT(&cq->waiters);
-	cq->publisher = &engine->transport.publisher;
+	cq->stage = &engine->transport.stage;
 	cq_move(cq, entries, opts->depth);
 	engine_dev(engine)->cqs++;
 	return cq;

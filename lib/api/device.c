@@ -33,18 +33,18 @@ static void system_random(__rte_unused void *arg, void *bytes, size_t size)
 	arc4random_buf(bytes, size);
 }
 
-static size_t mail_bytes(const struct fabric *fabric)
+static size_t handoff_bytes(const struct dev_shared *shared)
 {
-	return fabric->num_engines * sizeof(struct frame_ring);
+	return shared->num_engines * sizeof(struct frame_ring);
 }
 
-static void free_mail(struct fer_engine *engine, struct mail *mail)
+static void free_handoffs(struct fer_engine *engine, struct handoff *handoff)
 {
 	struct rte_mbuf *frames[LINK_BURST];
 
-	while (mail_waiting(mail))
-		rte_pktmbuf_free_bulk(frames, mail_collect(mail, frames, LINK_BURST));
-	heap_free(&engine->heap, mail->rings, mail_bytes(engine->fabric));
+	while (handoff_waiting(handoff))
+		rte_pktmbuf_free_bulk(frames, handoff_collect(handoff, frames, LINK_BURST));
+	heap_free(&engine->heap, handoff->rings, handoff_bytes(engine->shared));
 }
 
 static void destroy_engine(struct fer_engine *engine)
@@ -57,25 +57,25 @@ static void destroy_engine(struct fer_engine *engine)
 		close(engine->sleep_fd);
 		close(engine->transport.doorbell.fd);
 	}
-	free_mail(engine, &engine->inbox);
-	free_mail(engine, &engine->relay);
+	free_handoffs(engine, &engine->inbox);
+	free_handoffs(engine, &engine->relay);
 	parking_fini(&engine->transport.parking);
-	outbox_fini(&engine->transport.site.out);
+	outbox_fini(&engine->transport.ctx.out);
 	id_table_trim(&engine->transport.qps);
 	heap_free(&heap, engine, sizeof(*engine));
 }
 
-static int create_mail(struct fer_engine *engine, struct mail *mail, bool needed)
+static int create_handoffs(struct fer_engine *engine, struct handoff *handoff, bool needed)
 {
 	if (needed)
-		mail->rings =
-			heap_alloc(&engine->heap, mail_bytes(engine->fabric), "hand-off rings");
-	return needed && !mail->rings ? -ENOMEM : 0;
+		handoff->rings =
+			heap_alloc(&engine->heap, handoff_bytes(engine->shared), "hand-off rings");
+	return needed && !handoff->rings ? -ENOMEM : 0;
 }
 
 static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 {
-	struct fabric *fabric = &dev->fabric;
+	struct dev_shared *shared = &dev->shared;
 	const struct heap heap = {socket, &dev->memory_bytes};
 	struct fer_engine *engine = heap_alloc(&heap, sizeof(*engine), "an engine");
 
@@ -84,61 +84,60 @@ static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 
 	struct transport *transport = &engine->transport;
 
-	fabric->engines[index] = engine;
-	fabric->keys.grace.readers[fabric->keys.grace.count++] = &engine->reader;
-	engine->fabric = fabric;
+	shared->engines[index] = engine;
+	shared->keys.grace.readers[shared->keys.grace.count++] = &engine->reader;
+	engine->shared = shared;
 	engine->index = index;
-	engine->has_queue = index < fabric->link->queues;
+	engine->has_queue = index < shared->link->queues;
 	engine->heap = heap;
 	engine->sleep_fd = -1;
-	transport->link = fabric->link;
-	transport->site.out.pool = fabric->link->pools[index];
-	transport->site.now = fabric->link->ops->now(fabric->link);
-	transport->publisher = (struct publisher){.mailbox = &fabric->events,
-						  .grace = &fabric->keys.grace,
-						  .reader = &engine->reader};
-	id_table_init(&transport->qps, &engine->heap, &fabric->keys.grace);
+	transport->link = shared->link;
+	transport->ctx.out.pool = shared->link->pools[index];
+	transport->ctx.now = shared->link->ops->now(shared->link);
+	transport->stage = (struct completion_stage){
+		.queue = &shared->events, .grace = &shared->keys.grace, .reader = &engine->reader};
+	id_table_init(&transport->qps, &engine->heap, &shared->keys.grace);
 	TAILQ_INIT(&transport->ready);
-	TAILQ_INIT(&transport->owing);
-	if (create_mail(engine, &engine->inbox, fabric->num_engines > 1))
+	TAILQ_INIT(&transport->acks);
+	if (create_handoffs(engine, &engine->inbox, shared->num_engines > 1))
 		return -ENOMEM;
-	return create_mail(engine, &engine->relay,
-			   engine->has_queue && fabric->link->queues < fabric->num_engines);
+	return create_handoffs(engine, &engine->relay,
+			       engine->has_queue && shared->link->queues < shared->num_engines);
 }
 
 static int create_parts(struct fer_dev *dev, const int *sockets)
 {
-	struct fabric *fabric = &dev->fabric;
+	struct dev_shared *shared = &dev->shared;
 
-	for (unsigned int i = 0; i < fabric->num_engines; i++)
+	for (unsigned int i = 0; i < shared->num_engines; i++)
 		if (create_engine(dev, i, sockets[i]))
 			return -ENOMEM;
 
-	struct fer_engine *first = fabric->engines[0];
-	struct site *site = &first->transport.site;
+	struct fer_engine *first = shared->engines[0];
+	struct poll_ctx *ctx = &first->transport.ctx;
 
-	fabric->net = net_create(&first->heap, fabric->link, site, &dev->random);
-	if (!fabric->net)
+	shared->net = net_create(&first->heap, shared->link, ctx, &dev->random);
+	if (!shared->net)
 		return -ENOMEM;
-	fabric->cm = cm_create(&first->heap, fabric->link, site, fabric->net, &dev->random);
-	return fabric->cm ? 0 : -ENOMEM;
+	shared->cm = cm_create(&first->heap, shared->link, ctx, shared->net, &dev->random);
+	return shared->cm ? 0 : -ENOMEM;
 }
 
-static void destroy_parts(struct fabric *fabric)
+static void destroy_parts(struct dev_shared *shared)
 {
-	if (fabric->cm)
-		cm_destroy(fabric->cm);
-	if (fabric->net)
-		net_destroy(fabric->net);
-	fabric->keys.grace.count = 0;
-	id_table_trim(&fabric->keys.table);
-	for (unsigned int i = 0; i < fabric->num_engines && fabric->engines[i]; i++)
-		destroy_engine(fabric->engines[i]);
+	if (shared->cm)
+		cm_destroy(shared->cm);
+	if (shared->net)
+		net_destroy(shared->net);
+	shared->keys.grace.count = 0;
+	id_table_trim(&shared->keys.table);
+	for (unsigned int i = 0; i < shared->num_engines && shared->engines[i]; i++)
+		destroy_engine(shared->engines[i]);
 }
 
 static void free_device(struct fer_dev *dev)
 {
-	mailbox_fini(&dev->fabric.events);
+	event_queue_fini(&dev->shared.events);
 	pthread_mutex_destroy(&dev->lock);
 	pthread_mutex_destroy(&dev->capture_lock);
 	pthread_mutex_destroy(&dev->registry.lock);
@@ -187,7 +186,7 @@ static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_d
 	if (!dev)
 		return NULL;
 
-	struct fabric *fabric = &dev->fabric;
+	struct dev_shared *shared = &dev->shared;
 
 	pthread_mutexattr_init(&recursive);
 	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
@@ -201,22 +200,22 @@ static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_d
 	dev->registry.heap = (struct heap){HEAP_ORDINARY, &dev->memory_bytes};
 	dev->registry.random = dev->random;
 	dev->ecn = opts->ecn;
-	fabric->link = link;
-	fabric->num_engines = opts->engines;
-	fabric->qpn_shift = QPN_BITS - rte_log2_u32(opts->engines);
-	fabric->keys.per_pd = opts->dma_key_mode == FER_DMA_KEY_PER_PD;
-	fabric->keys.grace.epoch = 1;
-	id_table_init(&fabric->keys.table, &dev->registry.heap, &fabric->keys.grace);
-	mailbox_init(&fabric->events);
+	shared->link = link;
+	shared->num_engines = opts->engines;
+	shared->qpn_shift = QPN_BITS - rte_log2_u32(opts->engines);
+	shared->keys.per_pd = opts->dma_key_mode == FER_DMA_KEY_PER_PD;
+	shared->keys.grace.epoch = 1;
+	id_table_init(&shared->keys.table, &dev->registry.heap, &shared->keys.grace);
+	event_queue_init(&shared->events);
 	return dev;
 }
 
 static int start_device(struct fer_dev *dev, const int *sockets)
 {
-	struct fer_link *link = dev->fabric.link;
-	const struct link_request request = {.engines = dev->fabric.num_engines,
+	struct fer_link *link = dev->shared.link;
+	const struct link_request request = {.engines = dev->shared.num_engines,
 					     .sockets = sockets,
-					     .qpn_shift = dev->fabric.qpn_shift,
+					     .qpn_shift = dev->shared.qpn_shift,
 					     .report = dev_on_link_event,
 					     .report_arg = dev};
 
@@ -232,7 +231,7 @@ static int start_device(struct fer_dev *dev, const int *sockets)
 	dev->open = !error;
 	dev_unlock(dev);
 	if (error && started) {
-		destroy_parts(&dev->fabric);
+		destroy_parts(&dev->shared);
 		link->ops->stop(link);
 	}
 	return error;
@@ -263,7 +262,7 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct
 		return error;
 	}
 	link->taken = true;
-	grace_register(&created->fabric.keys.grace);
+	grace_register(&created->shared.keys.grace);
 	telemetry_add(created);
 	*dev = created;
 	return 0;
@@ -277,15 +276,15 @@ static int check_unused(const struct fer_dev *dev)
 			"the device still has %u PDs, %u CQs, %u indirection tables and %u CM "
 			"channels; destroy them first",
 			dev->pds, dev->cqs, dev->ind_tables, dev->cm_channels);
-	for (unsigned int i = 0; i < dev->fabric.num_engines; i++)
-		if (dev->fabric.engines[i]->service != SERVICE_NONE)
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
+		if (dev->shared.engines[i]->service != SERVICE_NONE)
 			return refuse(EBUSY, "engine %u is running; call fer_engine_stop() first",
 				      i);
 	return 0;
 }
 
 /* Datagrams have completed, so the program takes them as sent. The link's clock may stand still. */
-static void send_parked_frames(struct fabric *fabric)
+static void send_parked_frames(struct dev_shared *shared)
 {
 	const uint64_t deadline =
 		rte_get_timer_cycles() + rte_get_timer_hz() / (SECONDS / HOP_OVERDUE);
@@ -295,11 +294,11 @@ static void send_parked_frames(struct fabric *fabric)
 		const bool expected = expecting;
 
 		expecting = false;
-		for (unsigned int i = 0; i < fabric->num_engines; i++)
-			expecting |= engine_expects_neighbour(fabric->engines[i]);
+		for (unsigned int i = 0; i < shared->num_engines; i++)
+			expecting |= engine_expects_neighbour(shared->engines[i]);
 		/* One more round, for frames that leave through another engine's queue. */
-		for (unsigned int i = 0; i < fabric->num_engines && (expecting || expected); i++)
-			engine_poll(fabric->engines[i]);
+		for (unsigned int i = 0; i < shared->num_engines && (expecting || expected); i++)
+			engine_poll(shared->engines[i]);
 	} while (expecting && rte_get_timer_cycles() < deadline);
 }
 
@@ -308,7 +307,7 @@ int fer_dev_close(struct fer_dev *dev)
 	if (REQUIRE(dev))
 		return -EINVAL;
 
-	struct fer_link *link = dev->fabric.link;
+	struct fer_link *link = dev->shared.link;
 
 	dev_lock(dev);
 
@@ -319,11 +318,11 @@ int fer_dev_close(struct fer_dev *dev)
 	if (error)
 		return error;
 	telemetry_remove(dev);
-	send_parked_frames(&dev->fabric);
-	if (dev->fabric.capture && fer_capture_stop(dev, NULL, 0))
+	send_parked_frames(&dev->shared);
+	if (dev->shared.capture && fer_capture_stop(dev, NULL, 0))
 		LOG(ERR, "%s", fer_last_error());
-	grace_unregister(&dev->fabric.keys.grace);
-	destroy_parts(&dev->fabric);
+	grace_unregister(&dev->shared.keys.grace);
+	destroy_parts(&dev->shared);
 	link->ops->stop(link);
 	link->ops->close(link);
 	free_device(dev);
@@ -332,7 +331,7 @@ int fer_dev_close(struct fer_dev *dev)
 
 struct fer_engine *fer_dev_engine(struct fer_dev *dev, unsigned int index)
 {
-	return index < dev->fabric.num_engines ? dev->fabric.engines[index] : NULL;
+	return index < dev->shared.num_engines ? dev->shared.engines[index] : NULL;
 }
 
 uint32_t dev_max_mtu(const struct fer_dev *dev, bool ipv4)
@@ -340,7 +339,7 @@ uint32_t dev_max_mtu(const struct fer_dev *dev, bool ipv4)
 	const uint32_t overhead = ipv4 ? LINK_OVERHEAD_IPV4 : LINK_OVERHEAD_IPV6;
 
 	for (uint32_t mtu = MAX_MTU; mtu >= MIN_MTU; mtu /= 2)
-		if (mtu + overhead <= dev->fabric.link->mtu)
+		if (mtu + overhead <= dev->shared.link->mtu)
 			return mtu;
 	return 0;
 }
@@ -350,28 +349,28 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 	if (REQUIRE(dev) || REQUIRE(info))
 		return -EINVAL;
 
-	const struct fabric *fabric = &dev->fabric;
-	const struct fer_link *link = fabric->link;
+	const struct dev_shared *shared = &dev->shared;
+	const struct fer_link *link = shared->link;
 
 	pthread_mutex_lock(&dev->registry.lock);
 
-	const uint32_t keys = fabric->keys.table.count;
+	const uint32_t keys = shared->keys.table.count;
 
 	pthread_mutex_unlock(&dev->registry.lock);
-	control_enter(fabric->engines[0]);
+	control_enter(shared->engines[0]);
 
-	const unsigned int cm_count = cm_objects(fabric->cm);
+	const unsigned int cm_count = cm_objects(shared->cm);
 	struct fer_dev_info ours = {
 		.link_up = dev->link_up,
-		.dma_key_mode = fabric->keys.per_pd ? FER_DMA_KEY_PER_PD : FER_DMA_KEY_DEVICE,
-		.guid = cm_guid(fabric->cm),
+		.dma_key_mode = shared->keys.per_pd ? FER_DMA_KEY_PER_PD : FER_DMA_KEY_DEVICE,
+		.guid = cm_guid(shared->cm),
 		.speed_mbps = link->speed_mbps,
 		.numa_node = link->socket,
-		.engines = fabric->num_engines,
+		.engines = shared->num_engines,
 		.link_queues = link->queues,
 		.link_mtu = link->mtu,
 		.max_mtu = dev_max_mtu(dev, true),
-		.local_dma_lkey = fabric->keys.per_pd ? FER_KEY_INVALID : 0,
+		.local_dma_lkey = shared->keys.per_pd ? FER_KEY_INVALID : 0,
 		.dump_fill_lkey = DUMP_FILL_KEY,
 		.max_keys = MAX_KEYS,
 		.max_qps = MAX_QPS,
@@ -395,7 +394,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 		.memory_bytes = dev->memory_bytes,
 	};
 
-	control_leave(fabric->engines[0]);
+	control_leave(shared->engines[0]);
 	strlcpy(ours.name, link->name, sizeof(ours.name));
 	strlcpy(ours.driver, link->driver, sizeof(ours.driver));
 	memcpy(ours.mac, &link->mac, sizeof(ours.mac));

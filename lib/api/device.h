@@ -8,7 +8,7 @@
 #include <ferrule/ferrule.h>
 
 #include "base/error.h"
-#include "base/mailbox.h"
+#include "base/event_queue.h"
 #include "base/options.h"
 #include "engine/engine.h"
 
@@ -24,8 +24,8 @@ struct registry {
 };
 
 struct fer_dev {
-	struct fabric fabric; /* What the engines share: the link, net, cm and keys. */
-	pthread_mutex_t lock; /* Recursive, so a control call may use other control calls. */
+	struct dev_shared shared; /* What the engines share: the link, net, cm and keys. */
+	pthread_mutex_t lock;	  /* Recursive, so a control call may use other control calls. */
 	/* Taken before `lock`, and held while the capture's file is written. */
 	pthread_mutex_t capture_lock;
 	struct registry registry;
@@ -46,12 +46,12 @@ struct fer_dev {
 
 static inline struct fer_dev *engine_dev(const struct fer_engine *engine)
 {
-	return container_of(engine->fabric, struct fer_dev, fabric);
+	return container_of(engine->shared, struct fer_dev, shared);
 }
 
 static inline struct fer_dev *pd_dev(const struct fer_pd *pd)
 {
-	return container_of(pd->keys, struct fer_dev, fabric.keys);
+	return container_of(pd->keys, struct fer_dev, shared.keys);
 }
 
 static inline struct fer_engine *qp_engine(const struct fer_qp *qp)

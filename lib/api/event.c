@@ -4,8 +4,8 @@
 
 static void abort_all_qps(struct fer_dev *dev)
 {
-	for (unsigned int i = 0; i < dev->fabric.num_engines; i++) {
-		const struct transport *transport = &dev->fabric.engines[i]->transport;
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++) {
+		const struct transport *transport = &dev->shared.engines[i]->transport;
 
 		for (uint32_t slot = 0; slot < id_table_size(&transport->qps); slot++) {
 			struct fer_qp *qp = transport_qp_at(transport, slot);
@@ -21,7 +21,7 @@ static void apply_link_event(struct fer_dev *dev, enum link_event event)
 	static const uint8_t types[] = {[LINK_DOWN] = FER_EVENT_LINK_DOWN,
 					[LINK_UP] = FER_EVENT_LINK_UP,
 					[LINK_RESET] = FER_EVENT_PORT_RESET};
-	struct mailbox *events = &dev->fabric.events;
+	struct event_queue *events = &dev->shared.events;
 
 	if (event != LINK_RESET && dev->link_up == (event == LINK_UP))
 		return;
@@ -29,16 +29,16 @@ static void apply_link_event(struct fer_dev *dev, enum link_event event)
 	dev->port_lost = event == LINK_RESET;
 	control_enter_all(dev);
 	if (event == LINK_UP)
-		net_link_up(dev->fabric.net);
+		net_link_up(dev->shared.net);
 	if (event == LINK_RESET)
 		abort_all_qps(dev);
 	control_leave_all(dev);
 
 	/* Unread events come out as down and then up, so drop an "up" that is no longer true. */
-	uint32_t unread = mailbox_cancel(events, &dev->link_events.notice);
+	uint32_t unread = event_queue_cancel(events, &dev->link_events.node);
 
-	mailbox_raise(events, &dev->link_events.notice,
-		      (unread & ~(1U << FER_EVENT_LINK_UP)) | 1U << types[event]);
+	event_queue_raise(events, &dev->link_events.node,
+			  (unread & ~(1U << FER_EVENT_LINK_UP)) | 1U << types[event]);
 }
 
 void dev_on_link_event(void *arg, enum link_event event)
@@ -51,16 +51,16 @@ void dev_on_link_event(void *arg, enum link_event event)
 	dev_unlock(dev);
 }
 
-static struct fer_event describe(struct notice *notice, enum fer_event_type type)
+static struct fer_event describe(struct event_node *node, enum fer_event_type type)
 {
 	struct fer_event event = {.type = type};
 
 	if (type <= FER_EVENT_QP_LAST_WQE) {
-		event.qp = container_of(notice, struct fer_qp, events.notice);
+		event.qp = container_of(node, struct fer_qp, events.node);
 		event.qpn = event.qp->qpn;
 		event.context = event.qp->context;
 	} else if (type == FER_EVENT_WQ_LOW_WATER) {
-		event.wq = container_of(notice, struct fer_wq, events.notice);
+		event.wq = container_of(node, struct fer_wq, events.node);
 		event.context = event.wq->context;
 	}
 	return event;
@@ -68,14 +68,14 @@ static struct fer_event describe(struct notice *notice, enum fer_event_type type
 
 int fer_dev_poll_events(struct fer_dev *dev, struct fer_event *events, unsigned int max)
 {
-	struct notice *notice;
+	struct event_node *node;
 	unsigned int count = 0, type;
 
-	if (mailbox_empty(&dev->fabric.events))
+	if (event_queue_empty(&dev->shared.events))
 		return 0;
 	dev_lock(dev);
-	while (count < max && (notice = mailbox_take(&dev->fabric.events, &type)) != NULL)
-		events[count++] = describe(notice, type);
+	while (count < max && (node = event_queue_take(&dev->shared.events, &type)) != NULL)
+		events[count++] = describe(node, type);
 	dev_unlock(dev);
 	return (int)count;
 }
@@ -84,7 +84,7 @@ int fer_dev_event_fd(struct fer_dev *dev)
 {
 	dev_lock(dev);
 
-	int fd = mailbox_fd(&dev->fabric.events);
+	int fd = event_queue_fd(&dev->shared.events);
 
 	dev_unlock(dev);
 	return fd;

@@ -27,7 +27,7 @@ static uint32_t draw_key(struct fer_dev *dev)
 		const uint32_t key = random_draw(&dev->registry.random),
 			       index = key >> KEY_TAG_BITS;
 
-		if (index >= FIRST_KEY_INDEX && id_table_vacant(&dev->fabric.keys.table, index))
+		if (index >= FIRST_KEY_INDEX && id_table_vacant(&dev->shared.keys.table, index))
 			return key;
 	}
 }
@@ -35,7 +35,7 @@ static uint32_t draw_key(struct fer_dev *dev)
 static int add_entry_locked(struct fer_dev *dev, const struct key_entry *model,
 			    struct key_entry **added)
 {
-	struct id_table *table = &dev->fabric.keys.table;
+	struct id_table *table = &dev->shared.keys.table;
 
 	if (table->count >= MAX_KEYS)
 		return refuse(ENOSPC, "the device has its max_keys of %d regions and windows",
@@ -90,7 +90,7 @@ static int refuse_bound(const struct key_entry *entry)
 /* Returns whether the entry has gone. Without `wait`, a poll may keep it for now. */
 static bool remove_entry_locked(struct fer_dev *dev, struct key_entry *entry, bool wait)
 {
-	struct keys *keys = &dev->fabric.keys;
+	struct keys *keys = &dev->shared.keys;
 
 	if (id_table_peek(&keys->table, entry->index) == entry) {
 		id_table_remove(&keys->table, entry->index);
@@ -138,7 +138,7 @@ static uint32_t key0_access(const struct keys *keys, uint32_t flags)
 
 static int create_pd(struct fer_dev *dev, uint32_t flags, struct fer_pd **created)
 {
-	struct keys *keys = &dev->fabric.keys;
+	struct keys *keys = &dev->shared.keys;
 	struct fer_pd *pd = heap_alloc(&dev->heap, sizeof(*pd), "a PD");
 
 	if (!pd)

@@ -46,7 +46,7 @@ static void enter(struct fer_engine *engine, enum fer_qp_type type)
 	}
 	control_enter(engine);
 	if (engine->index)
-		control_enter(engine->fabric->engines[0]);
+		control_enter(engine->shared->engines[0]);
 }
 
 static void leave(struct fer_engine *engine, enum fer_qp_type type)
@@ -56,7 +56,7 @@ static void leave(struct fer_engine *engine, enum fer_qp_type type)
 		return;
 	}
 	if (engine->index)
-		control_leave(engine->fabric->engines[0]);
+		control_leave(engine->shared->engines[0]);
 	control_leave(engine);
 }
 
@@ -102,7 +102,7 @@ static bool receives_raw_frames(const struct fer_qp_opts *opts)
 
 static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 {
-	const struct fabric *fabric = &dev->fabric;
+	const struct dev_shared *shared = &dev->shared;
 
 	if (dev->port_lost)
 		return refuse(ENODEV,
@@ -111,11 +111,11 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 		return refuse(ENOSPC, "the device has its max_qps of %d QPs", MAX_QPS);
 	if (!receives_raw_frames(opts))
 		return 0;
-	if (fabric->num_raw_qps == MAX_RAW_QPS)
+	if (shared->num_raw_qps == MAX_RAW_QPS)
 		return refuse(ENOSPC, "the device has its limit of %d raw QPs that receive",
 			      MAX_RAW_QPS);
-	for (unsigned int i = 0; i < fabric->num_raw_qps; i++)
-		if (fabric->raw_qps[i]->ethertype == opts->ethertype)
+	for (unsigned int i = 0; i < shared->num_raw_qps; i++)
+		if (shared->raw_qps[i]->ethertype == opts->ethertype)
 			return refuse(
 				EADDRINUSE,
 				"another raw QP receives ethertype 0x%04x; choose another, or "
@@ -166,7 +166,7 @@ static int allocate_rings(struct fer_engine *engine, struct fer_qp *qp,
 
 static uint32_t draw_qpn(struct fer_engine *engine)
 {
-	const unsigned int shift = engine->fabric->qpn_shift;
+	const unsigned int shift = engine->shared->qpn_shift;
 
 	for (;;) {
 		const uint32_t qpn =
@@ -227,7 +227,7 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	count_users(qp, 1);
 	id_table_insert(&engine->transport.qps, qp);
 	if (receives_raw_frames(opts))
-		dev->fabric.raw_qps[dev->fabric.num_raw_qps++] = qp;
+		dev->shared.raw_qps[dev->shared.num_raw_qps++] = qp;
 	*created = qp;
 	return 0;
 }
@@ -267,13 +267,13 @@ void qp_clear(struct fer_qp *qp)
 	const struct responder *resp = &qp->responder;
 
 	/* The peer is still owed its last acknowledgement. */
-	if (resp->syndrome && qp_site(qp)->out.room > resp->owes_cnp)
-		responder_pay(qp);
-	publisher_finish(&qp->transport->publisher);
-	mailbox_cancel(&engine->fabric->events, &qp->events.notice);
+	if (resp->syndrome && qp_ctx(qp)->out.room > resp->cnp_pending)
+		responder_send_ack(qp);
+	stage_drain(&qp->transport->stage);
+	event_queue_cancel(&engine->shared->events, &qp->events.node);
 	discard_completions(qp);
 	heap_free(&engine->heap, resp->replies, (resp->reply_mask + 1U) * sizeof(struct reply));
-	net_route_close(engine->fabric->net, &qp->route);
+	net_route_close(engine->shared->net, &qp->route);
 	qp->first_psn = random_draw(&engine_dev(engine)->random) & PSN_MASK;
 	/* The next peer must not inherit the type 2 windows that were bound for this one. */
 	qp->incarnation = ++engine_dev(engine)->qp_incarnations;
@@ -288,14 +288,14 @@ int fer_qp_destroy(struct fer_qp *qp)
 		return -EINVAL;
 
 	struct fer_engine *engine = qp_engine(qp);
-	struct fabric *fabric = engine->fabric;
+	struct dev_shared *shared = engine->shared;
 	const enum fer_qp_type type = qp->type;
 
 	enter(engine, type);
 	qp_clear(qp);
-	for (unsigned int i = 0; i < fabric->num_raw_qps; i++)
-		if (fabric->raw_qps[i] == qp)
-			fabric->raw_qps[i] = fabric->raw_qps[--fabric->num_raw_qps];
+	for (unsigned int i = 0; i < shared->num_raw_qps; i++)
+		if (shared->raw_qps[i] == qp)
+			shared->raw_qps[i] = shared->raw_qps[--shared->num_raw_qps];
 	id_table_remove(&engine->transport.qps, qp->qpn);
 	id_table_trim(&engine->transport.qps);
 	completion_detach(qp);
@@ -307,7 +307,7 @@ int fer_qp_destroy(struct fer_qp *qp)
 
 struct fer_qp *dev_find_qp(struct fer_dev *dev, uint32_t qpn)
 {
-	const struct fer_engine *engine = fer_dev_engine(dev, qpn >> dev->fabric.qpn_shift);
+	const struct fer_engine *engine = fer_dev_engine(dev, qpn >> dev->shared.qpn_shift);
 
 	return engine ? transport_find(&engine->transport, qpn) : NULL;
 }

@@ -73,7 +73,7 @@ static int choose_mtu(const struct fer_dev *dev, const struct fer_connect_opts *
 			      "mtu %u needs a link MTU of %u, but %s has %u; lower one or raise "
 			      "the other",
 			      *mtu, *mtu + (ipv4 ? LINK_OVERHEAD_IPV4 : LINK_OVERHEAD_IPV6),
-			      dev->fabric.link->name, dev->fabric.link->mtu);
+			      dev->shared.link->name, dev->shared.link->mtu);
 	return 0;
 }
 
@@ -96,7 +96,7 @@ static int start_receiving(struct fer_qp *qp, const struct fer_connect_opts *opt
 		return error;
 	if (slots && !(replies = heap_alloc(heap, slots * sizeof(*replies), "a QP's READ ring")))
 		return -ENOMEM;
-	error = net_route_open(dev->fabric.net, &opts->path, dev->ecn && qp->type == FER_QP_RC,
+	error = net_route_open(dev->shared.net, &opts->path, dev->ecn && qp->type == FER_QP_RC,
 			       &qp->route);
 	if (error) {
 		heap_free(heap, replies, slots * sizeof(*replies));

@@ -48,7 +48,7 @@ static void warn_if_remote(const struct fer_engine *engine)
 static int serve(void *arg)
 {
 	struct fer_engine *engine = arg;
-	struct fer_link *link = engine->fabric->link;
+	struct fer_link *link = engine->shared->link;
 	const uint32_t sleep_after_us = engine->sleep_after_us;
 	uint64_t sleep_at = TIME_NEVER;
 

@@ -50,7 +50,7 @@ static void tell_device(const struct target *target, struct rte_tel_data *data)
 	struct fer_dev_info info = {0};
 
 	fer_dev_query(target->dev, &info, sizeof(info));
-	rte_ether_format_addr(mac, sizeof(mac), &target->dev->fabric.link->mac);
+	rte_ether_format_addr(mac, sizeof(mac), &target->dev->shared.link->mac);
 	rte_tel_data_add_dict_string(data, "name", info.name);
 	rte_tel_data_add_dict_string(data, "driver", info.driver);
 	rte_tel_data_add_dict_string(data, "mac", mac);
@@ -95,12 +95,12 @@ static void tell_engine_counters(const struct target *target, struct rte_tel_dat
 /* A reply holds a limited number, so `number` says how many to skip. */
 static void tell_qps(const struct target *target, struct rte_tel_data *data)
 {
-	const struct fabric *fabric = &target->dev->fabric;
+	const struct dev_shared *shared = &target->dev->shared;
 	uint32_t seen = 0;
 
 	rte_tel_data_start_array(data, RTE_TEL_UINT_VAL);
-	for (unsigned int i = 0; i < fabric->num_engines; i++) {
-		const struct id_table *table = &fabric->engines[i]->transport.qps;
+	for (unsigned int i = 0; i < shared->num_engines; i++) {
+		const struct id_table *table = &shared->engines[i]->transport.qps;
 
 		for (uint32_t slot = 0; slot < id_table_size(table); slot++) {
 			const struct fer_qp *qp = id_table_peek(table, slot);

@@ -30,7 +30,7 @@ struct fer_wq *wq_allocate(struct fer_engine *engine, struct fer_pd *pd, uint32_
 	wq->pd = pd;
 	wq->engine = engine;
 	wq->doorbell = &engine->transport.doorbell;
-	wq->publisher = &engine->transport.publisher;
+	wq->stage = &engine->transport.stage;
 	return wq;
 }
 
@@ -105,7 +105,7 @@ int fer_wq_destroy(struct fer_wq *wq)
 			       wq->users);
 	} else {
 		wq_discard(wq);
-		mailbox_cancel(&engine->fabric->events, &wq->events.notice);
+		event_queue_cancel(&engine->shared->events, &wq->events.node);
 		if (wq->cq)
 			wq->cq->users--;
 		wq->pd->users--;

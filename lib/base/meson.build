@@ -2,7 +2,7 @@
 
 lib_sources += files(
 	'error.c',
-	'mailbox.c',
+	'event_queue.c',
 	'options.c',
 	'timer.c',
 	'wakeup.c',

@@ -2,14 +2,14 @@
 /* The lives of the connection manager and its connections. */
 #include "cm/conn.h"
 
-struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct site *site,
+struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
 		     struct net *net, struct random *random)
 {
 	struct cm *cm = heap_alloc(heap, sizeof(*cm), "the connection manager");
 
 	if (!cm)
 		return NULL;
-	*cm = (struct cm){.heap = *heap, .link = link, .site = site, .net = net, .random = random};
+	*cm = (struct cm){.heap = *heap, .link = link, .ctx = ctx, .net = net, .random = random};
 	TAILQ_INIT(&cm->closing);
 	TAILQ_INIT(&cm->lingering);
 	TAILQ_INIT(&cm->finished);
@@ -104,7 +104,7 @@ void conn_set_state(struct conn *conn, enum conn_state state)
 void conn_raise(struct conn *conn, unsigned int event)
 {
 	if (conn->id.channel)
-		mailbox_raise(&conn->id.channel->mailbox, &conn->id.notice, 1U << event);
+		event_queue_raise(&conn->id.channel->events, &conn->id.node, 1U << event);
 }
 
 static void say_goodbye(struct conn *conn)
@@ -139,7 +139,7 @@ void conn_release(struct conn *conn)
 	say_goodbye(conn);
 	listener_forget(conn);
 	conn_close_route(conn);
-	mailbox_cancel(&conn->id.channel->mailbox, &conn->id.notice);
+	event_queue_cancel(&conn->id.channel->events, &conn->id.node);
 	conn->id.channel = NULL;
 	file_released(conn);
 	while (cm->lingering_count > CM_MAX_LINGERING)

@@ -7,8 +7,8 @@
 
 struct cm;
 
-/* All of these outlive the result. `site` is engine 0's. NULL, with a sentence, on failure. */
-struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct site *site,
+/* All of these outlive the result. `ctx` is engine 0's. NULL, with a sentence, on failure. */
+struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
 		     struct net *net, struct random *random);
 
 /* Also ends what is in time-wait. The application holds no channel. */

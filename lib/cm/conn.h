@@ -5,7 +5,7 @@
 
 #include <rte_jhash.h>
 
-#include "base/mailbox.h"
+#include "base/event_queue.h"
 #include "cm/cm.h"
 #include "cm/index.h"
 #include "cm/message.h"
@@ -29,7 +29,7 @@ enum {
 };
 
 struct fer_cm_channel {
-	struct mailbox mailbox;
+	struct event_queue events;
 	struct fer_dev *dev;
 	uint32_t ids; /* That the application holds. */
 };
@@ -38,7 +38,7 @@ struct fer_cm_channel {
 struct fer_cm_id {
 	struct fer_cm_channel *channel; /* NULL once it is destroyed. */
 	void *context;
-	struct notice notice;
+	struct event_node node;
 	bool listens;
 	bool datagram;
 };
@@ -122,7 +122,7 @@ struct conn {
 struct cm {
 	struct heap heap;
 	struct fer_link *link;
-	struct site *site;
+	struct poll_ctx *ctx;
 	struct net *net;
 	struct random *random;
 	struct index listeners, by_id, by_peer_id, by_peer_qpn;

@@ -19,7 +19,7 @@ void private_data_set(struct private_data *data, const void *bytes, size_t lengt
 
 static void wake_at(struct conn *conn, uint64_t when)
 {
-	timer_start(&conn->cm->site->timers, &conn->timer, when);
+	timer_start(&conn->cm->ctx->timers, &conn->timer, when);
 }
 
 /* While the next hop is unknown, looks again well before a resend would be due. */
@@ -29,14 +29,14 @@ static void attempt(struct conn *conn)
 		wake_at(conn, conn->resend_at);
 		return;
 	}
-	wake_at(conn, RTE_MIN(conn->cm->site->now + conn->hop_wait, conn->resend_at));
+	wake_at(conn, RTE_MIN(conn->cm->ctx->now + conn->hop_wait, conn->resend_at));
 	conn->hop_wait = RTE_MIN(2 * conn->hop_wait, LAST_HOP_WAIT);
 }
 
 static void spend_try(struct conn *conn)
 {
 	conn->tries--;
-	conn->resend_at = conn->cm->site->now + cm_duration(conn->cm_timeout);
+	conn->resend_at = conn->cm->ctx->now + cm_duration(conn->cm_timeout);
 	attempt(conn);
 }
 
@@ -52,7 +52,7 @@ void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind)
 
 void conn_await_listener(struct conn *conn)
 {
-	const uint64_t again_at = conn->cm->site->now + LISTENER_WAIT;
+	const uint64_t again_at = conn->cm->ctx->now + LISTENER_WAIT;
 
 	conn->listener_retries--;
 	conn->tries = conn->cm_retries;
@@ -63,7 +63,7 @@ void conn_await_listener(struct conn *conn)
 /* It keeps repeating, without haste, so that a lost refusal does not cost the whole wait. */
 void conn_extend(struct conn *conn, uint8_t service_timeout)
 {
-	const uint64_t now = conn->cm->site->now;
+	const uint64_t now = conn->cm->ctx->now;
 
 	conn->cm_timeout = RTE_MAX(conn->cm_timeout, CM_DEFAULT_TIMEOUT + 0);
 
@@ -95,7 +95,7 @@ void conn_await_answer(struct conn *conn)
 	conn_set_state(conn, conn->passive ? CONN_REQ_RECEIVED : CONN_REP_RECEIVED);
 	conn->message = CM_MRA;
 	conn->subject = conn->passive ? ABOUT_REQ : ABOUT_REP;
-	wake_at(conn, conn->cm->site->now + cm_duration(CM_ANSWER_TIMEOUT));
+	wake_at(conn, conn->cm->ctx->now + cm_duration(CM_ANSWER_TIMEOUT));
 	conn_raise(conn, conn->passive ? FER_CM_REQUEST : FER_CM_ESTABLISHED);
 }
 
@@ -108,8 +108,7 @@ void conn_time_wait(struct conn *conn)
 			: 2 * cm_duration(RTE_MAX(conn->ack_timeout, SHORTEST_TIME_WAIT + 0));
 
 	conn_set_state(conn, CONN_TIME_WAIT);
-	wake_at(conn,
-		conn->cm->site->now + RTE_MIN(wait, 2 * cm_duration(CM_LONGEST_PEER_TIMEOUT)));
+	wake_at(conn, conn->cm->ctx->now + RTE_MIN(wait, 2 * cm_duration(CM_LONGEST_PEER_TIMEOUT)));
 }
 
 void conn_accept(struct conn *conn, uint32_t mtu)
@@ -192,12 +191,12 @@ void conn_on_timer(struct timer *timer)
 	} else if (conn->message == CM_MRA) {
 		/* Linux would not match a REJ for a timeout to a REQ that it has sent. */
 		conn_abandon(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_UNREACHABLE);
-	} else if (conn->cm->site->now < conn->resend_at) {
+	} else if (conn->cm->ctx->now < conn->resend_at) {
 		attempt(conn);
 	} else if (conn->tries) {
-		net_route_doubt(&conn->route, conn->cm->site);
+		net_route_doubt(&conn->route, conn->cm->ctx);
 		spend_try(conn);
-	} else if (conn->route.hop && hop_postponed(conn->route.hop, conn->cm->site->now)) {
+	} else if (conn->route.hop && hop_postponed(conn->route.hop, conn->cm->ctx->now)) {
 		conn->tries = 1;
 		spend_try(conn);
 	} else {

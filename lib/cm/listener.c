@@ -27,8 +27,8 @@ struct conn *listener_take(struct listener *listener)
 	struct conn *conn = TAILQ_FIRST(&listener->spares);
 
 	if (!conn && listener->places < listener->backlog)
-		mailbox_raise(&listener->id.channel->mailbox, &listener->id.notice,
-			      1U << CM_REFILL);
+		event_queue_raise(&listener->id.channel->events, &listener->id.node,
+				  1U << CM_REFILL);
 	if (!conn || listener->half_open >= listener->backlog + CM_MAX_HALF_OPEN)
 		return NULL;
 	TAILQ_REMOVE(&listener->spares, conn, member);

@@ -9,7 +9,7 @@ enum {
 };
 
 /* A message, and how it came. */
-struct letter {
+struct cm_rx {
 	struct cm *cm;
 	const struct packet *packet;
 	const uint8_t *frame;
@@ -18,97 +18,95 @@ struct letter {
 };
 
 /* The way back, through whichever host delivered the frame. */
-static void route_back(const struct letter *letter, struct route *route)
+static void route_back(const struct cm_rx *rx, struct route *route)
 {
-	const struct packet *packet = letter->packet;
-	const bool tagged = packet->ip - letter->frame > ETH_SIZE;
+	const struct packet *packet = rx->packet;
+	const bool tagged = packet->ip - rx->frame > ETH_SIZE;
 	const struct fer_path path = {
-		.peer = letter->from,
-		.source = letter->to,
-		.flow_label = letter->message.path.flow_label,
+		.peer = rx->from,
+		.source = rx->to,
+		.flow_label = rx->message.path.flow_label,
 		.udp_port = FIRST_UDP_PORT | get_be16(packet->bth - UDP_SIZE),
-		.dscp = letter->message.path.dscp,
-		.priority = tagged ? letter->frame[ETH_SIZE] >> 5 : 0,
+		.dscp = rx->message.path.dscp,
+		.priority = tagged ? rx->frame[ETH_SIZE] >> 5 : 0,
 		.hop_limit = REPLY_HOP_LIMIT,
 	};
 
-	prefix_init(&route->prefix, &letter->cm->link->mac, &path, packet->vlan, false);
-	memcpy(route->prefix.bytes, letter->frame + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
+	prefix_init(&route->prefix, &rx->cm->link->mac, &path, packet->vlan, false);
+	memcpy(route->prefix.bytes, rx->frame + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
 	route->hop = NULL;
-	route->lane =
-		net_is_local(letter->cm->net, &path.peer, packet->vlan) ? LANE_LOCAL : LANE_WIRE;
+	route->lane = net_is_local(rx->cm->net, &path.peer, packet->vlan) ? LANE_LOCAL : LANE_WIRE;
 }
 
 /* Answers with no state kept. If the answer is lost, the peer asks again. */
-static void reply(const struct letter *letter, struct cm_message answer)
+static void reply(const struct cm_rx *rx, struct cm_message answer)
 {
 	struct route route;
 
-	answer.transaction = letter->message.transaction;
-	answer.sender_id = letter->message.receiver_id;
-	answer.receiver_id = letter->message.sender_id;
-	answer.port = letter->message.port;
-	route_back(letter, &route);
-	cm_transmit(letter->cm, &route, &answer);
+	answer.transaction = rx->message.transaction;
+	answer.sender_id = rx->message.receiver_id;
+	answer.receiver_id = rx->message.sender_id;
+	answer.port = rx->message.port;
+	route_back(rx, &route);
+	cm_transmit(rx->cm, &route, &answer);
 }
 
-static void refuse_with_mtu(const struct letter *letter, uint16_t reason, uint16_t mtu)
+static void refuse_with_mtu(const struct cm_rx *rx, uint16_t reason, uint16_t mtu)
 {
-	const uint16_t kind = letter->message.kind;
+	const uint16_t kind = rx->message.kind;
 
-	reply(letter, (struct cm_message){
-			      .kind = kind == CM_SIDR_REQ ? CM_SIDR_REP : CM_REJ,
-			      .subject = kind == CM_REP ? ABOUT_REP : ABOUT_REQ,
-			      .reason = reason,
-			      .mtu = mtu,
-		      });
+	reply(rx, (struct cm_message){
+			  .kind = kind == CM_SIDR_REQ ? CM_SIDR_REP : CM_REJ,
+			  .subject = kind == CM_REP ? ABOUT_REP : ABOUT_REQ,
+			  .reason = reason,
+			  .mtu = mtu,
+		  });
 }
 
-static void turn_away(const struct letter *letter, uint16_t reason)
+static void turn_away(const struct cm_rx *rx, uint16_t reason)
 {
-	refuse_with_mtu(letter, reason, 0);
+	refuse_with_mtu(rx, reason, 0);
 }
 
 /*
  * Leaves a request to be sent again. The MRA keeps its sender from giving up, and is short because
  * Linux does not resend until that time is over. A look-up has no MRA.
  */
-static void put_off(const struct letter *letter)
+static void put_off(const struct cm_rx *rx)
 {
-	letter->cm->site->counters[FER_COUNTER_BACKLOG_FULL]++;
-	if (letter->message.kind == CM_REQ)
-		reply(letter, (struct cm_message){.kind = CM_MRA,
-						  .subject = ABOUT_REQ,
-						  .cm_timeout = CM_LONGEST_PEER_TIMEOUT});
+	rx->cm->ctx->counters[FER_COUNTER_BACKLOG_FULL]++;
+	if (rx->message.kind == CM_REQ)
+		reply(rx, (struct cm_message){.kind = CM_MRA,
+					      .subject = ABOUT_REQ,
+					      .cm_timeout = CM_LONGEST_PEER_TIMEOUT});
 }
 
-static struct conn *find_by_sender(const struct letter *letter)
+static struct conn *find_by_sender(const struct cm_rx *rx)
 {
 	struct index_entry *entry =
-		index_find(&letter->cm->by_peer_id, &letter->from, letter->message.sender_id);
+		index_find(&rx->cm->by_peer_id, &rx->from, rx->message.sender_id);
 
 	return entry ? container_of(entry, struct conn, by_peer_id) : NULL;
 }
 
-static struct conn *find_by_receiver(const struct letter *letter)
+static struct conn *find_by_receiver(const struct cm_rx *rx)
 {
-	struct index_entry *entry =
-		index_find(&letter->cm->by_id, NULL, letter->message.receiver_id);
+	struct index_entry *entry = index_find(&rx->cm->by_id, NULL, rx->message.receiver_id);
 
 	return entry ? container_of(entry, struct conn, by_id) : NULL;
 }
 
-static bool is_from_peer(const struct conn *conn, const struct letter *letter)
+static bool is_from_peer(const struct conn *conn, const struct cm_rx *rx)
 {
-	return conn && prefix_matches(&conn->route.prefix, letter->packet) &&
-	       conn->id.datagram == (letter->message.kind >= CM_SIDR_REQ);
+	return conn && prefix_matches(&conn->route.prefix, rx->packet) &&
+	       conn->id.datagram == (rx->message.kind >= CM_SIDR_REQ);
 }
 
 /* The peer's QP is in a connection that the peer has forgotten: ends that, and returns true. */
-static bool end_stale(const struct letter *letter)
+static bool end_stale(const struct cm_rx *rx)
 {
 	struct index_entry *entry =
-		index_find(&letter->cm->by_peer_qpn, &letter->from, letter->message.offer.qpn);
+		index_find(&rx->cm->by_peer_qpn, &rx->from, rx->message.offer.qpn);
 
 	if (!entry)
 		return false;
@@ -116,7 +114,7 @@ static bool end_stale(const struct letter *letter)
 	struct conn *old = container_of(entry, struct conn, by_peer_qpn);
 
 	/* On another VLAN, the same address is another host. */
-	if (old->route.prefix.vlan != letter->packet->vlan)
+	if (old->route.prefix.vlan != rx->packet->vlan)
 		return false;
 	if (old->state == CONN_ESTABLISHED)
 		conn_disconnect(old);
@@ -131,26 +129,25 @@ static void keep_private_data(struct conn *conn, const struct cm_message *messag
 }
 
 /* From a request or a REP. */
-static void meet_peer(struct conn *conn, const struct letter *letter)
+static void meet_peer(struct conn *conn, const struct cm_rx *rx)
 {
-	const struct cm_message *message = &letter->message;
+	const struct cm_message *message = &rx->message;
 
 	conn->peer_id = message->sender_id;
 	conn->theirs = message->offer;
-	memcpy(&conn->mac, letter->frame + RTE_ETHER_ADDR_LEN, sizeof(conn->mac));
+	memcpy(&conn->mac, rx->frame + RTE_ETHER_ADDR_LEN, sizeof(conn->mac));
 	keep_private_data(conn, message);
 	if (conn->passive)
-		index_insert(&conn->cm->by_peer_id, &conn->by_peer_id, &letter->from,
-			     conn->peer_id);
+		index_insert(&conn->cm->by_peer_id, &conn->by_peer_id, &rx->from, conn->peer_id);
 	if (!conn->id.datagram)
-		index_insert(&conn->cm->by_peer_qpn, &conn->by_peer_qpn, &letter->from,
+		index_insert(&conn->cm->by_peer_qpn, &conn->by_peer_qpn, &rx->from,
 			     message->offer.qpn);
 	conn_await_answer(conn);
 }
 
-static void on_repeated_request(struct conn *conn, const struct letter *letter)
+static void on_repeated_request(struct conn *conn, const struct cm_rx *rx)
 {
-	const struct cm_message *request = &letter->message;
+	const struct cm_message *request = &rx->message;
 
 	if (conn->state == CONN_MTU_REFUSED && request->mtu == conn->mtu &&
 	    request->offer.qpn == conn->theirs.qpn && request->offer.psn == conn->theirs.psn) {
@@ -164,15 +161,15 @@ static void on_repeated_request(struct conn *conn, const struct letter *letter)
 		   (conn->message == CM_REJ && conn->subject == ABOUT_REQ)) {
 		conn_send(conn);
 	} else if (conn->state != CONN_ESTABLISHED) {
-		turn_away(letter, FER_CM_REJECT_STALE);
+		turn_away(rx, FER_CM_REJECT_STALE);
 	}
 }
 
-static void start_request(struct conn *conn, const struct letter *letter)
+static void start_request(struct conn *conn, const struct cm_rx *rx)
 {
-	const struct cm_message *request = &letter->message;
+	const struct cm_message *request = &rx->message;
 
-	route_back(letter, &conn->route);
+	route_back(rx, &conn->route);
 	conn->transaction = request->transaction;
 	conn->local_port = request->port;
 	conn->peer_port = request->source_port;
@@ -182,56 +179,56 @@ static void start_request(struct conn *conn, const struct letter *letter)
 	conn->cm_timeout = conn->id.datagram
 				   ? CM_DEFAULT_TIMEOUT
 				   : RTE_MIN(request->cm_timeout, CM_LONGEST_PEER_TIMEOUT + 0);
-	meet_peer(conn, letter);
+	meet_peer(conn, rx);
 }
 
-static void on_request(const struct letter *letter)
+static void on_request(const struct cm_rx *rx)
 {
-	const struct cm_message *request = &letter->message;
+	const struct cm_message *request = &rx->message;
 	const bool datagram = request->kind == CM_SIDR_REQ;
-	struct conn *conn = find_by_sender(letter);
+	struct conn *conn = find_by_sender(rx);
 
 	if (conn) {
-		if (is_from_peer(conn, letter))
-			on_repeated_request(conn, letter);
+		if (is_from_peer(conn, rx))
+			on_repeated_request(conn, rx);
 		return;
 	}
 
-	struct listener *listener = listener_find(letter->cm, &letter->to, request->port, datagram);
+	struct listener *listener = listener_find(rx->cm, &rx->to, request->port, datagram);
 
 	if (request->reason || !listener) {
-		turn_away(letter, request->reason ? request->reason : FER_CM_REJECT_NO_LISTENER);
+		turn_away(rx, request->reason ? request->reason : FER_CM_REJECT_NO_LISTENER);
 		return;
 	}
 
-	const uint16_t max_mtu = listener->max_mtu[packet_is_ipv4(letter->packet)];
+	const uint16_t max_mtu = listener->max_mtu[packet_is_ipv4(rx->packet)];
 
 	if (!datagram && (request->mtu == 0 || request->mtu > max_mtu)) {
-		refuse_with_mtu(letter, FER_CM_REJECT_MTU, max_mtu);
-	} else if (!datagram && end_stale(letter)) {
-		turn_away(letter, FER_CM_REJECT_STALE);
+		refuse_with_mtu(rx, FER_CM_REJECT_MTU, max_mtu);
+	} else if (!datagram && end_stale(rx)) {
+		turn_away(rx, FER_CM_REJECT_STALE);
 	} else {
 		conn = listener_take(listener);
 		if (conn)
-			start_request(conn, letter);
+			start_request(conn, rx);
 		else
-			put_off(letter);
+			put_off(rx);
 	}
 }
 
-static void on_rep(struct conn *conn, const struct letter *letter)
+static void on_rep(struct conn *conn, const struct cm_rx *rx)
 {
 	if (conn->state == CONN_REQ_SENT) {
-		if (!end_stale(letter)) {
-			meet_peer(conn, letter);
+		if (!end_stale(rx)) {
+			meet_peer(conn, rx);
 			return;
 		}
-		conn->peer_id = letter->message.sender_id;
+		conn->peer_id = rx->message.sender_id;
 		conn_await_answer(conn);
 		conn_abandon(conn, FER_CM_REJECT_STALE, FER_CM_REJECTED);
-	} else if (conn->peer_id != letter->message.sender_id) {
+	} else if (conn->peer_id != rx->message.sender_id) {
 		/* A repeat of our REQ was accepted too, or we gave up before this came. */
-		turn_away(letter, REJECT_UNKNOWN_ID);
+		turn_away(rx, REJECT_UNKNOWN_ID);
 	} else if (conn->state != CONN_TIME_WAIT || conn->message == CM_REJ) {
 		conn_send(conn);
 	}
@@ -287,9 +284,9 @@ static void on_rej(struct conn *conn, const struct cm_message *rej)
 	}
 }
 
-static void on_dreq(struct conn *conn, const struct letter *letter)
+static void on_dreq(struct conn *conn, const struct cm_rx *rx)
 {
-	if (letter->message.offer.qpn != conn->ours.qpn)
+	if (rx->message.offer.qpn != conn->ours.qpn)
 		return;
 	/* Only a peer that had established the connection can end it. */
 	if (conn->state == CONN_REP_SENT)
@@ -297,10 +294,10 @@ static void on_dreq(struct conn *conn, const struct letter *letter)
 	if (conn->state >= CONN_REP_RECEIVED && conn->state != CONN_TIME_WAIT)
 		on_disconnected(conn);
 	if (conn->state != CONN_TIME_WAIT || conn->failed) {
-		reply(letter, (struct cm_message){.kind = CM_DREP});
+		reply(rx, (struct cm_message){.kind = CM_DREP});
 		return;
 	}
-	conn->transaction = letter->message.transaction;
+	conn->transaction = rx->message.transaction;
 	conn->message = CM_DREP;
 	conn_send(conn);
 }
@@ -318,17 +315,17 @@ static void on_sidr_rep(struct conn *conn, const struct cm_message *answer)
 }
 
 /* `conn` is NULL if the message names none that is its sender's. */
-static void dispatch(struct conn *conn, const struct letter *letter)
+static void dispatch(struct conn *conn, const struct cm_rx *rx)
 {
-	const struct cm_message *message = &letter->message;
+	const struct cm_message *message = &rx->message;
 	const bool both_ids = conn && conn->peer_id == message->sender_id;
 
 	switch (message->kind) {
 	case CM_REP:
 		if (conn && !conn->passive)
-			on_rep(conn, letter);
+			on_rep(conn, rx);
 		else
-			turn_away(letter, REJECT_UNKNOWN_ID);
+			turn_away(rx, REJECT_UNKNOWN_ID);
 		break;
 	case CM_MRA:
 		if (conn)
@@ -344,9 +341,9 @@ static void dispatch(struct conn *conn, const struct letter *letter)
 		break;
 	case CM_DREQ:
 		if (both_ids)
-			on_dreq(conn, letter);
+			on_dreq(conn, rx);
 		else
-			reply(letter, (struct cm_message){.kind = CM_DREP});
+			reply(rx, (struct cm_message){.kind = CM_DREP});
 		break;
 	case CM_DREP:
 		if (both_ids && conn->state == CONN_DREQ_SENT)
@@ -361,34 +358,34 @@ static void dispatch(struct conn *conn, const struct letter *letter)
 
 void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame)
 {
-	struct letter letter = {.cm = cm,
-				.packet = packet,
-				.frame = frame,
-				.from = packet_source(packet),
-				.to = packet_destination(packet)};
-	const struct cm_message *message = &letter.message;
+	struct cm_rx rx = {.cm = cm,
+			   .packet = packet,
+			   .frame = frame,
+			   .from = packet_source(packet),
+			   .to = packet_destination(packet)};
+	const struct cm_message *message = &rx.message;
 	struct rte_ether_addr sender;
 
 	memcpy(&sender, frame + RTE_ETHER_ADDR_LEN, sizeof(sender));
 	if (get_be32(packet_extension(packet)) != CM_QKEY) {
-		cm->site->counters[FER_COUNTER_DROP_QKEY]++;
+		cm->ctx->counters[FER_COUNTER_DROP_QKEY]++;
 		return;
 	}
-	if (packet->length != MAD_SIZE || !cm_message_read(&letter.message, packet->payload) ||
-	    !ip_is_unicast(&letter.from) || fer_ip_is_v4(&letter.from) != packet_is_ipv4(packet) ||
+	if (packet->length != MAD_SIZE || !cm_message_read(&rx.message, packet->payload) ||
+	    !ip_is_unicast(&rx.from) || fer_ip_is_v4(&rx.from) != packet_is_ipv4(packet) ||
 	    !rte_is_valid_assigned_ether_addr(&sender)) {
-		cm->site->counters[FER_COUNTER_DROP_MALFORMED]++;
+		cm->ctx->counters[FER_COUNTER_DROP_MALFORMED]++;
 		return;
 	}
 	if (message->kind == CM_REQ || message->kind == CM_SIDR_REQ) {
-		on_request(&letter);
+		on_request(&rx);
 		return;
 	}
 
 	/* A peer that gives up before our REP has never seen our ID. */
 	struct conn *conn = message->kind == CM_REJ && message->receiver_id == 0
-				    ? find_by_sender(&letter)
-				    : find_by_receiver(&letter);
+				    ? find_by_sender(&rx)
+				    : find_by_receiver(&rx);
 
-	dispatch(is_from_peer(conn, &letter) ? conn : NULL, &letter);
+	dispatch(is_from_peer(conn, &rx) ? conn : NULL, &rx);
 }

@@ -14,7 +14,7 @@ uint64_t cm_guid(const struct cm *cm)
 
 void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *message)
 {
-	struct outbox *out = &cm->site->out;
+	struct outbox *out = &cm->ctx->out;
 
 	if (!out->room)
 		return;
@@ -59,16 +59,16 @@ static void transmit(struct conn *conn)
 static void send_queued(struct timer *timer)
 {
 	struct cm *cm = container_of(timer, struct cm, sender);
-	struct site *site = cm->site;
+	struct poll_ctx *ctx = cm->ctx;
 
-	while (site->out.room && !TAILQ_EMPTY(&cm->unsent)) {
+	while (ctx->out.room && !TAILQ_EMPTY(&cm->unsent)) {
 		struct conn *conn = TAILQ_FIRST(&cm->unsent);
 
 		conn_unqueue(conn);
 		transmit(conn);
 	}
 	if (!TAILQ_EMPTY(&cm->unsent) && !timer_running(timer))
-		timer_start(&site->timers, timer, site->now + NO_ROOM_DELAY);
+		timer_start(&ctx->timers, timer, ctx->now + NO_ROOM_DELAY);
 }
 
 bool cm_has_unsent(const struct cm *cm)

@@ -19,12 +19,12 @@ endforeach
 
 # What the two libraries and ferrule-run each take a part of.
 compat_shared_dep = declare_dependency(
-	link_with: static_library('compat_shared', 'event_queue.c', 'run/settings.c',
-		dependencies: [app_common_dep, ferrule_dep],
+	link_with: static_library('compat_shared', 'event_fifo.c', 'run/settings.c',
+		dependencies: [support_dep, ferrule_dep],
 		pic: true,
 	),
 	include_directories: compat_inc,
-	dependencies: [app_common_dep, ferrule_dep, threads_dep, compat_headers],
+	dependencies: [support_dep, ferrule_dep, threads_dep, compat_headers],
 )
 
 compat_sources = {

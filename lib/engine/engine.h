@@ -6,7 +6,7 @@
 #include <ferrule/engine.h>
 
 #include "cm/cm.h"
-#include "engine/mail.h"
+#include "engine/handoff.h"
 #include "transport/transport.h"
 
 enum {
@@ -14,7 +14,7 @@ enum {
 };
 
 /* Apart from the keys and the events, it changes only while every engine is paused. */
-struct fabric {
+struct dev_shared {
 	struct fer_link *link;
 	struct net *net;
 	struct cm *cm;
@@ -25,7 +25,7 @@ struct fabric {
 	unsigned int num_raw_qps;
 	struct fer_qp *raw_qps[MAX_RAW_QPS];
 	struct keys keys;
-	alignas(RTE_CACHE_LINE_SIZE) struct mailbox events;
+	alignas(RTE_CACHE_LINE_SIZE) struct event_queue events;
 };
 
 enum service_state {
@@ -41,10 +41,10 @@ struct fer_engine {
 	bool has_queue;	    /* On the link, with the engine's index. */
 	bool ack_put_off;
 	unsigned int index;
-	struct fabric *fabric;
+	struct dev_shared *shared;
 	uint64_t stalled_since; /* When the link stopped taking frames, or 0. */
-	struct mail inbox;	/* Frames that arrived on another engine's queue. */
-	struct mail relay;	/* Frames to transmit for engines that have no queue. */
+	struct handoff inbox;	/* Frames that arrived on another engine's queue. */
+	struct handoff relay;	/* Frames to transmit for engines that have no queue. */
 	struct transport transport;
 
 	struct heap heap;
@@ -59,7 +59,7 @@ struct fer_engine {
 /* Announces a poll. Returns false, having withdrawn, if the engine is paused. */
 static inline bool engine_enter(struct fer_engine *engine)
 {
-	grace_enter(&engine->fabric->keys.grace, &engine->reader);
+	grace_enter(&engine->shared->keys.grace, &engine->reader);
 	if (likely(!engine->paused))
 		return true;
 	grace_leave(&engine->reader);

@@ -2,7 +2,7 @@
 
 lib_sources += files(
 	'capture.c',
-	'mail.c',
+	'handoff.c',
 	'poll.c',
 	'receive.c',
 	'sleep.c',

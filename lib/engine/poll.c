@@ -6,32 +6,32 @@
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
 #define STALL_LIMIT SECONDS
 
-static inline struct site *site_of(struct fer_engine *engine)
+static inline struct poll_ctx *ctx_of(struct fer_engine *engine)
 {
-	return &engine->transport.site;
+	return &engine->transport.ctx;
 }
 
-static inline void make_room(struct site *site, unsigned int level)
+static inline void make_room(struct poll_ctx *ctx, unsigned int level)
 {
-	if (unlikely(!outbox_open(&site->out, level)))
-		site->counters[FER_COUNTER_NO_MBUFS]++;
+	if (unlikely(!outbox_open(&ctx->out, level)))
+		ctx->counters[FER_COUNTER_NO_MBUFS]++;
 }
 
 static inline void capture_arrivals(struct fer_engine *engine, struct rte_mbuf **frames,
 				    unsigned int count)
 {
-	if (unlikely(engine->fabric->capture != NULL))
-		capture_burst(engine->fabric->capture, frames, count, site_of(engine)->now);
+	if (unlikely(engine->shared->capture != NULL))
+		capture_burst(engine->shared->capture, frames, count, ctx_of(engine)->now);
 }
 
 /* The link owns what it takes, so frames are captured before, and only the first time offered. */
 static __rte_noinline unsigned int transmit_captured(struct fer_engine *engine,
 						     struct rte_mbuf **frames, unsigned int count)
 {
-	struct fer_link *link = engine->fabric->link;
+	struct fer_link *link = engine->shared->link;
 
-	capture_burst(engine->fabric->capture, frames + engine->captured, count - engine->captured,
-		      site_of(engine)->now);
+	capture_burst(engine->shared->capture, frames + engine->captured, count - engine->captured,
+		      ctx_of(engine)->now);
 
 	const unsigned int sent = link->ops->transmit(link, engine->index, frames, count);
 
@@ -41,30 +41,30 @@ static __rte_noinline unsigned int transmit_captured(struct fer_engine *engine,
 
 static unsigned int receive_all(struct fer_engine *engine)
 {
-	struct fer_link *link = engine->fabric->link;
-	struct site *site = site_of(engine);
+	struct fer_link *link = engine->shared->link;
+	struct poll_ctx *ctx = ctx_of(engine);
 	struct rte_mbuf *frames[LINK_BURST];
 	unsigned int count, total = 0;
 
-	if (unlikely(site->out.count[LANE_LOCAL])) {
-		total = RTE_MIN(site->out.count[LANE_LOCAL], (unsigned int)LINK_BURST);
-		memcpy(frames, site->out.frames[LANE_LOCAL], total * sizeof(struct rte_mbuf *));
-		outbox_shift(&site->out, LANE_LOCAL, total);
-		make_room(site, LINK_BURST);
+	if (unlikely(ctx->out.count[LANE_LOCAL])) {
+		total = RTE_MIN(ctx->out.count[LANE_LOCAL], (unsigned int)LINK_BURST);
+		memcpy(frames, ctx->out.frames[LANE_LOCAL], total * sizeof(struct rte_mbuf *));
+		outbox_shift(&ctx->out, LANE_LOCAL, total);
+		make_room(ctx, LINK_BURST);
 		capture_arrivals(engine, frames, total);
-		site->counters[FER_COUNTER_TX_FRAMES] += total;
-		site->counters[FER_COUNTER_RX_FRAMES] += total;
+		ctx->counters[FER_COUNTER_TX_FRAMES] += total;
+		ctx->counters[FER_COUNTER_RX_FRAMES] += total;
 		engine_receive(engine, frames, total, false);
 	}
 	if (likely(engine->has_queue) &&
 	    (count = link->ops->receive(link, engine->index, frames, LINK_BURST)) != 0) {
 		capture_arrivals(engine, frames, count);
-		site->counters[FER_COUNTER_RX_FRAMES] += count;
+		ctx->counters[FER_COUNTER_RX_FRAMES] += count;
 		engine_receive(engine, frames, count, false);
 		total += count;
 	}
-	if (unlikely(mail_waiting(&engine->inbox))) {
-		count = mail_collect(&engine->inbox, frames, LINK_BURST);
+	if (unlikely(handoff_waiting(&engine->inbox))) {
+		count = handoff_collect(&engine->inbox, frames, LINK_BURST);
 		engine_receive(engine, frames, count, true);
 		total += count;
 	}
@@ -75,20 +75,20 @@ static unsigned int receive_all(struct fer_engine *engine)
 static unsigned int relay_out(struct fer_engine *engine, struct rte_mbuf **frames,
 			      unsigned int count)
 {
-	const struct fabric *fabric = engine->fabric;
+	const struct dev_shared *shared = engine->shared;
 
-	if (fabric->link->queues == 0) {
+	if (shared->link->queues == 0) {
 		rte_pktmbuf_free_bulk(frames, count);
 		return count;
 	}
 
-	struct fer_engine *carrier = fabric->engines[engine->index % fabric->link->queues];
+	struct fer_engine *carrier = shared->engines[engine->index % shared->link->queues];
 	unsigned int taken = 0;
 
-	while (taken < count && mail_put(&carrier->relay, engine->index, frames[taken]))
+	while (taken < count && handoff_put(&carrier->relay, engine->index, frames[taken]))
 		taken++;
 	if (taken) {
-		mail_send(&carrier->relay, engine->index);
+		handoff_send(&carrier->relay, engine->index);
 		doorbell_wake(&carrier->transport.doorbell);
 	}
 	return taken;
@@ -96,8 +96,8 @@ static unsigned int relay_out(struct fer_engine *engine, struct rte_mbuf **frame
 
 static void relay_in(struct fer_engine *engine)
 {
-	struct outbox *out = &site_of(engine)->out;
-	const unsigned int count = mail_collect(
+	struct outbox *out = &ctx_of(engine)->out;
+	const unsigned int count = handoff_collect(
 		&engine->relay, out->frames[LANE_WIRE] + out->count[LANE_WIRE], out->room);
 
 	out->count[LANE_WIRE] += count;
@@ -106,47 +106,47 @@ static void relay_in(struct fer_engine *engine)
 
 static __rte_noinline void on_link_full(struct fer_engine *engine, bool took_some)
 {
-	struct site *site = site_of(engine);
-	const unsigned int waiting = site->out.count[LANE_WIRE];
+	struct poll_ctx *ctx = ctx_of(engine);
+	const unsigned int waiting = ctx->out.count[LANE_WIRE];
 
-	site->counters[FER_COUNTER_TX_FULL]++;
+	ctx->counters[FER_COUNTER_TX_FULL]++;
 	if (took_some || !engine->stalled_since) {
-		engine->stalled_since = site->now | 1;
-	} else if (site->now >= engine->stalled_since + STALL_LIMIT) {
-		rte_pktmbuf_free_bulk(site->out.frames[LANE_WIRE], waiting);
-		outbox_shift(&site->out, LANE_WIRE, waiting);
+		engine->stalled_since = ctx->now | 1;
+	} else if (ctx->now >= engine->stalled_since + STALL_LIMIT) {
+		rte_pktmbuf_free_bulk(ctx->out.frames[LANE_WIRE], waiting);
+		outbox_shift(&ctx->out, LANE_WIRE, waiting);
 		engine->captured = 0;
-		site->counters[FER_COUNTER_DROP_TX_STALLED] += waiting;
+		ctx->counters[FER_COUNTER_DROP_TX_STALLED] += waiting;
 	}
 }
 
 /* Returns how many frames left or are about to turn round. */
 static unsigned int flush(struct fer_engine *engine)
 {
-	struct fer_link *link = engine->fabric->link;
-	struct site *site = site_of(engine);
-	struct rte_mbuf **frames = site->out.frames[LANE_WIRE];
-	const unsigned int count = RTE_MIN(site->out.count[LANE_WIRE], (unsigned int)LINK_BURST);
+	struct fer_link *link = engine->shared->link;
+	struct poll_ctx *ctx = ctx_of(engine);
+	struct rte_mbuf **frames = ctx->out.frames[LANE_WIRE];
+	const unsigned int count = RTE_MIN(ctx->out.count[LANE_WIRE], (unsigned int)LINK_BURST);
 	unsigned int sent;
 
-	if (site->out.unsealed)
-		outbox_seal(&site->out);
+	if (ctx->out.unsealed)
+		outbox_seal(&ctx->out);
 	if (count == 0)
-		return site->out.count[LANE_LOCAL];
+		return ctx->out.count[LANE_LOCAL];
 	if (likely(engine->has_queue)) {
-		sent = unlikely(engine->fabric->capture != NULL)
+		sent = unlikely(engine->shared->capture != NULL)
 			       ? transmit_captured(engine, frames, count)
 			       : link->ops->transmit(link, engine->index, frames, count);
-		site->counters[FER_COUNTER_TX_FRAMES] += sent;
+		ctx->counters[FER_COUNTER_TX_FRAMES] += sent;
 	} else {
 		sent = relay_out(engine, frames, count);
 	}
-	outbox_shift(&site->out, LANE_WIRE, sent);
+	outbox_shift(&ctx->out, LANE_WIRE, sent);
 	if (likely(sent == count))
 		engine->stalled_since = 0;
 	else
 		on_link_full(engine, sent != 0);
-	return sent + site->out.count[LANE_LOCAL];
+	return sent + ctx->out.count[LANE_LOCAL];
 }
 
 /*
@@ -157,21 +157,21 @@ static unsigned int flush(struct fer_engine *engine)
 static inline bool ack_can_wait(const struct fer_engine *engine, unsigned int received)
 {
 	return received - 1 < 2 && !engine->ack_put_off && TAILQ_EMPTY(&engine->transport.ready) &&
-	       publisher_idle(&engine->transport.publisher);
+	       stage_is_empty(&engine->transport.stage);
 }
 
 unsigned int engine_work(struct fer_engine *engine)
 {
 	struct transport *transport = &engine->transport;
-	struct fer_link *link = engine->fabric->link;
-	struct site *site = &transport->site;
+	struct fer_link *link = engine->shared->link;
+	struct poll_ctx *ctx = &transport->ctx;
 	unsigned int work = 0, received = 0;
 
-	site->now = link->ops->now(link);
-	if (site->out.room < LINK_BURST)
-		make_room(site, LINK_BURST);
+	ctx->now = link->ops->now(link);
+	if (ctx->out.room < LINK_BURST)
+		make_room(ctx, LINK_BURST);
 
-	const unsigned int room = site->out.room;
+	const unsigned int room = ctx->out.room;
 
 	if (!bell_board_empty(&transport->doorbell.board))
 		work += transport_answer_doorbell(transport);
@@ -182,37 +182,37 @@ unsigned int engine_work(struct fer_engine *engine)
 	if (!(work && engine->ack_put_off)) {
 		received = receive_all(engine);
 		work += received;
-		if (site->now >= site->timers.next)
-			work += timer_wheel_run(&site->timers, site->now);
+		if (ctx->now >= ctx->timers.next)
+			work += timer_wheel_run(&ctx->timers, ctx->now);
 	}
-	if (unlikely(mail_waiting(&engine->relay)))
+	if (unlikely(handoff_waiting(&engine->relay)))
 		relay_in(engine);
 	engine->ack_put_off = ack_can_wait(engine, received);
 	if (transport_has_output(transport) && !engine->ack_put_off) {
 		/* What pings, the CM and relaying took is not the QPs' loss. */
-		if (unlikely(site->out.room < room))
-			make_room(site, LINK_BURST + room - site->out.room);
-		work += site->out.room != 0;
+		if (unlikely(ctx->out.room < room))
+			make_room(ctx, LINK_BURST + room - ctx->out.room);
+		work += ctx->out.room != 0;
 		transport_transmit(transport);
 	}
 	work += flush(engine);
-	if (!publisher_idle(&transport->publisher)) {
-		publisher_run(&transport->publisher);
+	if (!stage_is_empty(&transport->stage)) {
+		stage_publish(&transport->stage);
 		work++;
 	}
 	return work;
 }
 
 /* Whether a peer still waits for something that has been put off, or that the link refuses. */
-static inline bool owes_answers(struct fer_engine *engine)
+static inline bool answers_pending(struct fer_engine *engine)
 {
 	const struct transport *transport = &engine->transport;
-	const struct site *site = &transport->site;
+	const struct poll_ctx *ctx = &transport->ctx;
 
-	return site->now < transport->answers_due + TIMER_TICK || site->out.count[LANE_WIRE] ||
-	       !TAILQ_EMPTY(&transport->owing) ||
-	       (engine->index == 0 && cm_has_unsent(engine->fabric->cm)) ||
-	       parking_expects(&transport->parking, site->now);
+	return ctx->now < transport->answers_due + TIMER_TICK || ctx->out.count[LANE_WIRE] ||
+	       !TAILQ_EMPTY(&transport->acks) ||
+	       (engine->index == 0 && cm_has_unsent(engine->shared->cm)) ||
+	       parking_expects(&transport->parking, ctx->now);
 }
 
 static __rte_always_inline unsigned int poll_once(struct fer_engine *engine, bool until_answered)
@@ -225,9 +225,9 @@ static __rte_always_inline unsigned int poll_once(struct fer_engine *engine, boo
 
 	unsigned int work = engine_work(engine);
 
-	site_of(engine)->counters[work ? FER_COUNTER_BUSY_POLLS : FER_COUNTER_IDLE_POLLS]++;
+	ctx_of(engine)->counters[work ? FER_COUNTER_BUSY_POLLS : FER_COUNTER_IDLE_POLLS]++;
 	if (!work && until_answered)
-		work = owes_answers(engine);
+		work = answers_pending(engine);
 	grace_leave(&engine->reader);
 	return work;
 }
@@ -248,7 +248,7 @@ bool engine_expects_neighbour(struct fer_engine *engine)
 	if (!engine_enter(engine))
 		return true;
 
-	const bool expects = parking_expects(&engine->transport.parking, site_of(engine)->now);
+	const bool expects = parking_expects(&engine->transport.parking, ctx_of(engine)->now);
 
 	grace_leave(&engine->reader);
 	return expects;
@@ -256,34 +256,34 @@ bool engine_expects_neighbour(struct fer_engine *engine)
 
 uint64_t engine_next_deadline(struct fer_engine *engine)
 {
-	const struct site *site = site_of(engine);
+	const struct poll_ctx *ctx = ctx_of(engine);
 
-	if (engine->stalled_since && site->out.count[LANE_WIRE])
-		return RTE_MIN(site->timers.next, engine->stalled_since + STALL_LIMIT);
-	return site->timers.next;
+	if (engine->stalled_since && ctx->out.count[LANE_WIRE])
+		return RTE_MIN(ctx->timers.next, engine->stalled_since + STALL_LIMIT);
+	return ctx->timers.next;
 }
 
 void engine_pause(struct fer_engine *engine)
 {
-	struct fer_link *link = engine->fabric->link;
+	struct fer_link *link = engine->shared->link;
 
 	if (engine->pause_depth++ == 0) {
 		engine->paused = true;
-		grace_wait_reader(&engine->reader, grace_start(&engine->fabric->keys.grace));
+		grace_wait_reader(&engine->reader, grace_start(&engine->shared->keys.grace));
 	}
-	site_of(engine)->now = link->ops->now(link);
-	outbox_open(&site_of(engine)->out, 2 * LINK_BURST);
+	ctx_of(engine)->now = link->ops->now(link);
+	outbox_open(&ctx_of(engine)->out, 2 * LINK_BURST);
 	transport_answer_doorbell(&engine->transport);
-	publisher_finish(&engine->transport.publisher);
+	stage_drain(&engine->transport.stage);
 }
 
 void engine_resume(struct fer_engine *engine)
 {
-	publisher_finish(&engine->transport.publisher);
+	stage_drain(&engine->transport.stage);
 	if (--engine->pause_depth)
 		return;
 	flush(engine);
-	site_of(engine)->out.room = 0;
+	ctx_of(engine)->out.room = 0;
 	engine->paused = false;
 	doorbell_wake(&engine->transport.doorbell);
 }

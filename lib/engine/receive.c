@@ -28,13 +28,14 @@ struct burst {
 
 static inline void count(const struct burst *burst, enum fer_counter counter)
 {
-	burst->engine->transport.site.counters[counter]++;
+	burst->engine->transport.ctx.counters[counter]++;
 }
 
 /* Clears the frame's slot if it is taken. */
 static void hand_over(struct burst *burst, struct rte_mbuf **slot, unsigned int index)
 {
-	if (!mail_put(&burst->engine->fabric->engines[index]->inbox, burst->engine->index, *slot)) {
+	if (!handoff_put(&burst->engine->shared->engines[index]->inbox, burst->engine->index,
+			 *slot)) {
 		count(burst, FER_COUNTER_DROP_HANDOFF);
 		return;
 	}
@@ -43,7 +44,7 @@ static void hand_over(struct burst *burst, struct rte_mbuf **slot, unsigned int 
 	*slot = NULL;
 }
 
-static struct fer_qp *find_raw_qp(const struct fabric *fabric, const uint8_t *frame,
+static struct fer_qp *find_raw_qp(const struct dev_shared *shared, const uint8_t *frame,
 				  uint32_t length)
 {
 	struct fer_qp *fallback = NULL;
@@ -51,8 +52,8 @@ static struct fer_qp *find_raw_qp(const struct fabric *fabric, const uint8_t *fr
 	uint16_t vlan;
 	const uint16_t type = frame_type(frame, length, &offset, &vlan);
 
-	for (unsigned int i = 0; i < fabric->num_raw_qps; i++) {
-		struct fer_qp *qp = fabric->raw_qps[i];
+	for (unsigned int i = 0; i < shared->num_raw_qps; i++) {
+		struct fer_qp *qp = shared->raw_qps[i];
 
 		if (qp_can_receive(qp) && qp->ethertype == type)
 			return qp;
@@ -75,7 +76,7 @@ static __rte_noinline void receive_other(struct burst *burst, struct rte_mbuf **
 		return;
 	}
 	if (net_wants(frame, length)) {
-		if (engine->index == 0 && net_receive(engine->fabric->net, frame, length))
+		if (engine->index == 0 && net_receive(engine->shared->net, frame, length))
 			return;
 		if (engine->index != 0 && !burst->handed) {
 			hand_over(burst, slot, 0);
@@ -83,7 +84,7 @@ static __rte_noinline void receive_other(struct burst *burst, struct rte_mbuf **
 		}
 	}
 
-	struct fer_qp *qp = find_raw_qp(engine->fabric, frame, length);
+	struct fer_qp *qp = find_raw_qp(engine->shared, frame, length);
 	struct fer_wq *wq = qp ? raw_steer(qp, frame, length, &hash) : NULL;
 
 	if (!wq)
@@ -91,7 +92,7 @@ static __rte_noinline void receive_other(struct burst *burst, struct rte_mbuf **
 	else if (wq->engine != engine)
 		hand_over(burst, slot, wq->engine->index);
 	else
-		raw_receive(qp, &engine->transport.site, wq, frame, length, hash);
+		raw_receive(qp, &engine->transport.ctx, wq, frame, length, hash);
 }
 
 static bool addressed_to_us(const struct burst *burst, const struct packet *packet)
@@ -100,7 +101,7 @@ static bool addressed_to_us(const struct burst *burst, const struct packet *pack
 
 	/* An IPv6 header can spell an IPv4 address of ours, in its mapped form. */
 	return fer_ip_is_v4(&destination) == packet_is_ipv4(packet) &&
-	       net_is_local(burst->engine->fabric->net, &destination, packet->vlan);
+	       net_is_local(burst->engine->shared->net, &destination, packet->vlan);
 }
 
 /* A packet for anything but a connected QP, which checks both addresses itself. */
@@ -116,7 +117,7 @@ static __rte_noinline void deliver_unconnected(struct burst *burst, struct fer_q
 	else if (packet_opcode(packet) != (OP_UD | OP_SEND_ONLY))
 		count(burst, FER_COUNTER_DROP_OPCODE);
 	else
-		cm_receive(burst->engine->fabric->cm, packet,
+		cm_receive(burst->engine->shared->cm, packet,
 			   rte_pktmbuf_mtod(*slot, const uint8_t *));
 }
 
@@ -204,7 +205,7 @@ static __rte_noinline void receive_for_another(struct burst *burst, struct rte_m
 {
 	if (!addressed_to_us(burst, packet))
 		receive_other(burst, slot);
-	else if (owner >= burst->engine->fabric->num_engines)
+	else if (owner >= burst->engine->shared->num_engines)
 		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
 	else
 		hand_over(burst, slot, owner);
@@ -217,9 +218,9 @@ static unsigned int finish_handoffs(const struct burst *burst, struct rte_mbuf *
 	unsigned int kept = 0;
 
 	for (uint64_t rest = burst->recipients; rest; rest &= rest - 1) {
-		struct fer_engine *other = burst->engine->fabric->engines[__builtin_ctzll(rest)];
+		struct fer_engine *other = burst->engine->shared->engines[__builtin_ctzll(rest)];
 
-		mail_send(&other->inbox, burst->engine->index);
+		handoff_send(&other->inbox, burst->engine->index);
 		doorbell_wake(&other->transport.doorbell);
 	}
 	for (unsigned int i = 0; i < total; i++)
@@ -246,7 +247,7 @@ static __rte_always_inline bool admit(struct burst *burst, struct rte_mbuf **slo
 		return false;
 	}
 
-	const unsigned int owner = packet_qpn(packet) >> burst->engine->fabric->qpn_shift;
+	const unsigned int owner = packet_qpn(packet) >> burst->engine->shared->qpn_shift;
 
 	if (unlikely(owner != burst->engine->index))
 		receive_for_another(burst, slot, packet, owner);
@@ -312,5 +313,5 @@ void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigne
 		deliver(&burst);
 	if (unlikely(burst.recipients))
 		total = finish_handoffs(&burst, frames, total);
-	outbox_recycle(&engine->transport.site.out, frames, total);
+	outbox_recycle(&engine->transport.ctx.out, frames, total);
 }

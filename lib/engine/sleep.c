@@ -13,7 +13,7 @@
 
 static int rx_fd(const struct fer_engine *engine)
 {
-	struct fer_link *link = engine->fabric->link;
+	struct fer_link *link = engine->shared->link;
 
 	return engine->has_queue && link->ops->rx_fd ? link->ops->rx_fd(link, engine->index) : -1;
 }
@@ -52,7 +52,7 @@ int fer_engine_fd(struct fer_engine *engine)
 
 static void arm_link(struct fer_engine *engine, bool on)
 {
-	struct fer_link *link = engine->fabric->link;
+	struct fer_link *link = engine->shared->link;
 
 	if (rx_fd(engine) >= 0)
 		link->ops->rx_arm(link, engine->index, on);
@@ -68,16 +68,17 @@ void engine_disarm(struct fer_engine *engine)
 
 static uint64_t time_to_sleep(struct fer_engine *engine)
 {
-	const struct site *site = &engine->transport.site;
+	const struct poll_ctx *ctx = &engine->transport.ctx;
 	const uint64_t deadline = engine_next_deadline(engine);
-	const bool blind = (engine->has_queue && rx_fd(engine) < 0) || site->out.count[LANE_WIRE] ||
-			   transport_has_output(&engine->transport) || mail_waiting(&engine->relay);
+	const bool blind = (engine->has_queue && rx_fd(engine) < 0) || ctx->out.count[LANE_WIRE] ||
+			   transport_has_output(&engine->transport) ||
+			   handoff_waiting(&engine->relay);
 
-	if (deadline <= site->now)
+	if (deadline <= ctx->now)
 		return 0;
 	if (blind)
-		return RTE_MIN(deadline - site->now, NAP);
-	return deadline == TIME_NEVER ? UINT64_MAX : deadline - site->now;
+		return RTE_MIN(deadline - ctx->now, NAP);
+	return deadline == TIME_NEVER ? UINT64_MAX : deadline - ctx->now;
 }
 
 uint64_t fer_engine_arm(struct fer_engine *engine)

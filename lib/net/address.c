@@ -39,15 +39,15 @@ int net_check_own(struct net *net, const struct fer_ip *ip)
 static void send_reports(struct timer *timer)
 {
 	struct net *net = container_of(timer, struct net, reporter);
-	struct site *site = net->site;
+	struct poll_ctx *ctx = net->ctx;
 
 	for (unsigned int i = 0; i < net->address_count; i++) {
 		struct own_address *own = &net->addresses[i];
 
 		if (!own->report_due)
 			continue;
-		if (!site->out.room) {
-			timer_start(&site->timers, timer, site->now + NO_ROOM_DELAY);
+		if (!ctx->out.room) {
+			timer_start(&ctx->timers, timer, ctx->now + NO_ROOM_DELAY);
 			return;
 		}
 		mld_report(net, &own->config);
@@ -56,11 +56,11 @@ static void send_reports(struct timer *timer)
 }
 
 void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *group,
-		       uint64_t patience)
+		       uint64_t max_delay)
 {
 	/* The seed keeps hosts from answering together; a poll cannot draw a random number. */
-	const uint64_t when = net->site->now + LEAST_REPORT_DELAY +
-			      net->seed % (RTE_MIN(patience / 2, MOST_REPORT_SPREAD) + 1);
+	const uint64_t when = net->ctx->now + LEAST_REPORT_DELAY +
+			      net->seed % (RTE_MIN(max_delay / 2, MOST_REPORT_SPREAD) + 1);
 
 	for (unsigned int i = 0; i < net->address_count; i++) {
 		struct own_address *own = &net->addresses[i];
@@ -71,33 +71,33 @@ void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *grou
 			continue;
 		own->report_due = true;
 		if (!timer_running(&net->reporter) || when < net->reporter.when)
-			timer_start(&net->site->timers, &net->reporter, when);
+			timer_start(&net->ctx->timers, &net->reporter, when);
 	}
 }
 
 /* Sends what is due in this round, and goes on soon if the outbox fills first. */
 static void announce(struct net *net, unsigned int round)
 {
-	struct site *site = net->site;
+	struct poll_ctx *ctx = net->ctx;
 
 	for (unsigned int i = 0; i < net->address_count; i++) {
 		struct own_address *own = &net->addresses[i];
 
 		if (own->announcements != round)
 			continue;
-		if (!site->out.room) {
-			timer_start(&site->timers, &net->announcer, site->now + NO_ROOM_DELAY);
+		if (!ctx->out.room) {
+			timer_start(&ctx->timers, &net->announcer, ctx->now + NO_ROOM_DELAY);
 			return;
 		}
 		if (fer_ip_is_v4(&own->config.ip))
-			arp_ask(net, &net->site->out, &own->config, &own->config.ip);
+			arp_ask(net, &net->ctx->out, &own->config, &own->config.ip);
 		else
 			nd_announce(net, &own->config);
 		own->report_due = !fer_ip_is_v4(&own->config.ip);
 		own->announcements--;
 	}
 	if (round > 1)
-		timer_start(&site->timers, &net->announcer, site->now + ANNOUNCE_INTERVAL);
+		timer_start(&ctx->timers, &net->announcer, ctx->now + ANNOUNCE_INTERVAL);
 }
 
 static void announce_next_round(struct timer *timer)

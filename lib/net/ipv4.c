@@ -66,8 +66,8 @@ bool arp_receive(struct net *net, const struct arrival *arrival)
 	const bool asked = ours && operation == RTE_ARP_OP_REQUEST;
 
 	neighbour_heard(net, &sender, &mac, asked ? NEWS_INTRODUCTION : NEWS_UPDATE);
-	if (asked && net->site->out.room)
-		arp_send(net, &net->site->out, &target, &mac, &sender.ip);
+	if (asked && net->ctx->out.room)
+		arp_send(net, &net->ctx->out, &target, &mac, &sender.ip);
 	return ours;
 }
 
@@ -79,7 +79,7 @@ static void put_checksum(uint8_t *field, const uint8_t *bytes, uint32_t size)
 
 static void echo(struct net *net, const struct arrival *request, uint32_t size)
 {
-	uint8_t *ip = frame_begin(net, &net->site->out, request->sender, request->vlan,
+	uint8_t *ip = frame_begin(net, &net->ctx->out, request->sender, request->vlan,
 				  RTE_ETHER_TYPE_IPV4);
 	uint8_t *icmp = ip + IPV4_SIZE;
 	const uint8_t *source = request->body + IPV4_SOURCE;
@@ -91,7 +91,7 @@ static void echo(struct net *net, const struct arrival *request, uint32_t size)
 	put_checksum(ip + 10, ip, IPV4_SIZE);
 	icmp[0] = ICMP_ECHOREPLY;
 	put_checksum(icmp + 2, icmp, size - IPV4_SIZE);
-	frame_send(&net->site->out, ip + size);
+	frame_send(&net->ctx->out, ip + size);
 }
 
 bool icmp4_receive(struct net *net, const struct arrival *arrival)
@@ -106,7 +106,7 @@ bool icmp4_receive(struct net *net, const struct arrival *arrival)
 	    !ip_is_unicast(&from) || !net_is_local(net, &to, arrival->vlan) ||
 	    !ipv4_checksum_good(ip) || rte_raw_cksum(icmp, size - IPV4_SIZE) != UINT16_MAX)
 		return false;
-	if (net->site->out.room)
+	if (net->ctx->out.room)
 		echo(net, arrival, size);
 	return true;
 }

@@ -143,7 +143,7 @@ void nd_announce(struct net *net, const struct fer_address *own)
 {
 	const struct ends ends = {{own->ip, own->vlan}, all_nodes, group_mac(&all_nodes)};
 
-	nd_send(net, &net->site->out, &ends, ND_NEIGHBOR_ADVERT, ND_OVERRIDE, &own->ip);
+	nd_send(net, &net->ctx->out, &ends, ND_NEIGHBOR_ADVERT, ND_OVERRIDE, &own->ip);
 }
 
 /*
@@ -160,7 +160,7 @@ void mld_report(struct net *net, const struct fer_address *own)
 	uint8_t message[MLD_SIZE] = {0};
 
 	memcpy(message + MLD_GROUP, &group, sizeof(group));
-	icmp_send(net, &net->site->out, &ends, MLD_LISTENER_REPORT, message, sizeof(message));
+	icmp_send(net, &net->ctx->out, &ends, MLD_LISTENER_REPORT, message, sizeof(message));
 }
 
 const uint8_t *mld_query_in(const uint8_t *ip, uint32_t length)
@@ -213,11 +213,11 @@ static bool answer_solicitation(struct net *net, const struct ends *ends)
 		return false;
 	neighbour_heard(net, &(struct station){ends->peer, own->vlan}, &ends->mac,
 			NEWS_INTRODUCTION);
-	if (!net->site->out.room)
+	if (!net->ctx->out.room)
 		return true;
 	/* A host that tests whether the address is free has none to be answered at. */
 	if (ip_is_unicast(&ends->peer))
-		nd_send(net, &net->site->out, ends, ND_NEIGHBOR_ADVERT, ND_SOLICITED | ND_OVERRIDE,
+		nd_send(net, &net->ctx->out, ends, ND_NEIGHBOR_ADVERT, ND_SOLICITED | ND_OVERRIDE,
 			&own->ip);
 	else
 		nd_announce(net, &(struct fer_address){.ip = own->ip, .vlan = own->vlan});
@@ -266,7 +266,7 @@ bool icmp6_receive(struct net *net, const struct arrival *arrival)
 	if (message[0] != ICMP6_ECHO_REQUEST || !ip_is_unicast(&ends.peer) ||
 	    !net_is_local(net, &ends.own.ip, ends.own.vlan))
 		return false;
-	if (net->site->out.room)
-		icmp_send(net, &net->site->out, &ends, ICMP6_ECHO_REPLY, message, size);
+	if (net->ctx->out.room)
+		icmp_send(net, &net->ctx->out, &ends, ICMP6_ECHO_REPLY, message, size);
 	return true;
 }

@@ -45,17 +45,17 @@ static struct neighbour *find_neighbour(struct net *net, const struct station *s
 	return neighbour;
 }
 
-static struct sighting *place_of(struct net *net, const struct station *station)
+static struct neighbour_cache_entry *place_of(struct net *net, const struct station *station)
 {
-	return &net->sightings[station_hash(net, station) % SIGHTINGS];
+	return &net->cache[station_hash(net, station) % CACHE_ENTRIES];
 }
 
-static struct sighting *find_sighting(struct net *net, const struct station *station)
+static struct neighbour_cache_entry *find_cached(struct net *net, const struct station *station)
 {
-	struct sighting *seen = place_of(net, station);
+	struct neighbour_cache_entry *seen = place_of(net, station);
 
-	return seen->expires > net->site->now && station_equal(&seen->station, station) ? seen
-											: NULL;
+	return seen->expires > net->ctx->now && station_equal(&seen->station, station) ? seen
+										       : NULL;
 }
 
 static void read_mac(const struct neighbour *neighbour, void *mac)
@@ -67,7 +67,7 @@ static void read_mac(const struct neighbour *neighbour, void *mac)
 
 static void wake_at(struct neighbour *neighbour, uint64_t when)
 {
-	timer_start(&neighbour->net->site->timers, &neighbour->timer, when);
+	timer_start(&neighbour->net->ctx->timers, &neighbour->timer, when);
 }
 
 static bool is_known(const struct neighbour *neighbour)
@@ -82,7 +82,7 @@ static bool in_use(const struct neighbour *neighbour)
 
 static void await_answer(struct neighbour *neighbour)
 {
-	wake_at(neighbour, neighbour->net->site->now + neighbour->interval);
+	wake_at(neighbour, neighbour->net->ctx->now + neighbour->interval);
 	neighbour->interval = RTE_MIN(INTERVAL_GROWTH * neighbour->interval, LAST_INTERVAL);
 }
 
@@ -103,7 +103,7 @@ static void ask(struct neighbour *neighbour, bool first)
 
 void neighbour_asked(struct neighbour *neighbour)
 {
-	neighbour->last_asked = neighbour->net->site->now;
+	neighbour->last_asked = neighbour->net->ctx->now;
 	if (is_known(neighbour))
 		await_answer(neighbour);
 }
@@ -111,7 +111,7 @@ void neighbour_asked(struct neighbour *neighbour)
 /* A MAC address that is known stays in use: silence may only mean that the peer is busy. */
 static void start_asking(struct neighbour *neighbour, uint64_t interval, bool first)
 {
-	neighbour->since = neighbour->net->site->now;
+	neighbour->since = neighbour->net->ctx->now;
 	neighbour->interval = interval;
 	neighbour->state = is_known(neighbour) ? FER_NEIGHBOUR_STALE : FER_NEIGHBOUR_RESOLVING;
 	if (first)
@@ -125,7 +125,7 @@ static void start_asking(struct neighbour *neighbour, uint64_t interval, bool fi
 /* A pause in polling, or a crowd of silent hosts, must not fail one that was hardly asked. */
 static bool asked_in_vain(const struct neighbour *neighbour)
 {
-	const uint64_t now = neighbour->net->site->now;
+	const uint64_t now = neighbour->net->ctx->now;
 
 	if (now - neighbour->since < FAIL_AFTER || neighbour->interval != LAST_INTERVAL)
 		return false;
@@ -170,12 +170,11 @@ void neighbour_heard(struct net *net, const struct station *station,
 	    net_is_local(net, &station->ip, station->vlan))
 		return;
 	if (!neighbour) {
-		if (news == NEWS_INTRODUCTION ||
-		    (news == NEWS_UPDATE && find_sighting(net, station)))
-			*place_of(net, station) =
-				(struct sighting){.station = *station,
-						  .mac = *mac,
-						  .expires = net->site->now + REACHABLE_FOR};
+		if (news == NEWS_INTRODUCTION || (news == NEWS_UPDATE && find_cached(net, station)))
+			*place_of(net, station) = (struct neighbour_cache_entry){
+				.station = *station,
+				.mac = *mac,
+				.expires = net->ctx->now + REACHABLE_FOR};
 		return;
 	}
 
@@ -183,14 +182,14 @@ void neighbour_heard(struct net *net, const struct station *station,
 	const bool contradicts = word & HOP_KNOWN && word != hop_word(mac);
 
 	if (neighbour->state != FER_NEIGHBOUR_STATIC && !(contradicts && news == NEWS_TENTATIVE))
-		confirm(neighbour, mac, net->site->now);
+		confirm(neighbour, mac, net->ctx->now);
 }
 
-/* The new entry takes over from any sighting. */
+/* The new entry takes over from any cache entry. */
 static struct neighbour *create_neighbour(struct net *net, const struct station *station)
 {
 	struct neighbour *neighbour = heap_alloc(&net->heap, sizeof(*neighbour), "a neighbour");
-	struct sighting *seen = find_sighting(net, station);
+	struct neighbour_cache_entry *seen = find_cached(net, station);
 
 	if (!neighbour)
 		return NULL;
@@ -244,17 +243,17 @@ static struct neighbour *find_or_create(struct net *net, const struct station *s
 /* Silence is remembered too, or each new route to a dead host would count as its first. */
 static void remember(const struct neighbour *neighbour)
 {
-	struct sighting *seen = place_of(neighbour->net, &neighbour->station);
-	const uint64_t now = neighbour->net->site->now;
+	struct neighbour_cache_entry *seen = place_of(neighbour->net, &neighbour->station);
+	const uint64_t now = neighbour->net->ctx->now;
 
 	if (neighbour->state == FER_NEIGHBOUR_REACHABLE) {
 		seen->station = neighbour->station;
 		seen->expires = neighbour->since + REACHABLE_FOR;
 		read_mac(neighbour, &seen->mac);
 	} else if (!is_known(neighbour) && seen->expires <= now) {
-		*seen = (struct sighting){.station = neighbour->station,
-					  .expires = now + LAST_INTERVAL,
-					  .asked_at = neighbour->hop.asked_at};
+		*seen = (struct neighbour_cache_entry){.station = neighbour->station,
+						       .expires = now + LAST_INTERVAL,
+						       .asked_at = neighbour->hop.asked_at};
 	}
 }
 
@@ -301,7 +300,7 @@ void neighbours_recheck(struct net *net)
 {
 	struct neighbour *neighbour;
 
-	memset(net->sightings, 0, sizeof(net->sightings));
+	memset(net->cache, 0, sizeof(net->cache));
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++)
 		LIST_FOREACH(neighbour, &net->buckets[i], entry)
 			if (neighbour->state != FER_NEIGHBOUR_STATIC)
@@ -335,9 +334,9 @@ unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, u
 			read_mac(neighbour, neighbours++->mac);
 		}
 	}
-	for (const struct sighting *seen = net->sightings; seen < net->sightings + SIGHTINGS;
-	     seen++) {
-		if (seen->expires <= net->site->now || rte_is_zero_ether_addr(&seen->mac) ||
+	for (const struct neighbour_cache_entry *seen = net->cache;
+	     seen < net->cache + CACHE_ENTRIES; seen++) {
+		if (seen->expires <= net->ctx->now || rte_is_zero_ether_addr(&seen->mac) ||
 		    count++ >= max)
 			continue;
 		describe(neighbours, &seen->station, FER_NEIGHBOUR_REACHABLE);
@@ -373,7 +372,7 @@ int net_remove_neighbour(struct net *net, const struct fer_ip *ip, uint16_t vlan
 {
 	const struct station station = {*ip, vlan};
 	struct neighbour *neighbour = find_neighbour(net, &station);
-	struct sighting *seen = find_sighting(net, &station);
+	struct neighbour_cache_entry *seen = find_cached(net, &station);
 
 	if (seen && !rte_is_zero_ether_addr(&seen->mac)) {
 		seen->expires = 0;

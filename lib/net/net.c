@@ -2,7 +2,7 @@
 /* The life of struct net, and the frames that reach and leave it. */
 #include "net/tables.h"
 
-struct net *net_create(const struct heap *heap, struct fer_link *link, struct site *site,
+struct net *net_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
 		       struct random *random)
 {
 	struct net *net = heap_alloc(heap, sizeof(*net), "the address and neighbour tables");
@@ -11,7 +11,7 @@ struct net *net_create(const struct heap *heap, struct fer_link *link, struct si
 		return NULL;
 	net->heap = *heap;
 	net->link = link;
-	net->site = site;
+	net->ctx = ctx;
 	net->random = random;
 	net->seed = random_draw(random);
 	net->self.word = hop_word(&link->mac);

@@ -4,14 +4,14 @@
 #define FERRULE_NET_NET_H
 
 #include "base/random.h"
-#include "link/site.h"
+#include "link/poll_ctx.h"
 #include "mem/heap.h"
 #include "net/route.h"
 
 struct net;
 
-/* All of these outlive the result. `site` is engine 0's. NULL, with a sentence, on failure. */
-struct net *net_create(const struct heap *heap, struct fer_link *link, struct site *site,
+/* All of these outlive the result. `ctx` is engine 0's. NULL, with a sentence, on failure. */
+struct net *net_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
 		       struct random *random);
 void net_destroy(struct net *net);
 
@@ -24,8 +24,9 @@ int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struc
 /* Harmless on a closed route. A control call, with engine 0 paused. */
 void net_route_close(struct net *net, struct route *route);
 
-/* The peer is silent, so its next hop may have moved: asks for it again. On any engine's site. */
-void net_route_doubt(const struct route *route, struct site *site);
+/* The peer is silent, so its next hop may have moved: asks for it again. On any engine's context.
+ */
+void net_route_doubt(const struct route *route, struct poll_ctx *ctx);
 
 /* Whether the device has this address on this VLAN. Any engine: changes pause them all. */
 bool net_is_local(const struct net *net, const struct fer_ip *ip, uint16_t vlan);

@@ -37,24 +37,24 @@ static void send_question(struct neighbour *neighbour, struct outbox *out)
 }
 
 /* The answer corrects our entry, and the question corrects the neighbour's entry for us. */
-void net_route_doubt(const struct route *route, struct site *site)
+void net_route_doubt(const struct route *route, struct poll_ctx *ctx)
 {
-	if (!route->hop || route->lane == LANE_LOCAL || !site->out.room)
+	if (!route->hop || route->lane == LANE_LOCAL || !ctx->out.room)
 		return;
 
 	struct neighbour *neighbour = container_of(route->hop, struct neighbour, hop);
 
 	if (!(route->hop->word & HOP_KNOWN) || neighbour->state == FER_NEIGHBOUR_STATIC ||
-	    site->now < neighbour->next_doubt || charge(neighbour->net, site->now, URGENCY_NEEDED))
+	    ctx->now < neighbour->next_doubt || charge(neighbour->net, ctx->now, URGENCY_NEEDED))
 		return;
-	neighbour->next_doubt = site->now + DOUBT_INTERVAL;
-	send_question(neighbour, &site->out);
+	neighbour->next_doubt = ctx->now + DOUBT_INTERVAL;
+	send_question(neighbour, &ctx->out);
 }
 
 /* Whose question gets the turn that has been paid for at this urgency. */
 static struct neighbour *take_turn(struct net *net, enum urgency paid_for)
 {
-	const uint64_t now = net->site->now;
+	const uint64_t now = net->ctx->now;
 	enum urgency urgency = paid_for == URGENCY_FIRST ? paid_for : URGENCY_RECHECK;
 
 	while (urgency < paid_for &&
@@ -67,15 +67,15 @@ static struct neighbour *take_turn(struct net *net, enum urgency paid_for)
 static void send_questions(struct timer *timer)
 {
 	struct net *net = container_of(timer, struct net, questioner);
-	struct site *site = net->site;
+	struct poll_ctx *ctx = net->ctx;
 
 	for (unsigned int urgency = URGENCIES; urgency--;) {
 		while (!TAILQ_EMPTY(&net->questions[urgency])) {
-			const uint64_t later = site->out.room ? charge(net, site->now, urgency)
-							      : site->now + NO_ROOM_DELAY;
+			const uint64_t later = ctx->out.room ? charge(net, ctx->now, urgency)
+							     : ctx->now + NO_ROOM_DELAY;
 
 			if (later) {
-				timer_start(&site->timers, timer, later);
+				timer_start(&ctx->timers, timer, later);
 				return;
 			}
 
@@ -84,7 +84,7 @@ static void send_questions(struct timer *timer)
 			question_cancel(neighbour);
 			neighbour->refundable = neighbour->urgency == URGENCY_NEEDED ||
 						neighbour->urgency == URGENCY_FAILED;
-			send_question(neighbour, &site->out);
+			send_question(neighbour, &ctx->out);
 			neighbour_asked(neighbour);
 		}
 	}
@@ -112,7 +112,7 @@ void question_answered(struct neighbour *neighbour)
 		return;
 	neighbour->refundable = false;
 	net->repeats_paid_at -= REPEAT_COST;
-	timer_start(&net->site->timers, &net->questioner, net->site->now);
+	timer_start(&net->ctx->timers, &net->questioner, net->ctx->now);
 }
 
 void question_queue(struct neighbour *neighbour, enum urgency urgency)

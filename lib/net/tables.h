@@ -10,7 +10,7 @@ enum {
 	MAX_ADDRESSES = 64,
 	MAX_VLAN = 4094,
 	NEIGHBOUR_BUCKETS = 1024,
-	SIGHTINGS = 256,
+	CACHE_ENTRIES = 256,
 	DEFAULT_HOP_LIMIT = 64,
 };
 
@@ -64,7 +64,7 @@ struct neighbour {
 };
 
 /* A host that no route uses. These share fixed places, so the wire cannot make memory grow. */
-struct sighting {
+struct neighbour_cache_entry {
 	struct station station;
 	struct rte_ether_addr mac; /* Zeros if it did not answer. */
 	uint64_t expires;
@@ -77,7 +77,7 @@ struct net {
 	struct next_hop self;
 	struct heap heap;
 	struct fer_link *link;
-	struct site *site;
+	struct poll_ctx *ctx;
 	struct random *random;
 	uint32_t seed;
 	struct timer announcer;
@@ -88,7 +88,7 @@ struct net {
 	uint64_t turn_due[URGENCIES];
 	struct timer questioner;
 	_Atomic uint64_t repeats_paid_at; /* When the repeats so far will have had their time. */
-	struct sighting sightings[SIGHTINGS];
+	struct neighbour_cache_entry cache[CACHE_ENTRIES];
 };
 
 /* A received frame, with its Ethernet header read. */
@@ -117,9 +117,9 @@ void frame_send(struct outbox *out, uint8_t *end);
 /* address.c */
 
 struct own_address *address_find(struct net *net, const struct fer_ip *ip);
-/* A querier has asked who listens to `group`, or with none to any, and waits `patience`. */
+/* A querier has asked who listens to `group`, or with none to any, and waits `max_delay`. */
 void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *group,
-		       uint64_t patience);
+		       uint64_t max_delay);
 void addresses_init(struct net *net);
 void addresses_fini(struct net *net);
 

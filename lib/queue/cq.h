@@ -12,8 +12,8 @@
 
 #include <ferrule/cq.h>
 
+#include "queue/completion_stage.h"
 #include "queue/doorbell.h"
-#include "queue/publisher.h"
 
 struct cqe {
 	struct fer_wc wc;
@@ -60,11 +60,11 @@ struct fer_cq {
 	/* The engine's own. */
 	alignas(RTE_CACHE_LINE_SIZE) uint32_t written;
 	uint32_t limit; /* `written` may reach this without a look at `reaped`. */
-	uint32_t held;	/* See publisher.h. */
+	uint32_t held;	/* See completion_stage.h. */
 	bool staged;
 	bool urgent; /* Something unpublished is solicited or failed, or found no room. */
 	SLIST_ENTRY(fer_cq) staged_entry;
-	struct publisher *publisher;
+	struct completion_stage *stage;
 	TAILQ_HEAD(, cq_waiter) waiters;
 	uint32_t linked; /* Completions before this are in the links. */
 
@@ -98,7 +98,7 @@ static inline void cq_stage(struct fer_cq *cq)
 		return;
 	cq->staged = true;
 	cq->held = atomic_load_explicit(&cq->published, memory_order_relaxed);
-	SLIST_INSERT_HEAD(&cq->publisher->cqs, cq, staged_entry);
+	SLIST_INSERT_HEAD(&cq->stage->cqs, cq, staged_entry);
 }
 
 /* Needs room. The completion shows when the poll ends. */

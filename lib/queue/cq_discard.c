@@ -102,7 +102,7 @@ void cq_discard(struct fer_cq *cq, enum cq_owner kind, uintptr_t owner)
 	/* Usually there is nothing, and the reaper is left alone. */
 	if (!link)
 		return;
-	publisher_finish(cq->publisher);
+	stage_drain(cq->stage);
 	cq_begin_reaping(cq);
 	reaped = cq->reaped;
 	while ((link = find(cq, reaped, kind, owner, link)) != NULL) {

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 lib_sources += files(
+	'completion_stage.c',
 	'cq.c',
 	'cq_discard.c',
-	'publisher.c',
 )

@@ -15,7 +15,7 @@ struct fer_wq {
 	uint32_t users;
 	struct fer_pd *pd;
 	struct fer_cq *cq; /* NULL: each QP's own. */
-	struct publisher *publisher;
+	struct completion_stage *stage;
 	void *context;
 	LIST_HEAD(, receiver) receivers; /* Of the QPs that it serves. */
 
@@ -47,7 +47,7 @@ static inline void wq_consume(struct fer_wq *wq)
 	ring_release(&wq->ring, ring_tail(&wq->ring) + 1);
 	if (unlikely(wq->low_water) && wq_posted(wq) < wq->low_water) {
 		wq->low_water = 0;
-		event_stage(wq->publisher, &wq->events, FER_EVENT_WQ_LOW_WATER);
+		event_stage(wq->stage, &wq->events, FER_EVENT_WQ_LOW_WATER);
 	}
 }
 

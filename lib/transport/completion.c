@@ -8,7 +8,7 @@ static void report(struct transport *transport, struct fer_cq *cq, struct cq_wai
 	if (waiter->report(waiter, UINT32_MAX)) {
 		cq_stop_waiting(cq, waiter);
 	} else if (!cq_waiter_listed(waiter)) {
-		transport->site.counters[FER_COUNTER_CQ_FULL]++;
+		transport->ctx.counters[FER_COUNTER_CQ_FULL]++;
 		cq_wait(cq, waiter);
 	}
 }
@@ -108,7 +108,7 @@ void wq_flush(struct fer_wq *wq)
 		return;
 	}
 	wq->waiter.report = push_shared;
-	report(container_of(wq->publisher, struct transport, publisher), wq->cq, &wq->waiter);
+	report(container_of(wq->stage, struct transport, stage), wq->cq, &wq->waiter);
 }
 
 static void discard_held(struct fer_qp *qp)

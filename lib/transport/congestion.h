@@ -81,7 +81,7 @@ void congestion_notified(struct congestion *cc, uint64_t now);
 bool congestion_marked(struct congestion *cc, uint64_t now);
 
 /* How long silence may last before an early resend. */
-static inline uint64_t congestion_patience(const struct congestion *cc)
+static inline uint64_t congestion_probe_timeout(const struct congestion *cc)
 {
 	enum {
 		UNMEASURED_NS = 1000000,

@@ -21,7 +21,7 @@
 static enum fer_counter send_ud(struct fer_qp *qp, const struct send_wqe *wqe,
 				const struct route *route, struct fault *fault)
 {
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const struct sgl list = wqe_sgl(qp, wqe);
 	const uint32_t opcode = OP_UD | (wqe->op == FER_OP_SEND ? OP_SEND_ONLY : OP_SEND_ONLY_IMM);
 	const uint32_t solicited = wqe->flags & FER_SEND_SOLICITED ? BTH_SOLICITED : 0;
@@ -43,7 +43,7 @@ static enum fer_counter send_ud(struct fer_qp *qp, const struct send_wqe *wqe,
 static enum fer_counter send_raw(struct fer_qp *qp, const struct send_wqe *wqe, struct fault *fault)
 {
 	const struct fer_link *link = qp->transport->link;
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const struct sgl list = wqe_sgl(qp, wqe);
 	uint8_t *frame = outbox_frame(out);
 	enum fer_counter cause = KEY_OK;
@@ -90,7 +90,7 @@ static __rte_cold enum fate fate_while_unresolved(struct fer_qp *qp, const struc
 {
 	struct transport *transport = qp->transport;
 	const struct parking *parking = &transport->parking;
-	const uint64_t now = transport->site.now, asked_at = hop->asked_at;
+	const uint64_t now = transport->ctx.now, asked_at = hop->asked_at;
 
 	if (hop_failed(hop))
 		return FATE_DROP;
@@ -161,7 +161,7 @@ static enum step send_one(struct fer_qp *qp, struct send_wqe *wqe)
 	}
 	if (fate == FATE_PARK) {
 		parking_add(qp->transport,
-			    (struct parked_frame){outbox_take_back(&qp_site(qp)->out),
+			    (struct parked_frame){outbox_take_back(&qp_ctx(qp)->out),
 						  wqe->ah->route.hop, qp->qpn, wqe->length});
 	} else {
 		qp_count(qp, FER_COUNTER_TX_PACKETS);
@@ -265,7 +265,7 @@ struct fer_wq *raw_steer(const struct fer_qp *qp, const uint8_t *frame, uint32_t
 	return table->wqs[*hash & (table->count - 1)];
 }
 
-void raw_receive(struct fer_qp *qp, struct site *site, struct fer_wq *wq, const uint8_t *frame,
+void raw_receive(struct fer_qp *qp, struct poll_ctx *ctx, struct fer_wq *wq, const uint8_t *frame,
 		 uint32_t length, uint32_t hash)
 {
 	const struct fer_wc wc = {.op = FER_OP_RECV, .length = length, .hash = hash};
@@ -273,14 +273,14 @@ void raw_receive(struct fer_qp *qp, struct site *site, struct fer_wq *wq, const 
 	uint8_t syndrome = message_take_datagram(qp, wq, frame, 0, frame, wc, &refusal);
 
 	if (qp->ind_table && syndrome) {
-		site->counters[refusal.cause]++;
+		ctx->counters[refusal.cause]++;
 	} else if (syndrome) {
 		message_drop(qp, syndrome, &refusal);
-	} else if (site == qp_site(qp)) {
+	} else if (ctx == qp_ctx(qp)) {
 		qp_count(qp, FER_COUNTER_RX_PACKETS);
 		qp_add(qp, FER_COUNTER_RX_BYTES, length);
 	} else {
-		site->counters[FER_COUNTER_RX_PACKETS]++;
-		site->counters[FER_COUNTER_RX_BYTES] += length;
+		ctx->counters[FER_COUNTER_RX_PACKETS]++;
+		ctx->counters[FER_COUNTER_RX_BYTES] += length;
 	}
 }

@@ -22,8 +22,8 @@ void ud_receive(struct fer_qp *qp, const struct packet *packet);
 struct fer_wq *raw_steer(const struct fer_qp *qp, const uint8_t *frame, uint32_t length,
 			 uint32_t *hash);
 
-/* On the WQ's engine, whose site this is; through a table, that need not be the QP's. */
-void raw_receive(struct fer_qp *qp, struct site *site, struct fer_wq *wq, const uint8_t *frame,
+/* On the WQ's engine, whose context this is; through a table, that need not be the QP's. */
+void raw_receive(struct fer_qp *qp, struct poll_ctx *ctx, struct fer_wq *wq, const uint8_t *frame,
 		 uint32_t length, uint32_t hash);
 
 #endif

@@ -30,7 +30,7 @@ static inline bool ack_can_be_skipped(const struct fer_qp *qp, unsigned int limi
 static unsigned int send_short_requests(struct fer_qp *qp, unsigned int limit)
 {
 	struct requester *req = &qp->requester;
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const uint32_t mtu = qp_mtu(qp);
 	const uint32_t ack =
 		qp->type == FER_QP_RC && !ack_can_be_skipped(qp, limit) ? BTH_ACK_REQUEST : 0;
@@ -89,7 +89,7 @@ static unsigned int send_short_requests(struct fer_qp *qp, unsigned int limit)
 static void send_middles(struct fer_qp *qp, uint32_t opcode, const uint8_t *from, uint32_t psn,
 			 unsigned int count, bool acks, uint32_t closing_psn)
 {
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const uint32_t mtu = qp_mtu(qp);
 
 	for (const uint32_t end = psn + count; psn != end; psn++, from += mtu) {

@@ -178,7 +178,7 @@ uint8_t message_take_send(struct fer_qp *qp, const struct packet *packet, struct
 	/* After the copy, since the receive may lie under that very key. */
 	if (packet->flags & HAS_INV) {
 		refusal->cause = key_invalidate(qp->pd, packet_imm(packet),
-						&qp->transport->publisher.token, &refusal->fault);
+						&qp->transport->stage.token, &refusal->fault);
 		if (refusal->cause) {
 			hold_receive(qp, wqe);
 			return NAK_ACCESS;

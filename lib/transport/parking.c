@@ -15,7 +15,7 @@ static void count(struct transport *transport, uint32_t qpn, enum fer_counter co
 	if (qp)
 		qp_add(qp, counter, n);
 	else
-		transport->site.counters[counter] += n;
+		transport->ctx.counters[counter] += n;
 }
 
 static void vacate(struct parking *parking, unsigned int place)
@@ -38,7 +38,7 @@ void parking_drop(struct transport *transport, unsigned int place)
 bool parking_release(struct transport *transport)
 {
 	struct parking *parking = &transport->parking;
-	struct outbox *out = &transport->site.out;
+	struct outbox *out = &transport->ctx.out;
 	const unsigned int before = parking->count;
 
 	for (unsigned int place = 0; place < parking->count;) {
@@ -65,8 +65,8 @@ static void look_again(struct transport *transport, uint64_t interval)
 	struct parking *parking = &transport->parking;
 
 	parking->interval = RTE_MIN(interval, LAST_INTERVAL);
-	timer_start(&transport->site.timers, &parking->timer,
-		    transport->site.now + parking->interval);
+	timer_start(&transport->ctx.timers, &parking->timer,
+		    transport->ctx.now + parking->interval);
 }
 
 /* Nothing tells an engine that a next hop has been resolved. */

@@ -16,7 +16,7 @@ enum {
 
 void qp_wait_for_hop(struct fer_qp *qp)
 {
-	const uint64_t when = qp_site(qp)->now + ((uint64_t)FIRST_HOP_WAIT_NS << qp->hop_waits);
+	const uint64_t when = qp_ctx(qp)->now + ((uint64_t)FIRST_HOP_WAIT_NS << qp->hop_waits);
 
 	if ((qp->responder.syndrome || responder_has_replies(qp)) && !hop_failed(qp->route.hop))
 		qp_answer_at(qp, when);
@@ -35,13 +35,13 @@ static void on_timer(struct timer *timer)
 	if (qp->requester.next != ring_head(&qp->sq) || responder_has_replies(qp))
 		qp_schedule(qp);
 	if (qp->responder.syndrome)
-		qp_owe(qp);
+		qp_queue_ack(qp);
 }
 
 void qp_note_failure(struct fer_qp *qp, struct failure failure)
 {
 	qp->failure = failure;
-	qp->failure.time = qp_site(qp)->now;
+	qp->failure.time = qp_ctx(qp)->now;
 	qp_count(qp, failure.cause);
 }
 
@@ -90,14 +90,14 @@ void qp_fail(struct fer_qp *qp)
 	qp->state = FER_QP_ERROR;
 	qp->requester.draining = false;
 	qp->responder.serving = qp->responder.accepted;
-	qp_site(qp)->counters[FER_COUNTER_QP_ERRORS]++;
+	qp_ctx(qp)->counters[FER_COUNTER_QP_ERRORS]++;
 	timer_stop(&qp->timer);
 	qp_flush(qp);
 	qp->responder.message = 0;
 	if (qp->rq)
 		flush_receives(qp);
 	if (qp->responder.syndrome)
-		qp_owe(qp);
+		qp_queue_ack(qp);
 }
 
 void qp_abort(struct fer_qp *qp, enum fer_counter cause)
@@ -119,9 +119,9 @@ void qp_reset(struct fer_qp *qp)
 	qp_discard(qp);
 	if (qp->is_ready)
 		TAILQ_REMOVE(&qp->transport->ready, qp, ready_entry);
-	if (qp->is_owing)
-		TAILQ_REMOVE(&qp->transport->owing, qp, owing_entry);
-	qp->is_ready = qp->is_owing = qp->heard = false;
+	if (qp->ack_pending)
+		TAILQ_REMOVE(&qp->transport->acks, qp, ack_entry);
+	qp->is_ready = qp->ack_pending = qp->heard = false;
 	qp->hop_waits = 0;
 	timer_stop(&qp->timer);
 	qp->timer.fire = on_timer;

@@ -5,7 +5,7 @@
 
 #include <ferrule/qp.h>
 
-#include "link/site.h"
+#include "link/poll_ctx.h"
 #include "net/route.h"
 #include "queue/wq.h"
 #include "transport/congestion.h"
@@ -20,11 +20,11 @@ struct transport {
 	struct doorbell doorbell;
 	struct id_table qps;
 	struct qp_list ready; /* Have packets to send; they take turns. */
-	struct qp_list owing; /* Owe an ACK, a NAK or a CNP, which go first. */
-	struct publisher publisher;
+	struct qp_list acks;  /* Owe an ACK, a NAK or a CNP, which go first. */
+	struct completion_stage stage;
 	uint64_t answers_due; /* When the last ACK or response that waits for a timer is due. */
 	const struct fer_link *link;
-	struct site site;
+	struct poll_ctx ctx;
 	struct parking parking;
 };
 
@@ -43,10 +43,10 @@ struct requester {
 	uint8_t reads;	    /* READs and atomics that have begun but not ended. */
 	uint8_t retries;    /* Spent since the last progress, like the next three. */
 	uint8_t rnr_retries;
-	uint8_t silences; /* Early resends and timeouts. */
-	uint8_t gap_asks; /* For missing responses. */
-	bool probing;	  /* One packet at a time, until the peer answers. */
-	bool check_path;  /* Send a tiny packet too, to learn whether only large ones vanish. */
+	uint8_t probe_count; /* Early resends and timeouts. */
+	uint8_t gap_asks;    /* For missing responses. */
+	bool probing;	     /* One packet at a time, until the peer answers. */
+	bool check_path;     /* Send a tiny packet too, to learn whether only large ones vanish. */
 	bool draining;
 	uint8_t unasked;      /* How many of the newest packets asked for no ACK. */
 	uint8_t must_ask;     /* For so many more turns, every WRITE asks. */
@@ -104,7 +104,7 @@ struct responder {
 	uint32_t msn;
 	uint16_t message; /* IS_SEND or IS_WRITE between a first packet and a last. */
 	uint8_t syndrome; /* That is owed, or 0. */
-	bool owes_cnp;
+	bool cnp_pending;
 	bool nak_sent;	 /* Packets that are ahead get no other answer. */
 	bool refusing;	 /* The QP fails as soon as earlier READs are answered. */
 	uint8_t holding; /* An enum holding. */
@@ -157,14 +157,14 @@ struct fer_qp {
 	/* The engine's own, down to the timer, and then what is seldom used. */
 	struct route route;
 	bool is_ready;
-	bool is_owing;
+	bool ack_pending;
 	bool heard; /* A valid packet has come from the peer. */
 	uint8_t hop_waits;
 	uint64_t last_heard;
 	struct fer_transport_opts opts;
 	uint64_t wide_counters[WIDE_COUNTERS];
 	TAILQ_ENTRY(fer_qp) ready_entry;
-	TAILQ_ENTRY(fer_qp) owing_entry;
+	TAILQ_ENTRY(fer_qp) ack_entry;
 	struct responder responder;
 	struct requester requester;
 	struct congestion cc;
@@ -189,9 +189,9 @@ struct fer_ah {
 	_Atomic uint32_t users; /* Posted sends. */
 };
 
-static inline struct site *qp_site(const struct fer_qp *qp)
+static inline struct poll_ctx *qp_ctx(const struct fer_qp *qp)
 {
-	return &qp->transport->site;
+	return &qp->transport->ctx;
 }
 
 static inline uint32_t qp_mtu(const struct fer_qp *qp)
@@ -211,7 +211,7 @@ static inline bool qp_can_receive(const struct fer_qp *qp)
 
 static __rte_always_inline void qp_add(struct fer_qp *qp, enum fer_counter counter, uint64_t n)
 {
-	qp_site(qp)->counters[counter] += n;
+	qp_ctx(qp)->counters[counter] += n;
 	if ((int)counter < WIDE_COUNTERS)
 		qp->wide_counters[counter] += n;
 	else if ((int)counter < QP_COUNTERS)
@@ -225,7 +225,7 @@ static inline void qp_count(struct fer_qp *qp, enum fer_counter counter)
 
 static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
 {
-	event_stage(&qp->transport->publisher, &qp->events, type);
+	event_stage(&qp->transport->stage, &qp->events, type);
 }
 
 /* With many QPs, each is cold when its turn comes: have its lines load side by side. */
@@ -244,19 +244,19 @@ static inline void qp_schedule(struct fer_qp *qp)
 	TAILQ_INSERT_TAIL(&qp->transport->ready, qp, ready_entry);
 }
 
-static inline void qp_owe(struct fer_qp *qp)
+static inline void qp_queue_ack(struct fer_qp *qp)
 {
-	if (qp->is_owing)
+	if (qp->ack_pending)
 		return;
-	qp->is_owing = true;
-	TAILQ_INSERT_TAIL(&qp->transport->owing, qp, owing_entry);
+	qp->ack_pending = true;
+	TAILQ_INSERT_TAIL(&qp->transport->acks, qp, ack_entry);
 }
 
 /* Has the QP's deadlines looked at, and gives it a turn, no later than `when`. */
 static inline void qp_wake_at(struct fer_qp *qp, uint64_t when)
 {
 	if (when < (timer_running(&qp->timer) ? qp->timer.when : TIME_NEVER))
-		timer_start(&qp_site(qp)->timers, &qp->timer, when);
+		timer_start(&qp_ctx(qp)->timers, &qp->timer, when);
 }
 
 /* The same for an ACK or a response, which keeps the engine from calling itself idle. */

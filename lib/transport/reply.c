@@ -112,7 +112,7 @@ void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
 			break;
 		/* If it asks for what has yet to leave, the peer is only impatient. */
 		if (!reply->atomic && (!reply->pending || psn_before(psn, reply->psn)))
-			pacer_repeated(&qp->cc.pacer, qp_site(qp)->now, qp_link_mbps(qp), psn,
+			pacer_repeated(&qp->cc.pacer, qp_ctx(qp)->now, qp_link_mbps(qp), psn,
 				       reply->end_psn);
 		again.pending = true;
 		again.rekeyed |= again.rkey != reply->rkey;
@@ -129,7 +129,7 @@ static struct draft begin_response(struct fer_qp *qp, const struct reply *reply,
 				   uint32_t length)
 {
 	const struct draft draft =
-		draft_begin(&qp_site(qp)->out, &qp->route, opcode << BTH_OPCODE_SHIFT, qp->peer_qpn,
+		draft_begin(&qp_ctx(qp)->out, &qp->route, opcode << BTH_OPCODE_SHIFT, qp->peer_qpn,
 			    reply->psn & PSN_MASK, opcode_table[opcode].headers, length);
 
 	if (opcode != OP_READ_MIDDLE)
@@ -143,7 +143,7 @@ static void send_atomic_result(struct fer_qp *qp, struct reply *reply)
 	const struct draft draft = begin_response(qp, reply, OP_ATOMIC_ACK, 0);
 
 	put_be64(draft.extension + AETH_SIZE, reply->addr);
-	draft_send(&qp_site(qp)->out, &qp->route, &draft);
+	draft_send(&qp_ctx(qp)->out, &qp->route, &draft);
 	reply->pending = false;
 }
 
@@ -174,7 +174,7 @@ static void send_read_response(struct fer_qp *qp, struct reply *reply)
 {
 	static const uint8_t opcodes[2][2] = {{OP_READ_FIRST, OP_READ_ONLY},
 					      {OP_READ_MIDDLE, OP_READ_LAST}};
-	struct site *site = qp_site(qp);
+	struct poll_ctx *ctx = qp_ctx(qp);
 	const uint32_t length = RTE_MIN(reply->length, qp_mtu(qp));
 	const bool last = length == reply->length;
 	struct refusal refusal;
@@ -197,10 +197,10 @@ static void send_read_response(struct fer_qp *qp, struct reply *reply)
 
 	const struct draft draft = begin_response(qp, reply, opcodes[reply->started][last], length);
 
-	draft_send_span(&site->out, &qp->route, &draft, &span, length);
+	draft_send_span(&ctx->out, &qp->route, &draft, &span, length);
 	qp_add(qp, FER_COUNTER_TX_BYTES, length);
 	if (unlikely(qp->cc.pacer.rate))
-		pacer_sent(&qp->cc.pacer, site->now, qp_link_mbps(qp), length);
+		pacer_sent(&qp->cc.pacer, ctx->now, qp_link_mbps(qp), length);
 	reply->addr += length;
 	reply->length -= length;
 	reply->psn++;
@@ -225,7 +225,7 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 			return true;
 		if (reply->atomic) {
 			send_atomic_result(qp, reply);
-		} else if (unlikely(qp->cc.pacer.next_response > qp_site(qp)->now)) {
+		} else if (unlikely(qp->cc.pacer.next_response > qp_ctx(qp)->now)) {
 			qp_answer_at(qp, qp->cc.pacer.next_response);
 			return false;
 		} else {
@@ -233,6 +233,6 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 		}
 	}
 	if (resp->syndrome)
-		qp_owe(qp);
+		qp_queue_ack(qp);
 	return false;
 }

@@ -43,11 +43,12 @@ static uint64_t current_timeout(const struct fer_qp *qp)
 void requester_start_clocks(struct fer_qp *qp)
 {
 	struct requester *req = &qp->requester;
-	const uint64_t now = qp_site(qp)->now;
+	const uint64_t now = qp_ctx(qp)->now;
 
 	/* Nothing has asked for an ACK, so silence is no loss, and only solicit() is due. */
 	if (req->high_psn - req->acked_psn <= req->unasked) {
-		const uint64_t wait = RTE_MIN(congestion_patience(&qp->cc), LONGEST_UNASKED_WAIT);
+		const uint64_t wait =
+			RTE_MIN(congestion_probe_timeout(&qp->cc), LONGEST_UNASKED_WAIT);
 
 		req->resend_at = RTE_MIN(req->resend_at, now + wait);
 		qp_wake_at(qp, req->resend_at);
@@ -58,7 +59,7 @@ void requester_start_clocks(struct fer_qp *qp)
 	if (req->timeout_at == TIME_NEVER)
 		req->timeout_at = now + current_timeout(qp);
 	if (req->resend_at == TIME_NEVER && qp->opts.adaptive)
-		req->resend_at = now + congestion_patience(&qp->cc);
+		req->resend_at = now + congestion_probe_timeout(&qp->cc);
 	qp_wake_at(qp, RTE_MIN(req->timeout_at, req->resend_at));
 }
 
@@ -70,7 +71,7 @@ void requester_wait_for_hop(struct fer_qp *qp)
 
 	if (has_work && qp->opts.timeout && req->timeout_at == TIME_NEVER)
 		req->timeout_at =
-			qp_site(qp)->now + RTE_MAX(current_timeout(qp), MIN_RESOLUTION_WAIT);
+			qp_ctx(qp)->now + RTE_MAX(current_timeout(qp), MIN_RESOLUTION_WAIT);
 }
 
 static void go_back(struct fer_qp *qp)
@@ -120,9 +121,9 @@ static void note_loss(struct fer_qp *qp, unsigned int in_a_row)
 	if (!congestion_limits(&qp->cc, qp->requester.high_psn - qp->requester.acked_psn))
 		return;
 	if (in_a_row > 1)
-		congestion_collapsed(&qp->cc, qp_site(qp)->now);
+		congestion_collapsed(&qp->cc, qp_ctx(qp)->now);
 	else
-		congestion_lost(&qp->cc, qp_site(qp)->now);
+		congestion_lost(&qp->cc, qp_ctx(qp)->now);
 }
 
 /*
@@ -135,21 +136,21 @@ static __rte_noinline void end_silence(struct fer_qp *qp, uint32_t acked)
 
 	if (acked - req->acked_psn == 1) {
 		/* Responses come one by one even from a peer that was only late. */
-		note_loss(qp, req->reads ? 1 : req->silences);
+		note_loss(qp, req->reads ? 1 : req->probe_count);
 	} else if (req->probing && psn_before(acked, req->silent_psn)) {
 		req->next = req->silent_next;
 		req->send_psn = req->silent_psn;
 	}
-	req->silences = 0;
+	req->probe_count = 0;
 }
 
 /* Takes the PSNs up to `acked` out of flight. */
 static void note_progress(struct fer_qp *qp, uint32_t acked)
 {
 	struct requester *req = &qp->requester;
-	const uint64_t now = qp_site(qp)->now;
+	const uint64_t now = qp_ctx(qp)->now;
 
-	if (unlikely(req->silences))
+	if (unlikely(req->probe_count))
 		end_silence(qp, acked);
 	congestion_acked(&qp->cc, acked - req->acked_psn, req->high_psn - req->acked_psn);
 	req->acked_psn = acked;
@@ -247,12 +248,12 @@ static bool spend_retry(struct fer_qp *qp)
 	struct requester *req = &qp->requester;
 
 	if (req->retries == 0)
-		req->stalled_at = qp_site(qp)->now;
+		req->stalled_at = qp_ctx(qp)->now;
 	if (req->retries < qp->opts.retries) {
 		req->retries++;
 		return true;
 	}
-	if (hop_postponed(qp->route.hop, qp_site(qp)->now))
+	if (hop_postponed(qp->route.hop, qp_ctx(qp)->now))
 		return true;
 
 	/* Where tiny packets were tried during the stall, their fate tells a dead peer apart. */
@@ -272,11 +273,11 @@ static void probe(struct fer_qp *qp)
 {
 	struct requester *req = &qp->requester;
 
-	if (req->silences == 0) {
+	if (req->probe_count == 0) {
 		req->silent_next = req->next;
 		req->silent_psn = req->send_psn;
 	}
-	req->silences += req->silences < UINT8_MAX;
+	req->probe_count += req->probe_count < UINT8_MAX;
 	req->probing = true;
 	congestion_back_off(&qp->cc);
 	go_back(qp);
@@ -293,7 +294,7 @@ static void solicit(struct fer_qp *qp)
 void requester_check_deadlines(struct fer_qp *qp)
 {
 	struct requester *req = &qp->requester;
-	const uint64_t now = qp_site(qp)->now;
+	const uint64_t now = qp_ctx(qp)->now;
 
 	if (req->resume_at > now) {
 		qp_wake_at(qp, req->resume_at);
@@ -309,7 +310,7 @@ void requester_check_deadlines(struct fer_qp *qp)
 		if (!spend_retry(qp))
 			return;
 		if (req->retries > 1)
-			net_route_doubt(&qp->route, qp_site(qp));
+			net_route_doubt(&qp->route, qp_ctx(qp));
 		if (qp->opts.adaptive) {
 			req->check_path = stuck_on_large_packet(qp);
 			probe(qp);
@@ -384,7 +385,7 @@ static __rte_cold void restart_clocks(struct fer_qp *qp)
 
 	const uint64_t pause = RTE_MIN(current_timeout(qp), LONGEST_RESPONSE_PAUSE);
 
-	req->timeout_at = RTE_MAX(req->timeout_at, qp_site(qp)->now + pause);
+	req->timeout_at = RTE_MAX(req->timeout_at, qp_ctx(qp)->now + pause);
 	req->resend_at = TIME_NEVER;
 	requester_start_clocks(qp);
 }
@@ -416,8 +417,8 @@ static void on_rnr(struct fer_qp *qp, uint8_t code)
 		return;
 	}
 	/* The peer is alive, so silence before this does not count against it. */
-	req->retries = req->silences = qp->cc.backoff = 0;
-	req->resume_at = qp_site(qp)->now + rnr_delay_ns(code);
+	req->retries = req->probe_count = qp->cc.backoff = 0;
+	req->resume_at = qp_ctx(qp)->now + rnr_delay_ns(code);
 	req->probing = true;
 	go_back(qp);
 	requester_stop_clocks(req);

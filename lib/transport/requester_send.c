@@ -25,13 +25,13 @@ static uint32_t window_of(const struct fer_qp *qp)
 static enum fer_counter run_local(struct fer_qp *qp, const struct send_wqe *wqe,
 				  struct fault *fault)
 {
-	struct publisher *publisher = &qp->transport->publisher;
+	struct completion_stage *stage = &qp->transport->stage;
 
 	if (wqe->op == FER_OP_FAST_REG)
-		return key_map(qp->pd, &wqe->fast_reg, publisher->reader, fault);
+		return key_map(qp->pd, &wqe->fast_reg, stage->reader, fault);
 	if (wqe->op == FER_OP_BIND)
-		return key_bind(qp->pd, qp->incarnation, &wqe->bind, publisher->reader, fault);
-	return key_invalidate(qp->pd, wqe->imm, &publisher->token, fault);
+		return key_bind(qp->pd, qp->incarnation, &wqe->bind, stage->reader, fault);
+	return key_invalidate(qp->pd, wqe->imm, &stage->token, fault);
 }
 
 static bool must_wait(const struct fer_qp *qp, const struct send_wqe *wqe, uint32_t packets)
@@ -87,7 +87,7 @@ static enum step begin(struct fer_qp *qp, struct send_wqe *wqe)
 static struct draft begin_request(struct fer_qp *qp, uint32_t opcode, uint32_t flags, uint32_t psn,
 				  bool ack, uint32_t length)
 {
-	return draft_begin(&qp_site(qp)->out, &qp->route,
+	return draft_begin(&qp_ctx(qp)->out, &qp->route,
 			   (qp->opcode_base | opcode) << BTH_OPCODE_SHIFT | flags, qp->peer_qpn,
 			   (ack && qp->type == FER_QP_RC ? BTH_ACK_REQUEST : 0) | (psn & PSN_MASK),
 			   opcode_table[opcode].headers, length);
@@ -107,12 +107,12 @@ static void send_fetch(struct fer_qp *qp, const struct send_wqe *wqe, uint32_t o
 		put_be64(draft.extension + 12, swap ? wqe->swap : wqe->compare_add);
 		put_be64(draft.extension + 20, swap ? wqe->compare_add : 0);
 	}
-	draft_send(&qp_site(qp)->out, &qp->route, &draft);
+	draft_send(&qp_ctx(qp)->out, &qp->route, &draft);
 }
 
 static bool send_data(struct fer_qp *qp, struct send_wqe *wqe, uint32_t offset, uint32_t window)
 {
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const uint32_t psn = qp->requester.send_psn;
 	const uint32_t length = RTE_MIN(wqe->length - offset, qp_mtu(qp));
 	const bool last = psn + 1 == wqe->end_psn;
@@ -209,7 +209,7 @@ static __rte_cold void send_path_check(struct fer_qp *qp)
 		begin_request(qp, OP_WRITE_ONLY, 0, qp->requester.acked_psn - 1, true, 0);
 
 	write_reth(draft.extension, 0, 0, 0);
-	draft_send(&qp_site(qp)->out, &qp->route, &draft);
+	draft_send(&qp_ctx(qp)->out, &qp->route, &draft);
 	qp_count(qp, FER_COUNTER_TX_PACKETS);
 	qp->requester.check_path = false;
 }
@@ -268,7 +268,7 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 	/* Only a first transmission can be timed: an ACK does not say which copy it answers. */
 	if (!req->timed_at && req->high_psn != high_psn && !req->unasked) {
 		req->timed_psn = high_psn;
-		req->timed_at = qp_site(qp)->now | 1;
+		req->timed_at = qp_ctx(qp)->now | 1;
 	}
 	req->must_ask -= req->must_ask != 0;
 	/* Time spent waiting for the next hop, or with nothing asked, is not the peer's silence. */

@@ -33,7 +33,7 @@ void responder_refuse(struct fer_qp *qp, uint8_t syndrome, const struct refusal 
 					     .cause = refusal->cause,
 					     .status = status_of(syndrome, refusal->cause),
 					     .remote = true});
-	responder_owe(qp, syndrome);
+	responder_queue_ack(qp, syndrome);
 	if (!responder_has_replies(qp))
 		fail_for_refusal(qp);
 }
@@ -46,7 +46,7 @@ static __rte_noinline void out_of_sequence(struct fer_qp *qp, const struct packe
 	if (ahead < PSN_HALF) {
 		qp_count(qp, FER_COUNTER_OUT_OF_SEQUENCE);
 		if (!resp->nak_sent)
-			responder_owe(qp, NAK_SEQUENCE);
+			responder_queue_ack(qp, NAK_SEQUENCE);
 		resp->nak_sent = true;
 		return;
 	}
@@ -54,7 +54,7 @@ static __rte_noinline void out_of_sequence(struct fer_qp *qp, const struct packe
 	if (packet->flags & (IS_READ | IS_ATOMIC))
 		reply_repeat(qp, packet, resp->psn + ahead - (PSN_MASK + 1));
 	else if (resp->syndrome <= SYNDROME_ACK && resp->reply_psns < PSN_HALF)
-		responder_owe(qp, SYNDROME_ACK);
+		responder_queue_ack(qp, SYNDROME_ACK);
 }
 
 static __rte_always_inline uint8_t execute(struct fer_qp *qp, const struct packet *packet,
@@ -106,7 +106,7 @@ void responder_receive_rc(struct fer_qp *qp, const struct packet *packet)
 		if (refusal.cause == FER_COUNTER_DROP_CQ_FULL)
 			qp_count(qp, FER_COUNTER_CQ_FULL);
 		resp->nak_sent = true;
-		responder_owe(qp, SYNDROME_RNR | qp->opts.rnr_delay);
+		responder_queue_ack(qp, SYNDROME_RNR | qp->opts.rnr_delay);
 	} else {
 		responder_refuse(qp, syndrome, &refusal);
 	}
@@ -153,7 +153,7 @@ static enum fer_counter counter_of_nak(uint8_t syndrome)
 
 void responder_send_syndrome(struct fer_qp *qp, uint8_t syndrome, uint32_t psn)
 {
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const struct draft draft = draft_begin(out, &qp->route, OP_ACK << BTH_OPCODE_SHIFT,
 					       qp->peer_qpn, psn & PSN_MASK, AETH_SIZE, 0);
 
@@ -166,7 +166,7 @@ void responder_send_syndrome(struct fer_qp *qp, uint8_t syndrome, uint32_t psn)
 
 static void send_cnp(struct fer_qp *qp)
 {
-	struct outbox *out = &qp_site(qp)->out;
+	struct outbox *out = &qp_ctx(qp)->out;
 	const struct draft draft =
 		draft_begin(out, &qp->route, (uint32_t)OP_CNP << BTH_OPCODE_SHIFT,
 			    BTH_BECN | qp->peer_qpn, 0, CNP_SIZE, 0);
@@ -190,7 +190,7 @@ static uint32_t psn_of_syndrome(const struct responder *resp)
 	return resp->syndrome == SYNDROME_ACK ? resp->psn - resp->reply_psns - 1 : resp->psn;
 }
 
-void responder_pay(struct fer_qp *qp)
+void responder_send_ack(struct fer_qp *qp)
 {
 	struct responder *resp = &qp->responder;
 
@@ -200,9 +200,9 @@ void responder_pay(struct fer_qp *qp)
 		qp_wait_for_hop(qp);
 		return;
 	}
-	if (unlikely(resp->owes_cnp))
+	if (unlikely(resp->cnp_pending))
 		send_cnp(qp);
-	resp->owes_cnp = false;
+	resp->cnp_pending = false;
 	/* An acknowledgement that overtook a response would tell the peer that it was lost. */
 	if (!resp->syndrome || responder_has_replies(qp))
 		return;

@@ -15,10 +15,10 @@ static inline bool responder_has_replies(const struct fer_qp *qp)
 void responder_receive_rc(struct fer_qp *qp, const struct packet *packet);
 void responder_receive_uc(struct fer_qp *qp, const struct packet *packet);
 
-static inline void responder_owe(struct fer_qp *qp, uint8_t syndrome)
+static inline void responder_queue_ack(struct fer_qp *qp, uint8_t syndrome)
 {
 	qp->responder.syndrome = syndrome;
-	qp_owe(qp);
+	qp_queue_ack(qp);
 }
 
 /* Follows the execution of one or more SEND or WRITE packets. */
@@ -30,10 +30,10 @@ static inline void responder_accepted(struct fer_qp *qp, bool ack_wanted)
 	resp->reply_psns = 0;
 	/* A NAK that has not left yet is out of date. */
 	if (ack_wanted || resp->syndrome > SYNDROME_ACK) {
-		responder_owe(qp, SYNDROME_ACK);
+		responder_queue_ack(qp, SYNDROME_ACK);
 	} else if (!resp->syndrome && !resp->message) {
 		resp->syndrome = SYNDROME_ACK;
-		qp_answer_at(qp, qp_site(qp)->now + UNASKED_ACK_DELAY);
+		qp_answer_at(qp, qp_ctx(qp)->now + UNASKED_ACK_DELAY);
 	}
 }
 
@@ -41,7 +41,7 @@ static inline void responder_accepted(struct fer_qp *qp, bool ack_wanted)
 void responder_refuse(struct fer_qp *qp, uint8_t syndrome, const struct refusal *refusal);
 
 /* Sends the ACK, NAK and CNP that are owed. The outbox has room for them. */
-void responder_pay(struct fer_qp *qp);
+void responder_send_ack(struct fer_qp *qp);
 
 /* Sends an ACK or a NAK. */
 void responder_send_syndrome(struct fer_qp *qp, uint8_t syndrome, uint32_t psn);

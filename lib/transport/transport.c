@@ -58,10 +58,10 @@ static __rte_noinline void on_congestion_marks(struct fer_qp *qp, const struct t
 	qp_add(qp, FER_COUNTER_ECN_MARKS, train->count);
 	/* Not every responder obeys a CNP, but none sends what it is not asked for. */
 	if (train->first.flags & IS_RESPONSE)
-		congestion_notified(&qp->cc, qp_site(qp)->now);
-	if (qp->type == FER_QP_RC && congestion_marked(&qp->cc, qp_site(qp)->now)) {
-		qp->responder.owes_cnp = true;
-		qp_owe(qp);
+		congestion_notified(&qp->cc, qp_ctx(qp)->now);
+	if (qp->type == FER_QP_RC && congestion_marked(&qp->cc, qp_ctx(qp)->now)) {
+		qp->responder.cnp_pending = true;
+		qp_queue_ack(qp);
 	}
 }
 
@@ -87,8 +87,8 @@ static inline void dispatch(struct fer_qp *qp, const struct packet *packet)
 		requester_receive(qp, packet);
 	} else if (unlikely(packet->flags & IS_CNP)) {
 		qp_count(qp, FER_COUNTER_CNP_RECEIVED);
-		congestion_notified(&qp->cc, qp_site(qp)->now);
-		pacer_notified(&qp->cc.pacer, qp_site(qp)->now, qp_link_mbps(qp));
+		congestion_notified(&qp->cc, qp_ctx(qp)->now);
+		pacer_notified(&qp->cc.pacer, qp_ctx(qp)->now, qp_link_mbps(qp));
 	} else if (likely(qp->type == FER_QP_RC)) {
 		responder_receive_rc(qp, packet);
 	} else if (qp->type == FER_QP_UC) {
@@ -109,7 +109,7 @@ void transport_receive(struct fer_qp *qp, const struct train *train)
 	}
 	if (unlikely(!qp->heard))
 		first_packet(qp);
-	qp->last_heard = qp_site(qp)->now;
+	qp->last_heard = qp_ctx(qp)->now;
 	qp_add(qp, FER_COUNTER_RX_PACKETS, train->count);
 	qp_add(qp, FER_COUNTER_RX_BYTES, (uint64_t)train->count * first->length);
 	/* Marks on bare ACKs would slow the peer's data for congestion that it does not cause. */
@@ -157,24 +157,24 @@ static bool take_turn(struct fer_qp *qp, const struct outbox *out)
 	return requester_send(qp, budget - (room - out->room)) || more;
 }
 
-static void pay_debts(struct transport *transport)
+static void send_pending_acks(struct transport *transport)
 {
 	struct fer_qp *qp;
 
-	while ((qp = TAILQ_FIRST(&transport->owing)) != NULL &&
-	       transport->site.out.room > qp->responder.owes_cnp) {
-		responder_pay(qp);
-		TAILQ_REMOVE(&transport->owing, qp, owing_entry);
-		qp->is_owing = false;
+	while ((qp = TAILQ_FIRST(&transport->acks)) != NULL &&
+	       transport->ctx.out.room > qp->responder.cnp_pending) {
+		responder_send_ack(qp);
+		TAILQ_REMOVE(&transport->acks, qp, ack_entry);
+		qp->ack_pending = false;
 	}
 }
 
 void transport_transmit(struct transport *transport)
 {
-	const struct outbox *out = &transport->site.out;
+	const struct outbox *out = &transport->ctx.out;
 	struct fer_qp *qp;
 
-	pay_debts(transport);
+	send_pending_acks(transport);
 	/* Turns are counted too, since some build no frame. */
 	for (unsigned int turns = 0; turns < LINK_BURST && out->room; turns++) {
 		qp = TAILQ_FIRST(&transport->ready);
@@ -187,5 +187,5 @@ void transport_transmit(struct transport *transport)
 		if (take_turn(qp, out))
 			qp_schedule(qp);
 	}
-	pay_debts(transport);
+	send_pending_acks(transport);
 }

@@ -16,7 +16,7 @@ void transport_transmit(struct transport *transport);
 
 static inline bool transport_has_output(const struct transport *transport)
 {
-	return !TAILQ_EMPTY(&transport->ready) || !TAILQ_EMPTY(&transport->owing);
+	return !TAILQ_EMPTY(&transport->ready) || !TAILQ_EMPTY(&transport->acks);
 }
 
 #endif

@@ -6,8 +6,8 @@
 #include <rte_eal.h>
 #include <rte_lcore.h>
 
-#include "common/device.h"
-#include "common/eal.h"
+#include "support/device.h"
+#include "support/eal.h"
 
 static void print_lcores(void)
 {

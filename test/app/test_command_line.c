@@ -10,8 +10,8 @@
 #include <cmocka.h>
 #include <rte_common.h>
 
-#include "common/args.h"
-#include "common/parse.h"
+#include "support/args.h"
+#include "support/parse.h"
 
 #define UNTOUCHED 77
 

@@ -12,7 +12,7 @@
 
 #include <cmocka.h>
 
-#include "common/survey.h"
+#include "support/survey.h"
 
 #define NIC "sys/bus/pci/devices/0000:81:00.0/"
 #define TWIN "sys/bus/pci/devices/0000:81:00.1/"

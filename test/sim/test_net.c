@@ -621,7 +621,7 @@ static int on_multicast(struct fer_link *link __rte_unused, const struct rte_eth
 
 static void an_ipv6_address_joins_its_groups(void **state __rte_unused)
 {
-	struct fer_link *link = us->dev->fabric.link;
+	struct fer_link *link = us->dev->shared.link;
 	const struct link_ops *usual = link->ops;
 	const struct fer_ip address = ip("fd01::12:3456");
 	static struct link_ops watched;

@@ -11,7 +11,7 @@
 #include <rte_log.h>
 
 #include "base/counters.h"
-#include "common/eal.h"
+#include "support/eal.h"
 
 enum {
 	PATIENCE_MS = 100000

@@ -229,7 +229,7 @@ void stage_open(void)
 	opts.engines = MAX_ACTORS;
 	cable_create(cable, 1, 1);
 	OK(fer_dev_open(&cable[0].link, &opts, &dev));
-	keys = &dev->fabric.keys;
+	keys = &dev->shared.keys;
 }
 
 void stage_close(void)

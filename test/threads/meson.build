@@ -10,7 +10,7 @@ foreach name, link_args : {
 	test(name,
 		executable('test_' + name, 'test_' + name + '.c', 'cable.c', 'crew.c',
 			link_args: link_args,
-			dependencies: [ferrule_internal_dep, app_common_dep, cmocka_dep]),
+			dependencies: [ferrule_internal_dep, support_dep, cmocka_dep]),
 		suite: 'threads',
 		is_parallel: false,
 	)
@@ -23,6 +23,6 @@ test('key_races',
 		'../../lib/mem/grace.c', '../../lib/mem/key_change.c',
 		c_args: ['-include', meson.current_source_dir() / 'interleave.h'],
 		link_args: '-Wl,--wrap=pthread_mutex_lock',
-		dependencies: [ferrule_internal_dep, app_common_dep, cmocka_dep]),
+		dependencies: [ferrule_internal_dep, support_dep, cmocka_dep]),
 	suite: 'threads',
 )

@@ -11,8 +11,8 @@
 
 #include <rte_malloc.h>
 
-#include "common/eal.h"
 #include "crew.h"
+#include "support/eal.h"
 
 enum {
 	FIRST_HEAP = 64 << 20, /* DPDK never gives this back. */

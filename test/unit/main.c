@@ -3,8 +3,8 @@
 #include <err.h>
 #include <stdio.h>
 
-#include "common/eal.h"
 #include "rig.h"
+#include "support/eal.h"
 
 static struct CMUnitTest tests[512];
 static const char *files[RTE_DIM(tests)];

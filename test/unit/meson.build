@@ -7,7 +7,8 @@ test('crc', executable('test_crc', 'test_crc.c',
 test('perf-tools', executable('test_perf_tools', 'test_perf_tools.c',
 	'../../app/perf/histogram.c',
 	'../../app/perf/pattern.c',
-	dependencies: [app_common_dep, cmocka_dep],
+	include_directories: include_directories('../../app'),
+	dependencies: [support_dep, cmocka_dep],
 ), suite: 'unit')
 
 test('timer', executable('test_timer', 'test_timer.c',
@@ -50,7 +51,7 @@ foreach group : rig_groups
 	rig_sources += files('test_' + group + '.c')
 endforeach
 unit = executable('unit', rig_sources,
-	dependencies: [sim_dep, app_common_dep, cmocka_dep, pcap_dep],
+	dependencies: [sim_dep, support_dep, cmocka_dep, pcap_dep],
 	override_options: ['optimization=1'],
 )
 foreach group : rig_groups

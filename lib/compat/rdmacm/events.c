@@ -8,7 +8,7 @@
 
 struct channel {
 	struct rdma_event_channel rdma;
-	struct event_queue queue;
+	struct event_fifo queue;
 	LIST_HEAD(, id) ids;
 	STAILQ_ENTRY(channel) link;
 };
@@ -24,7 +24,7 @@ struct event {
 	uint8_t private_data[FER_CM_ACCEPT_DATA_MAX];
 };
 
-static struct event_queue *queue_of(const struct id *id)
+static struct event_fifo *queue_of(const struct id *id)
 {
 	struct channel *channel = (struct channel *)(id->parent ? id->parent : id)->rdma.channel;
 
@@ -40,7 +40,7 @@ static struct rdma_event_channel *open_channel(void)
 	else if ((channel = malloc(sizeof(*channel))) == NULL)
 		return NULL;
 
-	int err = event_queue_open(&channel->queue);
+	int err = event_fifo_open(&channel->queue);
 
 	if (err) {
 		STAILQ_INSERT_TAIL(&closed_channels, channel, link);
@@ -66,7 +66,7 @@ struct rdma_event_channel *rdma_create_event_channel(void)
 
 static void close_channel(struct rdma_event_channel *channel)
 {
-	event_queue_close(&((struct channel *)channel)->queue);
+	event_fifo_close(&((struct channel *)channel)->queue);
 	STAILQ_INSERT_TAIL(&closed_channels, (struct channel *)channel, link);
 }
 
@@ -99,7 +99,7 @@ static struct event *add_event(struct id *id, enum rdma_cm_event_type type, int 
 	if (event == NULL)
 		return NULL;
 	event->rdma = (struct rdma_cm_event){.id = &id->rdma, .event = type, .status = status};
-	event_queue_add(queue_of(id), &event->queued, &id->unread);
+	event_fifo_add(queue_of(id), &event->queued, &id->unread);
 	return event;
 }
 
@@ -111,12 +111,12 @@ int raise_event(struct id *id, enum rdma_cm_event_type type, int status)
 /* Takes along the events of the ID, and of its unannounced requests. */
 static void change_channel(struct id *id, struct rdma_event_channel *next)
 {
-	struct event_queue *to = next != NULL ? &((struct channel *)next)->queue : NULL;
+	struct event_fifo *to = next != NULL ? &((struct channel *)next)->queue : NULL;
 	struct id *request;
 
-	event_queue_move(queue_of(id), &id->unread, to);
+	event_fifo_move(queue_of(id), &id->unread, to);
 	TAILQ_FOREACH(request, &id->requests, request)
-		event_queue_move(queue_of(id), &request->unread, to);
+		event_fifo_move(queue_of(id), &request->unread, to);
 	if (id->rdma.channel != NULL)
 		LIST_REMOVE(id, on_channel);
 	if (next != NULL)
@@ -295,7 +295,7 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 		return result(EINVAL);
 
 	struct event *taken =
-		(struct event *)event_queue_take(&((struct channel *)channel)->queue, &cm.lock);
+		(struct event *)event_fifo_take(&((struct channel *)channel)->queue, &cm.lock);
 
 	if (taken == NULL)
 		return -1;

@@ -9,7 +9,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "compat.h"
-#include "event_queue.h"
+#include "event_fifo.h"
 
 #define MAX_RETRIES 7
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/parse.h"
+#include "support/parse.h"
 
 /* A variable for each option, holding "CODE=VALUE", so that no value needs quoting. */
 #define NAME_SIZE 32

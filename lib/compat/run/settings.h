@@ -3,7 +3,7 @@
 #ifndef FERRULE_COMPAT_SETTINGS_H
 #define FERRULE_COMPAT_SETTINGS_H
 
-#include "common/device.h"
+#include "support/device.h"
 
 #define SETTINGS_MAX_EAL_WORDS 256
 

@@ -26,8 +26,8 @@ static void queue(struct ibv_context *context, struct ibv_async_event verbs, str
 	event->verbs = verbs;
 	if (events != NULL && TAILQ_EMPTY(&events->unread))
 		TAILQ_INIT(&events->unread);
-	event_queue_add(&to_context(context)->events, &event->queued,
-			events != NULL ? &events->unread : NULL);
+	event_fifo_add(&to_context(context)->events, &event->queued,
+		       events != NULL ? &events->unread : NULL);
 }
 
 static void queue_for_all(enum ibv_event_type type)
@@ -112,7 +112,7 @@ int async_start(void)
 
 int async_open(struct context *context)
 {
-	int err = event_queue_open(&context->events);
+	int err = event_fifo_open(&context->events);
 
 	if (err)
 		return err;
@@ -128,13 +128,13 @@ void async_close(struct context *context)
 	pthread_mutex_lock(&lock);
 	LIST_REMOVE(context, link);
 	pthread_mutex_unlock(&lock);
-	event_queue_close(&context->events);
+	event_fifo_close(&context->events);
 }
 
 void async_forget(struct ibv_context *context, struct events *events)
 {
 	pthread_mutex_lock(&lock);
-	event_queue_move(&to_context(context)->events, &events->unread, NULL);
+	event_fifo_move(&to_context(context)->events, &events->unread, NULL);
 	pthread_mutex_unlock(&lock);
 }
 
@@ -144,7 +144,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 		return -1;
 
 	struct async_event *taken =
-		(struct async_event *)event_queue_take(&to_context(context)->events, &lock);
+		(struct async_event *)event_fifo_take(&to_context(context)->events, &lock);
 
 	if (taken == NULL)
 		return -1;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "compat.h"
-#include "event_queue.h"
+#include "event_fifo.h"
 
 /* Valid once compat_device() has succeeded, and so wherever there is a context. */
 extern struct compat_device the_device;
@@ -27,7 +27,7 @@ struct events {
 
 struct context {
 	/* Asynchronous events, under the lock in async.c. */
-	struct event_queue events;
+	struct event_fifo events;
 	LIST_ENTRY(context) link;
 	/* Newest first. */
 	LIST_HEAD(, owned) objects;

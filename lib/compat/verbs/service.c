@@ -10,9 +10,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/eal.h"
 #include "guest/guest.h"
 #include "objects.h"
+#include "support/eal.h"
 
 /* Queues come from the EAL's heap, which on ordinary pages cannot grow. */
 #define HEAP_HEADROOM ((size_t)448 << 20)

@@ -12,9 +12,9 @@
 #include <rte_eal.h>
 #include <rte_lcore.h>
 
-#include "common/device.h"
-#include "common/eal.h"
 #include "peer.h"
+#include "support/device.h"
+#include "support/eal.h"
 
 enum {
 	MAX_COUNTERS = 256,

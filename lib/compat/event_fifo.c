@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Events behind a descriptor that behaves as the kernel's do: readable exactly while one waits. */
 
-#include "event_queue.h"
+#include "event_fifo.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-int event_queue_open(struct event_queue *queue)
+int event_fifo_open(struct event_fifo *queue)
 {
 	int ends[2];
 
@@ -22,7 +22,7 @@ int event_queue_open(struct event_queue *queue)
 	return 0;
 }
 
-void event_queue_close(struct event_queue *queue)
+void event_fifo_close(struct event_fifo *queue)
 {
 	struct queued_event *next;
 
@@ -38,7 +38,7 @@ void event_queue_close(struct event_queue *queue)
 }
 
 /* The caller holds a lock, so this must not be where its thread is cancelled. */
-static void set_readable(struct event_queue *queue, bool readable)
+static void set_readable(struct event_fifo *queue, bool readable)
 {
 	char byte = 0;
 	int state;
@@ -51,22 +51,22 @@ static void set_readable(struct event_queue *queue, bool readable)
 	pthread_setcancelstate(state, NULL);
 }
 
-static void append(struct event_queue *queue, struct queued_event *event)
+static void append(struct event_fifo *queue, struct queued_event *event)
 {
 	if (TAILQ_EMPTY(&queue->events))
 		set_readable(queue, true);
 	TAILQ_INSERT_TAIL(&queue->events, event, link);
 }
 
-static void unlink_event(struct event_queue *queue, struct queued_event *event)
+static void unlink_event(struct event_fifo *queue, struct queued_event *event)
 {
 	TAILQ_REMOVE(&queue->events, event, link);
 	if (TAILQ_EMPTY(&queue->events))
 		set_readable(queue, false);
 }
 
-void event_queue_add(struct event_queue *queue, struct queued_event *event,
-		     struct event_list *siblings)
+void event_fifo_add(struct event_fifo *queue, struct queued_event *event,
+		    struct event_list *siblings)
 {
 	append(queue, event);
 	event->siblings = siblings;
@@ -74,7 +74,7 @@ void event_queue_add(struct event_queue *queue, struct queued_event *event,
 		TAILQ_INSERT_TAIL(siblings, event, sibling);
 }
 
-void event_queue_move(struct event_queue *from, struct event_list *events, struct event_queue *to)
+void event_fifo_move(struct event_fifo *from, struct event_list *events, struct event_fifo *to)
 {
 	struct queued_event *next;
 
@@ -90,7 +90,7 @@ void event_queue_move(struct event_queue *from, struct event_list *events, struc
 		TAILQ_INIT(events);
 }
 
-struct queued_event *event_queue_take(struct event_queue *queue, pthread_mutex_t *lock)
+struct queued_event *event_fifo_take(struct event_fifo *queue, pthread_mutex_t *lock)
 {
 	for (;;) {
 		char byte;

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 # The program chooses which libferrule to link.
-app_common_deps = [dpdk_dep, bsd_dep, m_dep]
-libapp_common = static_library('app_common',
+support_deps = [dpdk_dep, bsd_dep, m_dep]
+libsupport = static_library('support',
 	files(
 		'args.c',
 		'device.c',
@@ -15,13 +15,13 @@ libapp_common = static_library('app_common',
 		'survey.c',
 	),
 	include_directories: public_inc,
-	dependencies: app_common_deps,
+	dependencies: support_deps,
 	gnu_symbol_visibility: 'hidden',
 	pic: true,
 )
 
-app_common_dep = declare_dependency(
-	link_with: libapp_common,
+support_dep = declare_dependency(
+	link_with: libsupport,
 	include_directories: include_directories('..'),
-	dependencies: app_common_deps,
+	dependencies: support_deps,
 )

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Hand-off rings. */
-#include "engine/mail.h"
+#include "engine/handoff.h"
 
-bool mail_put(struct mail *mail, unsigned int sender, struct rte_mbuf *frame)
+bool handoff_put(struct handoff *handoff, unsigned int sender, struct rte_mbuf *frame)
 {
-	struct frame_ring *ring = &mail->rings[sender];
+	struct frame_ring *ring = &handoff->rings[sender];
 
 	if (ring->written == ring->limit) {
 		/* Released in take(). */
@@ -17,13 +17,13 @@ bool mail_put(struct mail *mail, unsigned int sender, struct rte_mbuf *frame)
 	return true;
 }
 
-void mail_send(struct mail *mail, unsigned int sender)
+void handoff_send(struct handoff *handoff, unsigned int sender)
 {
-	struct frame_ring *ring = &mail->rings[sender];
+	struct frame_ring *ring = &handoff->rings[sender];
 
 	/* Acquired in take(). */
 	atomic_store_explicit(&ring->head, ring->written, memory_order_release);
-	atomic_fetch_or(&mail->senders, UINT64_C(1) << sender);
+	atomic_fetch_or(&handoff->senders, UINT64_C(1) << sender);
 }
 
 static unsigned int take(struct frame_ring *ring, struct rte_mbuf **frames, unsigned int max)
@@ -38,21 +38,21 @@ static unsigned int take(struct frame_ring *ring, struct rte_mbuf **frames, unsi
 	return count;
 }
 
-unsigned int mail_collect(struct mail *mail, struct rte_mbuf **frames, unsigned int max)
+unsigned int handoff_collect(struct handoff *handoff, struct rte_mbuf **frames, unsigned int max)
 {
-	uint64_t senders = atomic_exchange(&mail->senders, 0);
+	uint64_t senders = atomic_exchange(&handoff->senders, 0);
 	unsigned int count = 0;
 
 	while (senders && count < max) {
-		const uint64_t later = senders >> mail->first << mail->first;
+		const uint64_t later = senders >> handoff->first << handoff->first;
 		const unsigned int sender = (unsigned int)__builtin_ctzll(later ? later : senders);
 
-		count += take(&mail->rings[sender], frames + count, max - count);
-		mail->first = (sender + 1) % MAX_ENGINES;
+		count += take(&handoff->rings[sender], frames + count, max - count);
+		handoff->first = (sender + 1) % MAX_ENGINES;
 		if (count < max)
 			senders &= ~(UINT64_C(1) << sender);
 	}
 	if (senders)
-		atomic_fetch_or(&mail->senders, senders);
+		atomic_fetch_or(&handoff->senders, senders);
 	return count;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Events behind a descriptor that behaves as the kernel's do: readable exactly while one waits. */
-#ifndef FERRULE_COMPAT_EVENT_QUEUE_H
-#define FERRULE_COMPAT_EVENT_QUEUE_H
+#ifndef FERRULE_COMPAT_EVENT_FIFO_H
+#define FERRULE_COMPAT_EVENT_FIFO_H
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,7 +18,7 @@ struct queued_event {
 };
 
 /* Its user's lock guards it. The socket holds one byte while the list is not empty. */
-struct event_queue {
+struct event_fifo {
 	struct event_list events;
 	/* -1 once closed. */
 	atomic_int fd;
@@ -26,22 +26,22 @@ struct event_queue {
 };
 
 /* Returns 0 or an errno value. */
-int event_queue_open(struct event_queue *queue);
+int event_fifo_open(struct event_fifo *queue);
 
 /* Frees the events that are left, each of which must open a block from malloc(). */
-void event_queue_close(struct event_queue *queue);
+void event_fifo_close(struct event_fifo *queue);
 
-void event_queue_add(struct event_queue *queue, struct queued_event *event,
-		     struct event_list *siblings);
+void event_fifo_add(struct event_fifo *queue, struct queued_event *event,
+		    struct event_list *siblings);
 
 /* Moves an object's events to the end of another queue, or frees them if `to` is NULL. */
-void event_queue_move(struct event_queue *from, struct event_list *events, struct event_queue *to);
+void event_fifo_move(struct event_fifo *from, struct event_list *events, struct event_fifo *to);
 
 /*
  * Waits as read() would, so O_NONBLOCK, signals and cancellation work as the program expects. Call
  * it without the lock. Returns the oldest event with the lock held, or NULL and errno without.
  */
-struct queued_event *event_queue_take(struct event_queue *queue, pthread_mutex_t *lock);
+struct queued_event *event_fifo_take(struct event_fifo *queue, pthread_mutex_t *lock);
 
 /* Starts a thread that takes none of the program's signals. Returns 0 or an errno value. */
 int start_quiet_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Address handles. */
+#include "transport/ah.h"
+
 #include "api/device.h"
 
 static int create(struct fer_pd *pd, const struct fer_path *path, struct fer_ah **created)

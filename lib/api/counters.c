@@ -36,6 +36,15 @@ int fer_engine_counters(struct fer_engine *engine, uint64_t *values, unsigned in
 	return sum_engines(&engine, 1, values, max);
 }
 
+static uint64_t qp_counter(const struct fer_qp *qp, enum fer_counter counter)
+{
+	const struct counter_info info = counter_info(counter);
+
+	if (info.kept == KEPT_WIDE)
+		return qp->wide_counters[info.slot];
+	return info.kept == KEPT_NARROW ? qp->narrow_counters[info.slot] : 0;
+}
+
 int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max)
 {
 	if (REQUIRE(qp) || REQUIRE(values))
@@ -43,10 +52,7 @@ int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max)
 	max = RTE_MIN(max, (unsigned int)COUNTERS);
 	control_enter(qp_engine(qp));
 	for (unsigned int i = 0; i < max; i++)
-		if (i < WIDE_COUNTERS)
-			values[i] = qp->wide_counters[i];
-		else
-			values[i] = i < QP_COUNTERS ? qp->counters[i - WIDE_COUNTERS] : 0;
+		values[i] = qp_counter(qp, i);
 	control_leave(qp_engine(qp));
 	return (int)max;
 }

@@ -11,6 +11,7 @@
 #include "base/event_queue.h"
 #include "base/options.h"
 #include "engine/engine.h"
+#include "transport/qp_state.h"
 
 /*
  * What control calls change keys with. Programs register from DPDK's memory callback, which runs
@@ -97,9 +98,6 @@ void qp_clear(struct fer_qp *qp);
 /* Pauses the engines that a change to the QP concerns. */
 void qp_enter(struct fer_qp *qp);
 void qp_leave(struct fer_qp *qp);
-
-/* Takes a QP out of reset, or on to a later state. */
-void qp_activate(struct fer_qp *qp, enum fer_qp_state state);
 
 int check_qp_access(uint32_t access);
 

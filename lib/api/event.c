@@ -11,7 +11,7 @@ static void abort_all_qps(struct fer_dev *dev)
 			struct fer_qp *qp = transport_qp_at(transport, slot);
 
 			if (qp)
-				qp_abort(qp, FER_COUNTER_PORT_RESETS);
+				qp_abort(qp, CAUSE_PORT_RESET);
 		}
 	}
 }

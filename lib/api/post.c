@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "api/device.h"
+#include "transport/ah.h"
 
 enum {
 	SEND_FLAGS = FER_SEND_SIGNALED | FER_SEND_FENCE | FER_SEND_SOLICITED | FER_SEND_INLINE
@@ -29,7 +30,7 @@ static int copy_inline(const struct fer_qp *qp, const struct fer_send_wr *wr, st
 {
 	uint8_t *to = wqe_data(wqe);
 
-	if (wr->op >= FER_OP_READ)
+	if (operations[wr->op].kind != MESSAGE)
 		return refuse(EINVAL, "a %s has no data to send inline", fer_op_name(wr->op));
 	if (wqe->length > qp->sq.max_inline)
 		return refuse(EMSGSIZE, "%u bytes are to go inline, but the QP's max_inline is %u",
@@ -119,12 +120,12 @@ static int copy_remote(const struct fer_qp *qp, const struct fer_send_wr *wr, st
 {
 	wqe->remote_addr = wr->remote.addr;
 	wqe->rkey = wr->remote.rkey;
-	if (wr->op < FER_OP_READ)
+	if (operations[wr->op].kind == MESSAGE)
 		return 0;
-	if (!qp->may_read && qp->state != FER_QP_ERROR)
+	if (!qp->may_fetch && qp->state != FER_QP_ERROR)
 		return refuse(EINVAL, "the QP cannot %s, since its reads_out is 0",
 			      fer_op_name(wr->op));
-	if (wr->op == FER_OP_READ)
+	if (!operations[wr->op].atomic)
 		return 0;
 	if (wqe->length != sizeof(uint64_t))
 		return refuse(EINVAL, "an atomic's result takes 8 bytes, not %u", wqe->length);
@@ -136,12 +137,12 @@ static int copy_remote(const struct fer_qp *qp, const struct fer_send_wr *wr, st
 static __rte_noinline int copy_any(const struct fer_qp *qp, const struct fer_send_wr *wr,
 				   struct send_wqe *wqe)
 {
-	if (wr->op > FER_OP_LOCAL_INV || !(qp->allowed_ops >> wr->op & 1))
+	if (!operation_allowed(wr->op, qp->type))
 		return refuse(EINVAL, "a QP of type %s has no operation %s (%u)",
 			      fer_qp_type_name(qp->type), fer_op_name(wr->op), wr->op);
 	if (wr->flags & ~SEND_FLAGS)
 		return refuse(EINVAL, "the send flags 0x%x include unknown ones", wr->flags);
-	if (wr->op >= FER_OP_FAST_REG)
+	if (operations[wr->op].kind == LOCAL)
 		return copy_local(wr, wqe);
 
 	int error = copy_payload(qp, wr, wqe);
@@ -153,20 +154,13 @@ static __rte_noinline int copy_any(const struct fer_qp *qp, const struct fer_sen
 	return qp->type == FER_QP_RAW ? check_frame(qp, wqe->length) : copy_remote(qp, wr, wqe);
 }
 
-/* The operations that need no more than copy_plain() checks, as a mask. */
-static inline uint32_t plain_ops(const struct fer_qp *qp)
-{
-	if (qp->type >= FER_QP_UD || qp->sq.max_sge == 0)
-		return 0;
-	return qp->allowed_ops & ((1U << (FER_OP_READ + qp->may_read)) - 1);
-}
-
 /* The usual request: one SGE on a connected QP. Returns false, at no harm, for any other. */
 static __rte_always_inline bool copy_plain(uint32_t ops, const struct fer_send_wr *wr,
 					   struct send_wqe *wqe)
 {
-	if (unlikely(wr->op > FER_OP_READ || !(ops >> wr->op & 1) || wr->num_sge != 1 ||
-		     wr->flags >= FER_SEND_INLINE || !wr->sge || wr->sge->length > MAX_MESSAGE))
+	if (unlikely(wr->op >= OPERATIONS || !(ops >> wr->op & 1) || wr->num_sge != 1 ||
+		     wr->flags & ~(SEND_FLAGS & ~FER_SEND_INLINE) || !wr->sge ||
+		     wr->sge->length > MAX_MESSAGE))
 		return false;
 	wqe->num_sge = 1;
 	wqe->length = wr->sge->length;
@@ -189,14 +183,17 @@ static __rte_always_inline int post_sends(struct fer_qp *qp, const struct fer_se
 {
 	struct work_ring *ring = &qp->sq;
 	const uint32_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
-	const uint32_t room = ring_room(ring, head, count), ops = plain_ops(qp);
-	const uint8_t flags = qp->signal_all ? FER_SEND_SIGNALED : 0;
 	uint32_t taken = 0;
 	int error = 0;
 
-	if (unlikely(qp->state < FER_QP_RTS))
+	if (unlikely(!qp_is_in(qp, 1 << FER_QP_RTS | 1 << FER_QP_SQD | 1 << FER_QP_ERROR)))
 		return refuse(EINVAL, "the QP is in %s, and cannot send until it is in rts",
 			      fer_qp_state_name(qp->state));
+	ring_rewind(ring, head);
+
+	const uint32_t room = ring_room(ring, head, count), ops = qp->plain_ops;
+	const uint8_t flags = qp->send_flags;
+
 	for (; taken < room; taken++) {
 		const struct fer_send_wr *wr = &wrs[taken];
 		struct send_wqe *wqe = ring_slot(ring, head + taken);
@@ -219,7 +216,7 @@ static __rte_always_inline int post_sends(struct fer_qp *qp, const struct fer_se
 	}
 	/* Acquired in ring_head(). */
 	atomic_store_explicit(&ring->head, head + taken, memory_order_release);
-	doorbell_ring(&qp->transport->doorbell, &ring->bell, RUNG_BY_QP);
+	doorbell_ring_qp(&qp->transport->doorbell, &ring->bell);
 	return (int)taken;
 }
 

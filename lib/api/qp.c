@@ -2,27 +2,15 @@
 /* Creating, describing and destroying queue pairs. */
 #include "api/device.h"
 #include "transport/completion.h"
-#include "transport/datagram.h"
+#include "transport/raw.h"
 #include "transport/responder.h"
 
-#define OP(name) (1U << FER_OP_##name)
-
 enum {
-	DATAGRAM_OPS = OP(SEND) | OP(SEND_IMM),
-	UC_OPS = DATAGRAM_OPS | OP(WRITE) | OP(WRITE_IMM) | OP(FAST_REG) | OP(BIND) | OP(LOCAL_INV),
-	RC_OPS = UC_OPS | OP(SEND_INV) | OP(READ) | OP(COMPARE_SWAP) | OP(FETCH_ADD),
-	CM_DATAGRAM_QKEY = 0x01234567,
+	CM_DATAGRAM_QKEY = 0x01234567
 };
 
-static const struct {
-	uint16_t ops;
-	uint8_t opcode_base;
-} transports[] = {
-	[FER_QP_RC] = {RC_OPS, OP_RC},
-	[FER_QP_UC] = {UC_OPS, OP_UC},
-	[FER_QP_UD] = {DATAGRAM_OPS, OP_UD},
-	[FER_QP_RAW] = {OP(SEND), 0},
-};
+static const uint8_t opcode_bases[] = {
+	[FER_QP_RC] = OP_RC, [FER_QP_UC] = OP_UC, [FER_QP_UD] = OP_UD, [FER_QP_RAW] = 0};
 
 void fer_qp_opts_init(struct fer_qp_opts *opts, size_t size)
 {
@@ -124,10 +112,11 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 	return 0;
 }
 
-/* The send ring, followed by the receiver and the receive that it holds. */
+/* The send ring, followed by the rare state, the receiver and the receive that it holds. */
 static size_t send_area_size(const struct fer_qp *qp)
 {
-	return ring_bytes(&qp->sq) + (qp->rq ? sizeof(struct receiver) + qp->rq->ring.stride : 0);
+	return ring_bytes(&qp->sq) + sizeof(struct qp_rare) +
+	       (qp->rq ? sizeof(struct receiver) + qp->rq->ring.stride : 0);
 }
 
 static void free_qp(struct fer_engine *engine, struct fer_qp *qp)
@@ -159,8 +148,9 @@ static int allocate_rings(struct fer_engine *engine, struct fer_qp *qp,
 	qp->sq.slots = heap_alloc(&engine->heap, send_area_size(qp), "a send ring");
 	if (!qp->sq.slots)
 		return -ENOMEM;
+	qp->rare = RTE_PTR_ADD(qp->sq.slots, ring_bytes(&qp->sq));
 	if (qp->rq)
-		qp->responder.receiver = RTE_PTR_ADD(qp->sq.slots, ring_bytes(&qp->sq));
+		qp->receiver = (struct receiver *)(qp->rare + 1);
 	return 0;
 }
 
@@ -209,10 +199,9 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	qp->serial = ++dev->next_qp_serial ? dev->next_qp_serial : ++dev->next_qp_serial;
 	qp->incarnation = ++dev->qp_incarnations;
 	qp->type = opts->type;
-	qp->allowed_ops = transports[opts->type].ops;
-	qp->opcode_base = transports[opts->type].opcode_base;
+	qp->opcode_base = opcode_bases[opts->type];
 	qp->access = opts->access & ACCESS_REMOTE;
-	qp->signal_all = opts->signal_all;
+	qp->send_flags = opts->signal_all ? FER_SEND_SIGNALED : 0;
 	qp->qkey = opts->qkey;
 	qp->ethertype = opts->ethertype;
 	qp->transport = &engine->transport;
@@ -223,7 +212,7 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	qp->first_psn = random_draw(&dev->random) & PSN_MASK;
 	completion_attach(qp);
 	qp_reset(qp);
-	qp_activate(qp, opts->type >= FER_QP_UD ? FER_QP_RTS : FER_QP_INIT);
+	qp_move(qp, is_connected_type(opts->type) ? FER_QP_INIT : FER_QP_RTS);
 	count_users(qp, 1);
 	id_table_insert(&engine->transport.qps, qp);
 	if (receives_raw_frames(opts))
@@ -266,7 +255,7 @@ void qp_clear(struct fer_qp *qp)
 	struct fer_engine *engine = qp_engine(qp);
 	const struct responder *resp = &qp->responder;
 
-	/* The peer is still owed its last acknowledgement. */
+	/* The peer still waits for its last acknowledgement. */
 	if (resp->syndrome && qp_ctx(qp)->out.room > resp->cnp_pending)
 		responder_send_ack(qp);
 	stage_drain(&qp->transport->stage);

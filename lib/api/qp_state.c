@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Connecting a queue pair, and moving it between states. */
 #include "api/device.h"
-#include "transport/requester.h"
+#include "transport/recovery.h"
 
 enum {
 	MAX_TIME_CODE = 31,
@@ -43,13 +43,6 @@ int check_qp_access(uint32_t access)
 	if (access & ~(uint32_t)(ACCESS_REMOTE | FER_ACCESS_LOCAL_WRITE))
 		return refuse(EINVAL, "access 0x%x has rights that a QP cannot have", access);
 	return 0;
-}
-
-void qp_activate(struct fer_qp *qp, enum fer_qp_state state)
-{
-	if (qp->rq && !qp->rq->shared)
-		qp->rq->state = FER_WQ_READY;
-	qp->state = state;
 }
 
 static int check_usable(const struct fer_qp *qp)
@@ -102,28 +95,8 @@ static int start_receiving(struct fer_qp *qp, const struct fer_connect_opts *opt
 		heap_free(heap, replies, slots * sizeof(*replies));
 		return error;
 	}
-	qp->peer_qpn = opts->qpn;
-	qp->mtu_shift = rte_log2_u32(mtu);
-	qp->opts = opts->transport;
-	qp->responder.psn = opts->rq_psn;
-	qp->responder.replies = replies;
-	qp->responder.reply_mask = slots ? slots - 1 : 0;
-	qp_activate(qp, FER_QP_RTR);
+	qp_start_receiving(qp, opts, mtu, replies, slots);
 	return 0;
-}
-
-static void start_sending(struct fer_qp *qp, const struct fer_connect_opts *opts)
-{
-	const struct fer_transport_opts receiving = qp->opts;
-
-	qp->opts = opts->transport;
-	qp->opts.reads_in = receiving.reads_in;
-	qp->opts.rnr_delay = receiving.rnr_delay;
-	qp->may_read = qp->opts.reads_out != 0;
-	if (opts->sq_psn != FER_PSN_OWN)
-		qp->first_psn = opts->sq_psn;
-	requester_init(qp, qp->first_psn);
-	qp->state = FER_QP_RTS;
 }
 
 static int connect_qp(struct fer_qp *qp, const struct fer_connect_opts *opts)
@@ -132,13 +105,13 @@ static int connect_qp(struct fer_qp *qp, const struct fer_connect_opts *opts)
 
 	if (error)
 		return error;
-	if (qp->state > FER_QP_RTR || (qp->state == FER_QP_RTR && opts->receive_only))
+	if (!qp_is_in(qp, 1 << FER_QP_RESET | 1 << FER_QP_INIT | !opts->receive_only << FER_QP_RTR))
 		return refuse(EINVAL, "the QP is in %s; reset it before connecting it again",
 			      fer_qp_state_name(qp->state));
 	if (qp->state != FER_QP_RTR)
 		error = start_receiving(qp, opts);
 	if (!error && !opts->receive_only)
-		start_sending(qp, opts);
+		qp_start_sending(qp, opts);
 	return error;
 }
 
@@ -152,7 +125,7 @@ int fer_qp_connect(struct fer_qp *qp, const struct fer_connect_opts *given)
 	if (REQUIRE(qp) || check_transport_opts(&opts.transport) ||
 	    (opts.sq_psn != FER_PSN_OWN && check_range("sq_psn", opts.sq_psn, 0, PSN_MASK)))
 		return -EINVAL;
-	if (qp->type >= FER_QP_UD)
+	if (!is_connected_type(qp->type))
 		return refuse(EINVAL, "a %s QP is not connected; only RC and UC ones are",
 			      fer_qp_type_name(qp->type));
 	qp_enter(qp);
@@ -161,24 +134,11 @@ int fer_qp_connect(struct fer_qp *qp, const struct fer_connect_opts *given)
 	return error;
 }
 
-static bool may_move(const struct fer_qp *qp, enum fer_qp_state to)
+/* Whether fer_qp_connect() would make this move. */
+static bool connecting_moves(const struct fer_qp *qp, enum fer_qp_state to)
 {
-	const enum fer_qp_state from = qp->state;
-
-	if (to == FER_QP_INIT)
-		return from == FER_QP_RESET;
-	if (to == FER_QP_SQD)
-		return from == FER_QP_RTS;
-	return (to == FER_QP_RTS && from == FER_QP_SQD) || (qp->type >= FER_QP_UD && from < to);
-}
-
-static void set_draining(struct fer_qp *qp, bool on)
-{
-	qp->requester.draining = on && ring_tail(&qp->sq) != qp->requester.fresh;
-	if (on && !qp->requester.draining)
-		qp_event(qp, FER_EVENT_QP_DRAINED);
-	if (!on)
-		qp_schedule(qp);
+	return (to == FER_QP_RTR || to == FER_QP_RTS) &&
+	       qp_is_in(qp, 1 << FER_QP_RESET | 1 << FER_QP_INIT | 1 << FER_QP_RTR);
 }
 
 static int set_state(struct fer_qp *qp, enum fer_qp_state state)
@@ -190,23 +150,19 @@ static int set_state(struct fer_qp *qp, enum fer_qp_state state)
 		return 0;
 	}
 	if (state == FER_QP_ERROR) {
-		qp_abort(qp, FER_COUNTER_FLUSH_REQUESTS);
+		qp_abort(qp, CAUSE_FLUSH_REQUEST);
 		return 0;
 	}
-	if (!may_move(qp, state))
+	if (!qp_may_move(qp, state))
 		return refuse(EINVAL, "a QP cannot be moved from %s to %s%s",
 			      fer_qp_state_name(qp->state), fer_qp_state_name(state),
-			      qp->state < state && state != FER_QP_SQD ? "; use fer_qp_connect()"
-								       : "");
+			      connecting_moves(qp, state) ? "; use fer_qp_connect()" : "");
 
 	int error = check_usable(qp);
 
-	if (error)
-		return error;
-	if (state == FER_QP_SQD || qp->state == FER_QP_SQD)
-		set_draining(qp, state == FER_QP_SQD);
-	qp_activate(qp, state);
-	return 0;
+	if (!error)
+		qp_move(qp, state);
+	return error;
 }
 
 int fer_qp_set_state(struct fer_qp *qp, enum fer_qp_state state)
@@ -245,16 +201,12 @@ int fer_qp_set_qkey(struct fer_qp *qp, uint32_t qkey)
 
 static int set_transport(struct fer_qp *qp, const struct fer_transport_opts *transport)
 {
-	struct requester *req = &qp->requester;
-
 	if (!qp->route.hop)
 		return refuse(EINVAL, "the QP is not connected");
 	if (transport->reads_in != qp->opts.reads_in || transport->reads_out != qp->opts.reads_out)
 		return refuse(EINVAL, "the READ depths of a connected QP cannot change");
 	qp->opts = *transport;
-	requester_stop_clocks(req);
-	if (qp->type == FER_QP_RC && qp->state != FER_QP_ERROR && req->send_psn != req->acked_psn)
-		requester_start_clocks(qp);
+	recovery_restart_clock(qp);
 	return 0;
 }
 

@@ -142,9 +142,12 @@ static void tell_qp(const struct target *target, struct rte_tel_data *data)
 
 static void tell_qp_counters(const struct target *target, struct rte_tel_data *data)
 {
-	uint64_t values[QP_COUNTERS];
+	uint64_t values[COUNTERS];
+	const int count = fer_qp_counters(target->qp, values, COUNTERS);
 
-	add_counters(data, values, fer_qp_counters(target->qp, values, QP_COUNTERS));
+	for (int i = 0; i < count; i++)
+		if (counter_info(i).kept != KEPT_BY_ENGINE)
+			rte_tel_data_add_dict_uint(data, fer_counter_name(i), values[i]);
 }
 
 /* A command of its own, since telemetry cuts the strings in a dictionary short. */

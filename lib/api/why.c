@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "api/device.h"
-#include "transport/requester.h"
+#include "transport/recovery.h"
 
 static __rte_format_printf(2, 3) void say(char *text, const char *format, ...)
 {
@@ -45,21 +45,20 @@ static void say_range_check(char *text, const struct fer_qp *qp, const struct fa
 
 static void say_key_check(char *text, const struct fer_qp *qp)
 {
-	static const char *const reasons[QP_COUNTERS] = {
-		[FER_COUNTER_KEY_UNKNOWN] = "no such key exists, or its tag differs",
-		[FER_COUNTER_KEY_STATE] =
-			"it is in the wrong state (free, invalidated or still valid)",
-		[FER_COUNTER_KEY_PD] = "it belongs to another PD",
-		[FER_COUNTER_KEY_QP] =
+	static const char *const reasons[] = {
+		[CAUSE_KEY_UNKNOWN] = "no such key exists, or its tag differs",
+		[CAUSE_KEY_STATE] = "it is in the wrong state (free, invalidated or still valid)",
+		[CAUSE_KEY_PD] = "it belongs to another PD",
+		[CAUSE_KEY_QP] =
 			"it is a type 2 window that another QP bound, or this one before its reset",
-		[FER_COUNTER_KEY_KIND] = "this kind of key cannot be used in that way",
-		[FER_COUNTER_KEY_BUSY] = "windows are bound to the region",
-		[FER_COUNTER_BAD_PAGE_LIST] =
+		[CAUSE_KEY_KIND] = "this kind of key cannot be used in that way",
+		[CAUSE_KEY_BUSY] = "windows are bound to the region",
+		[CAUSE_BAD_PAGE_LIST] =
 			"the page list is too long, too short for the length, or not aligned",
 	};
 	const struct failure *failure = &qp->failure;
 	const struct fault *fault = &failure->fault;
-	const bool changing = !failure->remote && failure->op >= FER_OP_FAST_REG &&
+	const bool changing = !failure->remote && operations[failure->op].kind == LOCAL &&
 			      !(fault->need & ACCESS_LOCAL_READ);
 	const bool local = fault->need & ACCESS_LOCAL_READ;
 
@@ -71,13 +70,13 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 	if (fault->length)
 		say(text, " for %" PRIu64 " bytes at 0x%" PRIx64, fault->length, fault->addr);
 	say(text, ": ");
-	if (failure->cause == FER_COUNTER_KEY_RANGE)
+	if (failure->cause == CAUSE_KEY_RANGE)
 		say_range_check(text, qp, fault);
-	else if (failure->cause == FER_COUNTER_KEY_RIGHTS && changing)
+	else if (failure->cause == CAUSE_KEY_RIGHTS && changing)
 		say(text, "the rights 0x%x cannot be given", fault->need);
-	else if (failure->cause == FER_COUNTER_KEY_RIGHTS)
+	else if (failure->cause == CAUSE_KEY_RIGHTS)
 		say(text, "it lacks the %s right", right_name(fault->need));
-	else if (failure->cause == FER_COUNTER_KEY_PRIVILEGE)
+	else if (failure->cause == CAUSE_KEY_PRIVILEGE)
 		say(text, "key 0 needs a PD that is %s",
 		    local ? "privileged" : "unsafe-global-rkey");
 	else
@@ -104,8 +103,7 @@ static void say_retries(char *text, const struct fer_qp *qp)
 		    "; small packets got through but one of %" PRIu64 " bytes did not, so the path "
 		    "MTU is the likely cause%s: lower mtu from %u, or raise the network's",
 		    failure->fault.length,
-		    requester_checks_path(qp) ? "" : ", unless the peer has gone since",
-		    qp_mtu(qp));
+		    recovery_checks_path(qp) ? "" : ", unless the peer has gone since", qp_mtu(qp));
 	else if (!qp->heard)
 		say(text, "; check the peer's QP number, its PSNs and that it is connected");
 }
@@ -114,12 +112,12 @@ static void say_nak(char *text, const struct fer_qp *qp)
 {
 	const struct fault *fault = &qp->failure.fault;
 
-	if (qp->failure.cause == FER_COUNTER_NAK_INVALID_RECEIVED)
+	if (qp->failure.cause == CAUSE_NAK_INVALID)
 		say(text,
 		    "the peer found the request of %" PRIu64 " bytes invalid (NAK 0x61): too "
 		    "long for its receive, misaligned, beyond its READ depth, or at another MTU",
 		    fault->length);
-	else if (qp->failure.cause == FER_COUNTER_NAK_OPERATION_RECEIVED)
+	else if (qp->failure.cause == CAUSE_NAK_OPERATION)
 		say(text, "the peer could not use its receive buffer (NAK 0x63)");
 	else if (qp->failure.op == FER_OP_SEND_INV)
 		say(text, "the peer refused to invalidate rkey 0x%08x (NAK 0x62)", fault->key);
@@ -132,44 +130,74 @@ static void say_nak(char *text, const struct fer_qp *qp)
 
 static void say_cause(char *text, const struct fer_qp *qp)
 {
-	static const char *const plain[QP_COUNTERS] = {
-		[FER_COUNTER_BAD_SEQUENCE] = "its opcode may not follow the one before",
-		[FER_COUNTER_BAD_ALIGNMENT] = "an atomic's address is not a multiple of 8",
-		[FER_COUNTER_BAD_RESPONSE] = ("the reply was of the wrong kind or size; check that "
-					      "both ends have one MTU"),
-		[FER_COUNTER_WQ_WITHDRAWN] =
-			"the WQ left the ready state in the middle of a message",
-		[FER_COUNTER_PORT_RESETS] = "the port was reset or removed",
-		[FER_COUNTER_FLUSH_REQUESTS] =
-			"the application, or a disconnection, moved it there",
-	};
-	const enum fer_counter cause = qp->failure.cause;
 	const struct fault *fault = &qp->failure.fault;
 
-	if (cause >= FER_COUNTER_KEY_UNKNOWN && cause <= FER_COUNTER_BAD_PAGE_LIST)
+	switch ((enum cause)qp->failure.cause) {
+	case CAUSE_KEY_UNKNOWN:
+	case CAUSE_KEY_STATE:
+	case CAUSE_KEY_PD:
+	case CAUSE_KEY_QP:
+	case CAUSE_KEY_RIGHTS:
+	case CAUSE_KEY_RANGE:
+	case CAUSE_KEY_PRIVILEGE:
+	case CAUSE_KEY_KIND:
+	case CAUSE_KEY_BUSY:
+	case CAUSE_BAD_PAGE_LIST:
 		say_key_check(text, qp);
-	else if (cause >= FER_COUNTER_NAK_INVALID_RECEIVED &&
-		 cause <= FER_COUNTER_NAK_OPERATION_RECEIVED)
+		break;
+	case CAUSE_NAK_INVALID:
+	case CAUSE_NAK_ACCESS:
+	case CAUSE_NAK_OPERATION:
 		say_nak(text, qp);
-	else if (cause == FER_COUNTER_RETRY_EXCEEDED)
+		break;
+	case CAUSE_RETRY_EXCEEDED:
 		say_retries(text, qp);
-	else if (cause == FER_COUNTER_RNR_RETRY_EXCEEDED)
+		break;
+	case CAUSE_RNR_RETRY_EXCEEDED:
 		say(text, "the peer still had no receive posted, or a full CQ, after %u retries",
 		    qp->opts.rnr_retries);
-	else if (cause == FER_COUNTER_QP_RIGHTS)
+		break;
+	case CAUSE_QP_RIGHTS:
 		say(text, "this QP does not allow %s", right_name(fault->need));
-	else if (cause == FER_COUNTER_TOO_MANY_READS)
+		break;
+	case CAUSE_TOO_MANY_READS:
 		say(text, "it is beyond the %u READs and atomics that were agreed",
 		    qp->opts.reads_in);
-	else if (cause == FER_COUNTER_RECV_TOO_SHORT)
+		break;
+	case CAUSE_RECV_TOO_SHORT:
 		say(text, "the message is longer than its receive of %" PRIu64 " bytes",
 		    fault->length);
-	else if (cause == FER_COUNTER_BAD_LENGTH)
+		break;
+	case CAUSE_BAD_LENGTH:
 		say(text,
 		    "a length of %" PRIu64 " bytes disagrees with its header or our MTU of %u",
 		    fault->length, qp_mtu(qp));
-	else
-		say(text, "%s", plain[cause] ? plain[cause] : fer_counter_name(cause));
+		break;
+	case CAUSE_BAD_SEQUENCE:
+		say(text, "its opcode may not follow the one before");
+		break;
+	case CAUSE_BAD_ALIGNMENT:
+		say(text, "an atomic's address is not a multiple of 8");
+		break;
+	case CAUSE_BAD_RESPONSE:
+		say(text,
+		    "the reply was of the wrong kind or size; check that both ends have one MTU");
+		break;
+	case CAUSE_WQ_WITHDRAWN:
+		say(text, "the WQ left the ready state in the middle of a message");
+		break;
+	case CAUSE_PORT_RESET:
+		say(text, "the port was reset or removed");
+		break;
+	case CAUSE_FLUSH_REQUEST:
+		say(text, "the application, or a disconnection, moved it there");
+		break;
+	case CAUSE_NONE:
+	case CAUSE_LATER:
+	case CAUSE_NO_RECEIVE:
+	case CAUSE_CQ_FULL:
+		break; /* These fail no QP. */
+	}
 }
 
 static void explain(char *text, const struct fer_qp *qp)
@@ -192,7 +220,7 @@ static void explain(char *text, const struct fer_qp *qp)
 		    failure->psn & PSN_MASK, peer);
 	else if (failure->remote)
 		say(text, "A receive from %s failed because ", peer);
-	else if (failure->op >= FER_OP_FAST_REG)
+	else if (operations[failure->op].kind == LOCAL)
 		say(text, "A %s failed with %s because ", fer_op_name(failure->op),
 		    fer_status_name(failure->status));
 	else
@@ -213,7 +241,7 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
 	if (qp->state == FER_QP_ERROR) {
 		ours = (struct fer_qp_failure){.failed = 1,
 					       .status = qp->failure.status,
-					       .cause = qp->failure.cause,
+					       .cause = cause_counter(qp->failure.cause),
 					       .psn = qp->failure.psn & PSN_MASK,
 					       .key = qp->failure.fault.key,
 					       .mtu_likely = qp->failure.mtu_likely,

@@ -2,7 +2,7 @@
 /* Stand-alone work queues and indirection tables. */
 #include "api/device.h"
 #include "transport/completion.h"
-#include "transport/datagram.h"
+#include "transport/raw.h"
 
 /* The key that NICs use for RSS unless told otherwise, from Microsoft's specification. */
 static const uint8_t usual_hash_key[FER_HASH_KEY_SIZE] = {

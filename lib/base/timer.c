@@ -25,14 +25,6 @@ static uint64_t due_tick(const struct timer *timer)
 	return RTE_MIN((timer->when >> TIMER_TICK_SHIFT) + 1, LAST_TICK);
 }
 
-void timer_stop(struct timer *timer)
-{
-	if (!timer_running(timer))
-		return;
-	LIST_REMOVE(timer, entry);
-	timer->entry.le_prev = NULL;
-}
-
 void timer_start(struct timer_wheel *wheel, struct timer *timer, uint64_t when)
 {
 	timer_stop(timer);

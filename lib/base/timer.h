@@ -46,7 +46,13 @@ static inline bool timer_running(const struct timer *timer)
 void timer_start(struct timer_wheel *wheel, struct timer *timer, uint64_t when);
 
 /* Harmless on a stopped timer. */
-void timer_stop(struct timer *timer);
+static inline void timer_stop(struct timer *timer)
+{
+	if (!timer_running(timer))
+		return;
+	LIST_REMOVE(timer, entry);
+	timer->entry.le_prev = NULL;
+}
 
 /* Fires or refiles a bounded number of timers. Returns how many fired. */
 unsigned int timer_wheel_run(struct timer_wheel *wheel, uint64_t now);

@@ -367,7 +367,7 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 	struct rte_ether_addr sender;
 
 	memcpy(&sender, frame + RTE_ETHER_ADDR_LEN, sizeof(sender));
-	if (get_be32(packet_extension(packet)) != CM_QKEY) {
+	if (deth_qkey(packet_extension(packet)) != CM_QKEY) {
 		cm->ctx->counters[FER_COUNTER_DROP_QKEY]++;
 		return;
 	}

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Putting a connection's message on the wire, now or when the outbox has room. */
 #include "cm/conn.h"
+#include "link/tx_packet.h"
 
 #define NO_ROOM_DELAY (10 * MICROSECONDS)
 
@@ -19,15 +20,13 @@ void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *me
 	if (!out->room)
 		return;
 
-	const struct draft draft =
-		draft_begin(out, route, (uint32_t)(OP_UD | OP_SEND_ONLY) << BTH_OPCODE_SHIFT,
-			    CM_QPN, cm->psn++ & PSN_MASK, DETH_SIZE, MAD_SIZE);
+	const struct tx_packet packet =
+		tx_packet_begin(out, &route->prefix, route->lane, OP_UD | OP_SEND_ONLY, DETH_SIZE,
+				CM_QPN, cm->psn++, MAD_SIZE);
 
-	put_be32(draft.extension, CM_QKEY);
-	put_be32(draft.extension + 4, CM_QPN);
+	deth_write(packet.extension, CM_QKEY, CM_QPN);
 	message->guid = cm_guid(cm);
-	cm_message_write(message, draft.payload);
-	draft_send(out, route, &draft);
+	cm_message_write(message, packet.payload);
 }
 
 static void transmit(struct conn *conn)

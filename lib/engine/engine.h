@@ -7,7 +7,7 @@
 
 #include "cm/cm.h"
 #include "engine/handoff.h"
-#include "transport/transport.h"
+#include "transport/scheduler.h"
 
 enum {
 	MAX_RAW_QPS = 16

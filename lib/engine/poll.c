@@ -6,6 +6,10 @@
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
 #define STALL_LIMIT SECONDS
 
+enum {
+	SLICE_BYTES = 32 << 10
+};
+
 static inline struct poll_ctx *ctx_of(struct fer_engine *engine)
 {
 	return &engine->transport.ctx;
@@ -120,33 +124,46 @@ static __rte_noinline void on_link_full(struct fer_engine *engine, bool took_som
 	}
 }
 
-/* Returns how many frames left or are about to turn round. */
-static unsigned int flush(struct fer_engine *engine)
+static inline unsigned int transmit(struct fer_engine *engine, struct rte_mbuf **frames,
+				    unsigned int count)
 {
 	struct fer_link *link = engine->shared->link;
-	struct poll_ctx *ctx = ctx_of(engine);
-	struct rte_mbuf **frames = ctx->out.frames[LANE_WIRE];
-	const unsigned int count = RTE_MIN(ctx->out.count[LANE_WIRE], (unsigned int)LINK_BURST);
-	unsigned int sent;
 
-	if (ctx->out.unsealed)
-		outbox_seal(&ctx->out);
-	if (count == 0)
-		return ctx->out.count[LANE_LOCAL];
-	if (likely(engine->has_queue)) {
-		sent = unlikely(engine->shared->capture != NULL)
-			       ? transmit_captured(engine, frames, count)
-			       : link->ops->transmit(link, engine->index, frames, count);
-		ctx->counters[FER_COUNTER_TX_FRAMES] += sent;
-	} else {
-		sent = relay_out(engine, frames, count);
+	if (unlikely(!engine->has_queue))
+		return relay_out(engine, frames, count);
+
+	const unsigned int sent = unlikely(engine->shared->capture != NULL)
+					  ? transmit_captured(engine, frames, count)
+					  : link->ops->transmit(link, engine->index, frames, count);
+
+	ctx_of(engine)->counters[FER_COUNTER_TX_FRAMES] += sent;
+	return sent;
+}
+
+/*
+ * Hands the link each slice of the burst as soon as its payloads are copied, so that the link and
+ * the peer work on it meanwhile. Returns how many frames left or are about to turn round.
+ */
+static unsigned int flush(struct fer_engine *engine)
+{
+	struct outbox *out = &ctx_of(engine)->out;
+	const unsigned int count = RTE_MIN(out->count[LANE_WIRE], (unsigned int)LINK_BURST);
+	unsigned int sent = 0;
+
+	for (unsigned int ready = 0; sent == ready && sent < count;) {
+		ready = RTE_MIN(outbox_finish_some(out, SLICE_BYTES), count);
+		if (ready != sent)
+			sent += transmit(engine, out->frames[LANE_WIRE] + sent, ready - sent);
 	}
-	outbox_shift(&ctx->out, LANE_WIRE, sent);
+	outbox_finish(out);
+	if (count == 0)
+		return out->count[LANE_LOCAL];
+	outbox_shift(out, LANE_WIRE, sent);
 	if (likely(sent == count))
 		engine->stalled_since = 0;
 	else
 		on_link_full(engine, sent != 0);
-	return sent + ctx->out.count[LANE_LOCAL];
+	return sent + out->count[LANE_LOCAL];
 }
 
 /*

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sorting a burst of frames: to a QP, the CM, the neighbour code, a raw QP or another engine. */
 #include "engine/engine.h"
-#include "transport/datagram.h"
+#include "transport/dispatch.h"
+#include "transport/raw.h"
 #include "wire/crc.h"
 
 /* Packets are checked and then placed this many bytes at a time, while they are in the L1 cache. */
@@ -9,19 +10,18 @@ enum {
 	BATCH_BYTES = 28 << 10
 };
 
-/* Fewer QPs than this stay in the cache unaided. */
-enum {
-	MANY_QPS = 32
+struct arrival {
+	struct train train;
+	struct fer_qp *qp; /* The only one that can have its QP number, or NULL. */
+	struct rte_mbuf **slots;
 };
 
+/* The stages: parse every frame and prefetch its QP; then, by batches, check ICRCs and execute. */
 struct burst {
 	struct fer_engine *engine;
 	bool handed;
 	uint64_t recipients; /* Engines that were handed frames. */
-	unsigned int trains; /* That await their ICRC check, with `packets` in all. */
-	unsigned int packets;
-	struct train train[LINK_BURST];
-	struct rte_mbuf **first_slot[LINK_BURST];
+	struct arrival arrivals[LINK_BURST];
 	const uint8_t *ip[LINK_BURST];
 	uint16_t covered[LINK_BURST];
 };
@@ -104,14 +104,14 @@ static bool addressed_to_us(const struct burst *burst, const struct packet *pack
 	       net_is_local(burst->engine->shared->net, &destination, packet->vlan);
 }
 
-/* A packet for anything but a connected QP, which checks both addresses itself. */
-static __rte_noinline void deliver_unconnected(struct burst *burst, struct fer_qp *qp,
-					       const struct packet *packet, struct rte_mbuf **slot)
+/* For a packet that no connected QP has. Returns whether it is for this UD QP, or deals with it. */
+static __rte_noinline bool admit_datagram(struct burst *burst, const struct fer_qp *qp,
+					  const struct packet *packet, struct rte_mbuf **slot)
 {
 	if (!addressed_to_us(burst, packet))
 		receive_other(burst, slot);
-	else if (qp && qp->type == FER_QP_UD)
-		transport_receive(qp, &(struct train){*packet, &packet->ip, 1});
+	else if (qp && qp->qpn == packet_qpn(packet) && qp->type == FER_QP_UD)
+		return true;
 	else if (packet_qpn(packet) != CM_QPN)
 		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
 	else if (packet_opcode(packet) != (OP_UD | OP_SEND_ONLY))
@@ -119,70 +119,74 @@ static __rte_noinline void deliver_unconnected(struct burst *burst, struct fer_q
 	else
 		cm_receive(burst->engine->shared->cm, packet,
 			   rte_pktmbuf_mtod(*slot, const uint8_t *));
+	return false;
 }
 
-static inline void deliver_train(struct burst *burst, const struct train *train,
-				 struct rte_mbuf **slots)
+static __rte_always_inline void deliver_train(struct burst *burst, struct arrival *arrival)
 {
-	struct fer_qp *qp = transport_find(&burst->engine->transport, packet_qpn(&train->first));
+	struct train *train = &arrival->train;
+	struct fer_qp *qp = arrival->qp;
 
-	if (likely(qp && qp->type <= FER_QP_UC)) {
-		transport_receive(qp, train);
-		return;
-	}
-	for (unsigned int i = 0; i < train->count; i++) {
-		const struct packet packet = train_packet(train, i);
-
-		deliver_unconnected(burst, qp, &packet, &slots[i]);
-	}
+	/* A connected QP checks both addresses itself. */
+	if (unlikely(!qp || qp->qpn != packet_qpn(&train->first) || !is_connected_type(qp->type)))
+		while (!admit_datagram(burst, qp, &train->first, arrival->slots++))
+			if (!train_skip(train, 1))
+				return;
+	transport_receive(qp, train);
 }
 
-static __rte_noinline void deliver_damaged(struct burst *burst, const struct train *train,
-					   struct rte_mbuf **slots, const uint32_t *crc)
+static __rte_noinline void deliver_damaged(struct burst *burst, const struct arrival *arrival,
+					   const uint32_t *crc)
 {
-	for (unsigned int i = 0; i < train->count; i++) {
-		const struct train single = {train_packet(train, i), &train->ips[i], 1};
+	const struct train *train = &arrival->train;
 
-		if (crc[i] == packet_icrc(&single.first))
-			deliver_train(burst, &single, &slots[i]);
+	for (unsigned int i = 0; i < train->count; i++) {
+		struct arrival single = {
+			{train->first, &train->ips[i], 1}, arrival->qp, &arrival->slots[i]};
+
+		train_seek(train, i, &single.train.first);
+		if (crc[i] == packet_icrc(&single.train.first))
+			deliver_train(burst, &single);
 		else
 			count(burst, FER_COUNTER_DROP_ICRC);
 	}
 }
 
-/* The QPs load while the CRCs are computed. */
-static void prefetch_qps(const struct burst *burst, const struct transport *transport)
+/* Checks and executes the trains from `arrival` up to `end`. */
+static void deliver_batch(struct burst *burst, struct arrival *arrival, const struct arrival *end)
 {
-	for (unsigned int t = 0; t < burst->trains; t++) {
-		const struct fer_qp *qp =
-			id_table_peek(&transport->qps, packet_qpn(&burst->train[t].first));
+	const uint8_t *const *ips = arrival->train.ips;
+	uint32_t crcs[LINK_BURST];
 
-		if (qp)
-			qp_prefetch(qp);
+	icrc_compute_burst(ips, &burst->covered[ips - burst->ip], crcs,
+			   (unsigned int)(end[-1].train.ips + end[-1].train.count - ips));
+	for (; arrival != end; arrival++) {
+		const struct train *train = &arrival->train;
+		const uint32_t *crc = &crcs[train->ips - ips];
+		uint32_t damage = crc[0] ^ packet_icrc(&train->first);
+
+		for (unsigned int i = 1; i < train->count; i++)
+			damage |= crc[i] ^ get_le32(train->ips[i] + train->first.covered);
+		if (likely(!damage))
+			deliver_train(burst, arrival);
+		else
+			deliver_damaged(burst, arrival, crc);
 	}
 }
 
-static void deliver(struct burst *burst)
+static void deliver(struct burst *burst, const struct arrival *end)
 {
-	const struct transport *transport = &burst->engine->transport;
-	uint32_t crcs[LINK_BURST];
-	const uint32_t *crc = crcs;
+	struct arrival *first = burst->arrivals;
+	uint32_t bytes = 0;
 
-	if (transport->qps.count > MANY_QPS)
-		prefetch_qps(burst, transport);
-	icrc_compute_burst(burst->ip, burst->covered, crcs, burst->packets);
-	for (unsigned int t = 0; t < burst->trains; crc += burst->train[t++].count) {
-		const struct train *train = &burst->train[t];
-		uint32_t damage = 0;
-
-		for (unsigned int i = 0; i < train->count; i++)
-			damage |= crc[i] ^ get_le32(train->ips[i] + train->first.covered);
-		if (likely(!damage))
-			deliver_train(burst, train, burst->first_slot[t]);
-		else
-			deliver_damaged(burst, train, burst->first_slot[t], crc);
+	for (struct arrival *arrival = first; arrival != end;) {
+		bytes += arrival->train.count * arrival->train.first.covered;
+		if (++arrival == end || bytes >= BATCH_BYTES) {
+			deliver_batch(burst, first, arrival);
+			first = arrival;
+			bytes = 0;
+		}
 	}
-	burst->trains = burst->packets = 0;
 }
 
 static __rte_noinline void receive_unparsed(struct burst *burst, struct rte_mbuf **slot,
@@ -254,63 +258,83 @@ static __rte_always_inline bool admit(struct burst *burst, struct rte_mbuf **slo
 	return owner == burst->engine->index;
 }
 
-/* Makes a train of the packet just admitted and of up to `max - 1` like it that follow. */
-static __rte_always_inline unsigned int form_train(struct burst *burst, struct rte_mbuf **slots,
-						   unsigned int max)
+/* Adds to a train of one the frames after it that are alike, up to `max` in all. */
+static __rte_noinline unsigned int extend_train(const struct packet *first,
+						struct rte_mbuf *const *slots, const uint8_t **ips,
+						uint16_t *covered, unsigned int max)
 {
-	struct train *train = &burst->train[burst->trains];
-	const uint8_t **ips = &burst->ip[burst->packets];
-	uint16_t *covered = &burst->covered[burst->packets];
+	const struct packet packet = *first;
 	const uint8_t *model = rte_pktmbuf_mtod(slots[0], const uint8_t *);
-	const size_t ip_offset = train->first.ip - model, psn_offset = train->first.bth + 8 - model;
 	const uint16_t length = slots[0]->data_len;
 	unsigned int n = 1;
 
-	ips[0] = train->first.ip;
-	covered[0] = train->first.covered;
+	/* A train is checked and placed in one batch. */
+	if (max * length > BATCH_BYTES)
+		max = BATCH_BYTES / length + 1;
 	for (; n < max; n++) {
 		const uint8_t *frame = rte_pktmbuf_mtod(slots[n], const uint8_t *);
 
 		if (slots[n]->data_len != length || slots[n]->nb_segs != 1 ||
-		    !frames_alike(model, frame, psn_offset))
+		    !frame_joins_train(frame, model, &packet))
 			break;
-		ips[n] = frame + ip_offset;
-		covered[n] = covered[0];
+		ips[n] = frame + (packet.ip - model);
+		covered[n] = packet.covered;
 	}
-	train->ips = ips;
-	train->count = n;
-	burst->first_slot[burst->trains++] = slots;
-	burst->packets += n;
 	return n;
+}
+
+/* A quick test that most frames which would not join the train fail. */
+static __rte_always_inline bool may_follow(struct rte_mbuf *const *slots,
+					   const struct packet *packet)
+{
+	const ptrdiff_t bth = packet->bth - rte_pktmbuf_mtod(slots[0], const uint8_t *);
+
+	return slots[1]->data_len == slots[0]->data_len &&
+	       get_le64(rte_pktmbuf_mtod(slots[1], const uint8_t *) + bth) == get_le64(packet->bth);
+}
+
+/* Returns the end of the arrivals. */
+static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsigned int total)
+{
+	const struct id_table *qps = &burst->engine->transport.qps;
+	struct rte_mbuf **const end = frames + total;
+	struct arrival *arrival = burst->arrivals;
+	unsigned int packets = 0;
+
+	for (struct rte_mbuf **slot = frames; slot != end;) {
+		struct train *train = &arrival->train;
+		unsigned int length = 1;
+
+		if (unlikely(!admit(burst, slot, &train->first))) {
+			slot++;
+			continue;
+		}
+		arrival->qp = id_table_peek(qps, packet_qpn(&train->first));
+		if (likely(arrival->qp))
+			qp_prefetch(arrival->qp);
+		burst->ip[packets] = train->first.ip;
+		burst->covered[packets] = train->first.covered;
+		if (slot + 1 != end && may_follow(slot, &train->first))
+			length = extend_train(&train->first, slot, &burst->ip[packets],
+					      &burst->covered[packets], (unsigned int)(end - slot));
+		train->ips = &burst->ip[packets];
+		train->count = length;
+		arrival++->slots = slot;
+		packets += length;
+		slot += length;
+	}
+	return arrival;
 }
 
 void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int total,
 		    bool handed)
 {
 	struct burst burst;
-	uint32_t bytes = 0;
 
 	burst.engine = engine;
 	burst.handed = handed;
-	burst.recipients = burst.trains = burst.packets = 0;
-	for (unsigned int i = 0, taken; i < total; i += taken) {
-		struct packet *packet = &burst.train[burst.trains].first;
-		unsigned int max = total - i;
-
-		taken = 1;
-		if (!admit(&burst, &frames[i], packet))
-			continue;
-		if (bytes + max * packet->covered > BATCH_BYTES)
-			max = RTE_MIN(max, (BATCH_BYTES - bytes) / packet->covered + 1);
-		taken = form_train(&burst, &frames[i], max);
-		bytes += taken * packet->covered;
-		if (bytes >= BATCH_BYTES) {
-			deliver(&burst);
-			bytes = 0;
-		}
-	}
-	if (burst.trains)
-		deliver(&burst);
+	burst.recipients = 0;
+	deliver(&burst, parse(&burst, frames, total));
 	if (unlikely(burst.recipients))
 		total = finish_handoffs(&burst, frames, total);
 	outbox_recycle(&engine->transport.ctx.out, frames, total);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The supply of mbufs for transmission. */
+/* The supply of mbufs for transmission, and the finishing of their ICRCs. */
 #include "link/outbox.h"
 
 #include <string.h>
@@ -11,23 +11,10 @@ enum {
 	LEAST_RESTOCK = 16
 };
 
-/* Sets only what a PMD reads when no offload is asked for; a free mbuf is unchained and unshared.
- */
-static inline void prepare(struct rte_mbuf *mbuf)
-{
-	rte_pktmbuf_reset_headroom(mbuf);
-	mbuf->ol_flags = 0;
-}
-
 static void restock(struct outbox *out, unsigned int count)
 {
-	struct rte_mbuf **fresh = &out->spare[out->spares];
-
-	if (rte_mempool_get_bulk(out->pool, (void **)fresh, count))
-		return;
-	for (unsigned int i = 0; i < count; i++)
-		prepare(fresh[i]);
-	out->spares += count;
+	if (rte_mempool_get_bulk(out->pool, (void **)&out->spare[out->spares], count) == 0)
+		out->spares += count;
 }
 
 bool outbox_open(struct outbox *out, unsigned int level)
@@ -36,9 +23,8 @@ bool outbox_open(struct outbox *out, unsigned int level)
 	unsigned int wanted =
 		waiting < level ? RTE_MIN(level - waiting, (unsigned int)LINK_BURST) : 0;
 
-	/* The two lanes together could outgrow the list of unsealed frames. */
-	if (unlikely(out->unsealed))
-		outbox_seal(out);
+	/* The two lanes together could outgrow the list of unfinished packets. */
+	outbox_finish(out);
 	if (out->spares < wanted)
 		restock(out, RTE_MAX(wanted - out->spares, (unsigned int)LEAST_RESTOCK));
 	/* A pool that is nearly empty refuses a whole burst, but may have a few. */
@@ -48,38 +34,56 @@ bool outbox_open(struct outbox *out, unsigned int level)
 	return out->room == wanted;
 }
 
-static void fill(struct outbox *out, uint32_t *crc)
+/*
+ * Puts each CRC behind the bytes that it covers. That is the ICRC's place, or the start of a
+ * deferred payload, whose copy continues it. The CRCs of short frames overlap in a burst, and do
+ * not stall on stores that are still on their way to the cache.
+ */
+static void checksum_written(struct outbox *out)
 {
-	for (unsigned int n = 0; n < out->unfilled_count; n++) {
-		const struct unfilled *job = &out->unfilled[n];
-		const unsigned int i = job->index, pad = -job->length & 3U;
-		uint8_t *to = (uint8_t *)(uintptr_t)out->unsealed_ip[i] + out->unsealed_len[i];
+	uint32_t crc[RTE_DIM(out->ip)];
+	const unsigned int count = out->unfinished;
 
-		crc[i] = crc_copy(crc[i], to, job->from, job->length);
-		if (unlikely(pad))
-			crc[i] = crc_extend(crc[i], to + job->length, pad);
-		out->unsealed_len[i] += job->length + pad;
-	}
-	out->unfilled_count = 0;
+	icrc_compute_burst(out->ip, out->written, crc, count);
+	for (unsigned int i = 0; i < count; i++)
+		put_le32((uint8_t *)(uintptr_t)out->ip[i] + out->written[i], crc[i]);
+	out->unfinished = 0;
 }
 
-void outbox_seal(struct outbox *out)
+static void finish_icrc(const struct deferred_copy *copy, const uint8_t *next)
 {
-	uint32_t crc[RTE_DIM(out->unsealed_ip)];
-	const unsigned int count = out->unsealed;
+	static const uint8_t zeros[3];
+	const uint32_t pad = -copy->length & 3;
+	uint8_t *end = copy->to + copy->length;
+	uint32_t crc = crc_copy(get_le32(copy->to), copy->to, copy->from, copy->length);
+	(void)next;
 
-	if (count == 0)
-		return;
-	icrc_compute_burst(out->unsealed_ip, out->unsealed_len, crc, count);
-	fill(out, crc);
-	for (unsigned int i = 0; i < count; i++)
-		put_le32((uint8_t *)(uintptr_t)out->unsealed_ip[i] + out->unsealed_len[i], crc[i]);
-	out->unsealed = 0;
+	if (unlikely(pad))
+		crc = crc_copy(crc, end, zeros, pad);
+	put_le32(end + pad, crc);
+}
+
+unsigned int outbox_finish_some(struct outbox *out, uint32_t bytes)
+{
+	const struct deferred_copy *copy = &out->copy[out->copies_done];
+	const struct deferred_copy *const end = &out->copy[out->copies];
+
+	if (out->unfinished)
+		checksum_written(out);
+	for (uint32_t done = 0; copy != end; done += copy++->length) {
+		if (done >= bytes) {
+			out->copies_done = (unsigned int)(copy - out->copy);
+			return copy->frames_before;
+		}
+		finish_icrc(copy, copy + 1 != end ? copy[1].from : copy->from);
+	}
+	out->copies = out->copies_done = 0;
+	return out->count[LANE_WIRE];
 }
 
 struct rte_mbuf *outbox_take_back(struct outbox *out)
 {
-	outbox_seal(out);
+	outbox_finish(out);
 	return out->frames[LANE_WIRE][--out->count[LANE_WIRE]];
 }
 
@@ -115,10 +119,7 @@ void outbox_recycle(struct outbox *out, struct rte_mbuf **mbufs, unsigned int co
 		rte_pktmbuf_free_bulk(mbufs, count);
 		return;
 	}
-	for (unsigned int i = 0; i < kept; i++) {
-		prepare(mbufs[i]);
-		out->spare[out->spares + i] = mbufs[i];
-	}
+	memcpy(&out->spare[out->spares], mbufs, kept * sizeof(struct rte_mbuf *));
 	out->spares += kept;
 	if (kept < count)
 		rte_mempool_put_bulk(pool, (void **)mbufs + kept, count - kept);

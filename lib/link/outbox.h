@@ -18,72 +18,59 @@ enum {
 	OUTBOX_SPARES = 2 * LINK_BURST
 };
 
-/* A frame whose payload has yet to be copied in. */
-struct unfilled {
+/* A payload that is copied into its frame only as the burst leaves, in the pass that checksums it.
+ */
+struct deferred_copy {
+	uint8_t *to;
 	const uint8_t *from;
-	uint16_t length;
-	uint16_t index; /* Among the unsealed. */
+	uint32_t length;
+	uint32_t frames_before; /* In the wire's lane. */
 };
 
 struct outbox {
 	/* How many more frames may be built now. An mbuf and a place in either lane await each. */
 	unsigned int room;
 	unsigned int spares;
-	unsigned int unsealed;
+	unsigned int unfinished; /* Packets that have no ICRC yet. */
+	unsigned int copies;
+	unsigned int copies_done;
 	unsigned int count[LANES];
 	struct rte_mempool *pool;
 	struct rte_mbuf *frames[LANES][2 * LINK_BURST];
 	struct rte_mbuf *spare[OUTBOX_SPARES];
-	const uint8_t *unsealed_ip[2 * LINK_BURST];
-	uint16_t unsealed_len[2 * LINK_BURST];
-	unsigned int unfilled_count;
-	struct unfilled unfilled[2 * LINK_BURST];
+	/* Of the unfinished: the IP header, and the bytes from there that have been written. */
+	const uint8_t *ip[2 * LINK_BURST];
+	uint16_t written[2 * LINK_BURST];
+	struct deferred_copy copy[2 * LINK_BURST];
 };
 
 /* Where to build the next frame. Needs room. Nothing happens until outbox_commit(). */
 static inline uint8_t *outbox_frame(const struct outbox *out)
 {
-	return rte_pktmbuf_mtod(out->spare[out->spares - 1], uint8_t *);
+	return (uint8_t *)out->spare[out->spares - 1]->buf_addr + RTE_PKTMBUF_HEADROOM;
 }
 
-/* Moves the next frame back into the headroom, so that its byte at `offset` starts a cache line. */
-static inline void outbox_align(struct outbox *out, uint32_t offset)
+/*
+ * Queues the next frame, which starts `back` bytes inside the headroom, and returns its address.
+ * Sets only what a PMD reads when no offload is asked for; a free mbuf is unchained and unshared.
+ */
+static __rte_always_inline uint8_t *outbox_append(struct outbox *out, enum lane lane,
+						  uint32_t length, uint32_t back)
 {
-	struct rte_mbuf *mbuf = out->spare[out->spares - 1];
+	struct rte_mbuf *mbuf = out->spare[--out->spares];
 
-	if (RTE_PKTMBUF_HEADROOM >= RTE_CACHE_LINE_SIZE)
-		mbuf->data_off = RTE_PKTMBUF_HEADROOM - offset % RTE_CACHE_LINE_SIZE;
+	out->frames[lane][out->count[lane]++] = mbuf;
+	out->room--;
+	mbuf->data_off = (uint16_t)(RTE_PKTMBUF_HEADROOM - back);
+	mbuf->ol_flags = 0;
+	mbuf->pkt_len = length;
+	mbuf->data_len = (uint16_t)length;
+	return (uint8_t *)mbuf->buf_addr + (RTE_PKTMBUF_HEADROOM - back);
 }
 
 static inline void outbox_commit(struct outbox *out, enum lane lane, uint32_t length)
 {
-	struct rte_mbuf *mbuf = out->spare[--out->spares];
-
-	mbuf->pkt_len = length;
-	mbuf->data_len = (uint16_t)length;
-	out->frames[lane][out->count[lane]++] = mbuf;
-	out->room--;
-}
-
-/*
- * Has the ICRC written after the `length` bytes at `ip` when the burst leaves. The CRCs of short
- * frames overlap that way, and do not stall on stores that are still on their way to the cache.
- */
-static inline void outbox_seal_later(struct outbox *out, const uint8_t *ip, uint32_t length)
-{
-	out->unsealed_ip[out->unsealed] = ip;
-	out->unsealed_len[out->unsealed++] = (uint16_t)length;
-}
-
-/*
- * The same, where only `headers` bytes are there yet: `length` more are copied from `from`, in the
- * pass that checksums them, before the poll ends. The pad is there already.
- */
-static inline void outbox_fill_later(struct outbox *out, const uint8_t *ip, uint32_t headers,
-				     const uint8_t *from, uint32_t length)
-{
-	out->unfilled[out->unfilled_count++] = (struct unfilled){from, length, out->unsealed};
-	outbox_seal_later(out, ip, headers);
+	outbox_append(out, lane, length, 0);
 }
 
 /* Queues a finished frame for the wire. Needs room. */
@@ -99,8 +86,17 @@ struct rte_mbuf *outbox_take_back(struct outbox *out);
 /* Makes room until a lane holds `level` frames. Returns false if the pool could not supply it. */
 bool outbox_open(struct outbox *out, unsigned int level);
 
-/* Writes the ICRCs that were put off. */
-void outbox_seal(struct outbox *out);
+/*
+ * Finishes frames in order, with their payloads and ICRCs, until about `bytes` have been copied.
+ * Returns how many of the wire's lane are then ready to leave.
+ */
+unsigned int outbox_finish_some(struct outbox *out, uint32_t bytes);
+
+static inline void outbox_finish(struct outbox *out)
+{
+	if (out->unfinished || out->copies)
+		outbox_finish_some(out, UINT32_MAX);
+}
 
 /* Forgets the first `count` frames of a lane, which have a new owner. */
 void outbox_shift(struct outbox *out, enum lane lane, unsigned int count);

@@ -5,9 +5,9 @@
 
 #include <rte_common.h>
 
-#include <ferrule/counters.h>
 #include <ferrule/mr.h>
 
+#include "base/cause.h"
 #include "mem/dma_map.h"
 #include "mem/id_table.h"
 
@@ -23,9 +23,6 @@ enum {
 	ACCESS_LOCAL_READ = 1 << 16,
 	ACCESS_LOCAL_WRITE = ACCESS_LOCAL_READ | FER_ACCESS_LOCAL_WRITE,
 };
-
-/* A check gives this, or else the counter of the cause. */
-#define KEY_OK ((enum fer_counter)0)
 
 enum key_kind {
 	KEY_PLAIN,
@@ -111,8 +108,8 @@ static inline struct key_entry *key_find(const struct keys *keys, uint32_t key)
 	return entry && entry->index == key >> KEY_TAG_BITS ? entry : NULL;
 }
 
-/* Why a key is not live. */
-enum fer_counter key_why_dead(const struct keys *keys, uint32_t key);
+/* Why a key is not live: never CAUSE_NONE. */
+__attribute__((pure)) enum cause key_why_dead(const struct keys *keys, uint32_t key);
 
 static inline bool range_inside(const struct key_entry *entry, uint64_t addr, uint64_t length)
 {
@@ -128,29 +125,26 @@ static inline struct span span_advance(const struct span *span, uint64_t offset)
 	return (struct span){NULL, span->pages, span->offset + offset, span->page_shift};
 }
 
-static __rte_always_inline enum fer_counter dma_check(uint64_t addr, uint64_t length,
-						      struct span *span)
+static __rte_always_inline enum cause dma_check(uint64_t addr, uint64_t length, struct span *span)
 {
 	*span = (struct span){.at = (uint8_t *)(uintptr_t)addr};
-	return likely(dma_map_covers(addr, length)) ? KEY_OK : FER_COUNTER_KEY_RANGE;
+	return likely(dma_map_covers(addr, length)) ? CAUSE_NONE : CAUSE_KEY_RANGE;
 }
 
 /*
  * May a queue of this PD, with the rights in `need`, touch these bytes? `length` is not 0. The span
  * may be used until the poll ends or invalidates a key.
  */
-static __rte_always_inline enum fer_counter key_check(const struct fer_pd *pd,
-						      uint64_t qp_incarnation, uint32_t key,
-						      uint64_t addr, uint64_t length, uint32_t need,
-						      struct span *span)
+static __rte_always_inline enum cause key_check(const struct fer_pd *pd, uint64_t qp_incarnation,
+						uint32_t key, uint64_t addr, uint64_t length,
+						uint32_t need, struct span *span)
 {
 	if (key == 0) {
 		if (likely((pd->key0_access & need) == need))
 			return dma_check(addr, length, span);
 		if (pd->keys->per_pd)
-			return FER_COUNTER_KEY_UNKNOWN;
-		return need == FER_ACCESS_REMOTE_ATOMIC ? FER_COUNTER_KEY_RIGHTS
-							: FER_COUNTER_KEY_PRIVILEGE;
+			return CAUSE_KEY_UNKNOWN;
+		return need == FER_ACCESS_REMOTE_ATOMIC ? CAUSE_KEY_RIGHTS : CAUSE_KEY_PRIVILEGE;
 	}
 
 	const struct key_entry *entry = id_table_peek(&pd->keys->table, key >> KEY_TAG_BITS);
@@ -158,23 +152,29 @@ static __rte_always_inline enum fer_counter key_check(const struct fer_pd *pd,
 	if (unlikely(!entry || (uint32_t)atomic_load(&entry->live) != key)) {
 		*span = (struct span){0};
 		if (key == DUMP_FILL_KEY && need & ACCESS_LOCAL_READ)
-			return KEY_OK;
-		return key_why_dead(pd->keys, key);
+			return CAUSE_NONE;
+
+		const enum cause cause = key_why_dead(pd->keys, key);
+
+		/* Spares the call where only success matters. */
+		if (!cause)
+			__builtin_unreachable();
+		return cause;
 	}
 	if (unlikely(entry->pd != pd))
-		return FER_COUNTER_KEY_PD;
+		return CAUSE_KEY_PD;
 	if (!(need & ACCESS_LOCAL_READ) && unlikely(entry->qp_incarnation) &&
 	    entry->qp_incarnation != qp_incarnation)
-		return FER_COUNTER_KEY_QP;
+		return CAUSE_KEY_QP;
 	if (unlikely((entry->access & need) != need))
-		return need & ~entry->access & ACCESS_LOCAL_READ ? FER_COUNTER_KEY_KIND
-								 : FER_COUNTER_KEY_RIGHTS;
+		return need & ~entry->access & ACCESS_LOCAL_READ ? CAUSE_KEY_KIND
+								 : CAUSE_KEY_RIGHTS;
 	if (unlikely(entry->kind == KEY_DMA))
 		return dma_check(addr, length, span);
 	if (unlikely(!range_inside(entry, addr, length)))
-		return FER_COUNTER_KEY_RANGE;
+		return CAUSE_KEY_RANGE;
 	*span = span_advance(&entry->start, addr - entry->base);
-	return KEY_OK;
+	return CAUSE_NONE;
 }
 
 /* Remote writes and atomics need local write. */

@@ -7,14 +7,14 @@
 
 #include <rte_pause.h>
 
-enum fer_counter key_why_dead(const struct keys *keys, uint32_t key)
+enum cause key_why_dead(const struct keys *keys, uint32_t key)
 {
 	const struct key_entry *entry = key_find(keys, key);
 
 	if (key == DUMP_FILL_KEY)
-		return FER_COUNTER_KEY_KIND;
-	return entry && atomic_load(&entry->latest_key) == key ? FER_COUNTER_KEY_STATE
-							       : FER_COUNTER_KEY_UNKNOWN;
+		return CAUSE_KEY_KIND;
+	return entry && atomic_load(&entry->latest_key) == key ? CAUSE_KEY_STATE
+							       : CAUSE_KEY_UNKNOWN;
 }
 
 static bool swap_live(struct key_entry *entry, uint64_t from, uint64_t to)
@@ -28,28 +28,28 @@ static bool is_reserved(uint32_t key)
 }
 
 /* Finds the entry that a request would change, by its index alone. */
-static enum fer_counter find_target(const struct fer_pd *pd, uint32_t key, unsigned int kinds,
-				    struct key_entry **entry)
+static enum cause find_target(const struct fer_pd *pd, uint32_t key, unsigned int kinds,
+			      struct key_entry **entry)
 {
 	*entry = key_find(pd->keys, key);
 	if (!*entry)
-		return is_reserved(key) ? FER_COUNTER_KEY_KIND : FER_COUNTER_KEY_UNKNOWN;
+		return is_reserved(key) ? CAUSE_KEY_KIND : CAUSE_KEY_UNKNOWN;
 	if ((*entry)->pd != pd)
-		return FER_COUNTER_KEY_PD;
-	return kinds & 1U << (*entry)->kind ? KEY_OK : FER_COUNTER_KEY_KIND;
+		return CAUSE_KEY_PD;
+	return kinds & 1U << (*entry)->kind ? CAUSE_NONE : CAUSE_KEY_KIND;
 }
 
 /* Takes a free entry that no engine holds any more. */
-static enum fer_counter claim(struct key_entry *entry, const struct grace_reader *self)
+static enum cause claim(struct key_entry *entry, const struct grace_reader *self)
 {
 	uint64_t seen = 0;
 
 	if (!atomic_compare_exchange_strong(&entry->live, &seen, LIVE_CHANGING))
-		return seen == LIVE_CHANGING ? KEY_LATER : FER_COUNTER_KEY_STATE;
+		return seen == LIVE_CHANGING ? CAUSE_LATER : CAUSE_KEY_STATE;
 	if (grace_over(&entry->pd->keys->grace, entry->quiet_token, self))
-		return KEY_OK;
+		return CAUSE_NONE;
 	atomic_store(&entry->live, 0);
-	return KEY_LATER;
+	return CAUSE_LATER;
 }
 
 static void publish(struct key_entry *entry, uint32_t key)
@@ -93,21 +93,21 @@ static bool page_list_good(const struct key_entry *entry, const struct fer_fast_
 	return true;
 }
 
-enum fer_counter key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
-			 const struct grace_reader *self, struct fault *fault)
+enum cause key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
+		   const struct grace_reader *self, struct fault *fault)
 {
 	struct key_entry *entry;
-	enum fer_counter cause = find_target(pd, request->key, 1 << KEY_FAST, &entry);
+	enum cause cause = find_target(pd, request->key, 1 << KEY_FAST, &entry);
 
 	*fault = (struct fault){request->base, request->length, request->key, request->access};
 	if (cause)
 		return cause;
 	if (request->access & ~(uint32_t)ACCESS_OF_REGIONS || !access_consistent(request->access))
-		return FER_COUNTER_KEY_RIGHTS;
+		return CAUSE_KEY_RIGHTS;
 	if (range_wraps(request->base, request->length))
-		return FER_COUNTER_KEY_RANGE;
+		return CAUSE_KEY_RANGE;
 	if (!page_list_good(entry, request))
-		return FER_COUNTER_BAD_PAGE_LIST;
+		return CAUSE_BAD_PAGE_LIST;
 	cause = claim(entry, self);
 	if (cause)
 		return cause;
@@ -118,12 +118,12 @@ enum fer_counter key_map(const struct fer_pd *pd, const struct fer_fast_reg *req
 	entry->length = request->length;
 	entry->access = request->access | ACCESS_LOCAL_READ;
 	publish(entry, request->key);
-	return KEY_OK;
+	return CAUSE_NONE;
 }
 
 /* Checks a window's region, and counts the window on it so that it stays as it is. */
-static enum fer_counter pin_parent(const struct fer_pd *pd, const struct fer_bind *request,
-				   struct key_entry **parent, struct fault *fault)
+static enum cause pin_parent(const struct fer_pd *pd, const struct fer_bind *request,
+			     struct key_entry **parent, struct fault *fault)
 {
 	const uint32_t need =
 		FER_ACCESS_BIND | ACCESS_LOCAL_READ |
@@ -132,44 +132,44 @@ static enum fer_counter pin_parent(const struct fer_pd *pd, const struct fer_bin
 
 	*fault = (struct fault){request->addr, request->length, request->lkey, need};
 	if (is_reserved(request->lkey))
-		return FER_COUNTER_KEY_KIND;
+		return CAUSE_KEY_KIND;
 
-	enum fer_counter cause =
+	enum cause cause =
 		key_check(pd, 0, request->lkey, request->addr, request->length, need, &unused);
 
 	if (cause)
 		return cause;
 	*parent = key_find(pd->keys, request->lkey);
 	if (!*parent)
-		return FER_COUNTER_KEY_UNKNOWN;
+		return CAUSE_KEY_UNKNOWN;
 
 	uint64_t live = atomic_load(&(*parent)->live);
 
 	while ((uint32_t)live == request->lkey) {
 		if (live & LIVE_FROZEN)
-			return KEY_LATER;
+			return CAUSE_LATER;
 		if (atomic_compare_exchange_weak(&(*parent)->live, &live, live + LIVE_WINDOW))
-			return KEY_OK;
+			return CAUSE_NONE;
 	}
-	return FER_COUNTER_KEY_STATE;
+	return CAUSE_KEY_STATE;
 }
 
-enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
-			  const struct fer_bind *request, const struct grace_reader *self,
-			  struct fault *fault)
+enum cause key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
+		    const struct fer_bind *request, const struct grace_reader *self,
+		    struct fault *fault)
 {
 	struct key_entry *window, *parent = NULL;
-	enum fer_counter cause =
+	enum cause cause =
 		find_target(pd, request->rkey, 1 << KEY_WINDOW_1 | 1 << KEY_WINDOW_2, &window);
 
 	*fault = (struct fault){request->addr, request->length, request->rkey, request->access};
 	if (cause)
 		return cause;
 	if (request->access & ~(uint32_t)(ACCESS_REMOTE | FER_ACCESS_ZERO_BASED))
-		return FER_COUNTER_KEY_RIGHTS;
+		return CAUSE_KEY_RIGHTS;
 	if (request->length == 0 && window->kind == KEY_WINDOW_2)
-		return FER_COUNTER_KEY_RANGE;
-	if (request->length && (cause = pin_parent(pd, request, &parent, fault)) != KEY_OK)
+		return CAUSE_KEY_RANGE;
+	if (request->length && (cause = pin_parent(pd, request, &parent, fault)) != CAUSE_NONE)
 		return cause;
 	if (window->kind == KEY_WINDOW_1)
 		revoke(window, atomic_load(&window->latest_key));
@@ -180,13 +180,13 @@ enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 		fault->key = request->rkey;
 		/* Another engine bound it in between; a type 1 bind replaces that one too. */
 		if (window->kind == KEY_WINDOW_1 && !(atomic_load(&window->live) & LIVE_RETIRED))
-			return KEY_LATER;
+			return CAUSE_LATER;
 		return cause;
 	}
 	if (!parent) {
 		atomic_store(&window->latest_key, request->rkey);
 		atomic_store(&window->live, 0);
-		return KEY_OK;
+		return CAUSE_NONE;
 	}
 	window->parent = parent;
 	window->start = span_advance(&parent->start, request->addr - parent->base);
@@ -195,37 +195,37 @@ enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 	window->access = request->access & ACCESS_REMOTE;
 	window->qp_incarnation = window->kind == KEY_WINDOW_2 ? qp_incarnation : 0;
 	publish(window, request->rkey);
-	return KEY_OK;
+	return CAUSE_NONE;
 }
 
-static enum fer_counter find_invalidatable(const struct fer_pd *pd, uint32_t key,
-					   struct key_entry **entry, struct fault *fault)
+static enum cause find_invalidatable(const struct fer_pd *pd, uint32_t key,
+				     struct key_entry **entry, struct fault *fault)
 {
-	enum fer_counter cause = find_target(pd, key, 1 << KEY_FAST | 1 << KEY_WINDOW_2, entry);
+	enum cause cause = find_target(pd, key, 1 << KEY_FAST | 1 << KEY_WINDOW_2, entry);
 
 	*fault = (struct fault){.key = key};
 	if (*entry && (uint32_t)atomic_load(&(*entry)->live) != key)
 		return key_why_dead(pd->keys, key);
 	if (cause)
 		return cause;
-	return key_has_windows(*entry) ? FER_COUNTER_KEY_BUSY : KEY_OK;
+	return key_has_windows(*entry) ? CAUSE_KEY_BUSY : CAUSE_NONE;
 }
 
-enum fer_counter key_may_invalidate(const struct fer_pd *pd, uint32_t key, struct fault *fault)
+enum cause key_may_invalidate(const struct fer_pd *pd, uint32_t key, struct fault *fault)
 {
 	struct key_entry *entry;
 
 	return find_invalidatable(pd, key, &entry, fault);
 }
 
-enum fer_counter key_invalidate(const struct fer_pd *pd, uint32_t key, uint64_t *token,
-				struct fault *fault)
+enum cause key_invalidate(const struct fer_pd *pd, uint32_t key, uint64_t *token,
+			  struct fault *fault)
 {
 	struct key_entry *entry;
-	enum fer_counter cause;
+	enum cause cause;
 
 	/* After a lost race, look again: a bind that was refused counts only for a moment. */
-	while ((cause = find_invalidatable(pd, key, &entry, fault)) == KEY_OK) {
+	while ((cause = find_invalidatable(pd, key, &entry, fault)) == CAUSE_NONE) {
 		const uint64_t started = revoke(entry, key);
 
 		if (started) {

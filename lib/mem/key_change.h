@@ -7,25 +7,22 @@
 
 #include "mem/key.h"
 
-/* Not a failure: another engine may still hold the old mapping, so try again in a later poll. */
-#define KEY_LATER FER_COUNTER_BUSY_POLLS
-
 /* These run inside the poll of engine `self`. A refusal changes nothing and fills `fault`. */
 
-enum fer_counter key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
-			 const struct grace_reader *self, struct fault *fault);
+enum cause key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
+		   const struct grace_reader *self, struct fault *fault);
 
 /* A bind that replaces another completes only when no engine holds the old one. */
-enum fer_counter key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
-			  const struct fer_bind *request, const struct grace_reader *self,
-			  struct fault *fault);
+enum cause key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
+		    const struct fer_bind *request, const struct grace_reader *self,
+		    struct fault *fault);
 
 /* The completion must not show before the grace period in `*token` is over. */
-enum fer_counter key_invalidate(const struct fer_pd *pd, uint32_t key, uint64_t *token,
-				struct fault *fault);
+enum cause key_invalidate(const struct fer_pd *pd, uint32_t key, uint64_t *token,
+			  struct fault *fault);
 
 /* Whether key_invalidate() would succeed now. */
-enum fer_counter key_may_invalidate(const struct fer_pd *pd, uint32_t key, struct fault *fault);
+enum cause key_may_invalidate(const struct fer_pd *pd, uint32_t key, struct fault *fault);
 
 /* From a control call: revokes the entry for good. Returns false if windows are bound to it. */
 bool key_retire(struct key_entry *entry);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A path with its headers and next hop, and how a packet is built on it. */
+/* A path with its headers and next hop. */
 #ifndef FERRULE_NET_ROUTE_H
 #define FERRULE_NET_ROUTE_H
 
@@ -25,10 +25,11 @@ struct next_hop {
 	_Atomic uint32_t parked;   /* Frames that wait for it. Any engine counts them. */
 };
 
+/* What an IPv4 packet needs of it is the first 64 bytes. */
 struct route {
-	struct prefix prefix;
 	struct next_hop *hop; /* NULL while the route is closed. */
 	uint8_t lane;
+	struct prefix prefix;
 };
 
 /* Brings a frame's destination MAC up to date. Returns whether it is known. */
@@ -58,50 +59,6 @@ static inline bool hop_postponed(const struct next_hop *hop, uint64_t now)
 static inline bool route_refresh(struct route *route)
 {
 	return hop_address(route->hop, route->prefix.bytes);
-}
-
-/* A packet that is being built in the outbox's next frame. */
-struct draft {
-	uint8_t *ip;
-	uint8_t *extension; /* The headers after the BTH, which the caller writes. */
-	uint8_t *payload;
-	uint32_t covered; /* From the IP header up to the ICRC. */
-	uint32_t frame_length;
-};
-
-/*
- * Writes the headers through the BTH, and the pad. The outbox must have room. `word` is the opcode
- * in its place, with any flags; `qpn` and `psn` are the BTH's other two words.
- */
-static __rte_always_inline struct draft draft_begin(const struct outbox *out,
-						    const struct route *route, uint32_t word,
-						    uint32_t qpn, uint32_t psn, uint32_t headers,
-						    uint32_t length)
-{
-	const uint32_t pad = -length & 3, size = BTH_SIZE + headers + length + pad + ICRC_SIZE;
-	const uint32_t ip_offset = route->prefix.ip_offset, bth_offset = route->prefix.bth_offset;
-	uint8_t *frame = outbox_frame(out), *bth = frame + bth_offset;
-
-	prefix_write(&route->prefix, frame, size);
-	put_be32(bth, word | BTH_MIGRATED | pad << BTH_PAD_SHIFT | DEFAULT_PKEY);
-	put_be32(bth + 4, qpn);
-	put_be32(bth + 8, psn);
-	put_le32(bth + BTH_SIZE + headers + length, 0);
-	return (struct draft){
-		.ip = frame + ip_offset,
-		.extension = bth + BTH_SIZE,
-		.payload = bth + BTH_SIZE + headers,
-		.covered = bth_offset - ip_offset + size - ICRC_SIZE,
-		.frame_length = bth_offset + size,
-	};
-}
-
-/* Queues a finished draft, whose ICRC is then computed with the rest of the burst. */
-static __rte_always_inline void draft_send(struct outbox *out, const struct route *route,
-					   const struct draft *draft)
-{
-	outbox_seal_later(out, draft->ip, draft->covered);
-	outbox_commit(out, route->lane, draft->frame_length);
 }
 
 #endif

@@ -106,7 +106,18 @@ static __rte_always_inline void cq_push(struct fer_cq *cq, const void *queue, st
 {
 	struct cqe *entry = &cq->entries[cq->written++ & cq->mask];
 
-	entry->wc = wc;
+	/* Field by field: as a whole, it would be built on the stack and stall on being read back.
+	 */
+	entry->wc.id = wc.id;
+	entry->wc.context = wc.context;
+	entry->wc.qpn = wc.qpn;
+	entry->wc.length = wc.length;
+	entry->wc.status = wc.status;
+	entry->wc.op = wc.op;
+	entry->wc.flags = wc.flags;
+	entry->wc.imm = wc.imm;
+	entry->wc.source_qpn = wc.source_qpn;
+	entry->wc.hash = wc.hash;
 	entry->queue = queue;
 	if (unlikely(wc.status || wc.flags & FER_WC_SOLICITED))
 		cq->urgent = true;

@@ -36,4 +36,11 @@ static inline void doorbell_ring(struct doorbell *doorbell, struct bell *bell, u
 		doorbell_wake(doorbell);
 }
 
+/* For a send queue, which has one poster. */
+static inline void doorbell_ring_qp(struct doorbell *doorbell, struct bell *bell)
+{
+	if (bell_ring_alone(&doorbell->board, bell, RUNG_BY_QP))
+		doorbell_wake(doorbell);
+}
+
 #endif

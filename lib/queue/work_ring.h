@@ -81,6 +81,8 @@ struct work_ring {
 			_Atomic uint32_t head;
 			uint32_t limit; /* `head` may reach this without a look at `tail`. */
 			struct bell bell;
+			_Atomic uint32_t base; /* A position that has the first slot. */
+			uint32_t next_rewind;  /* The position at which to try again. */
 		};
 		uint8_t posters_line[RTE_CACHE_LINE_MIN_SIZE];
 	};
@@ -89,7 +91,9 @@ struct work_ring {
 
 static inline void *ring_slot(const struct work_ring *ring, uint32_t position)
 {
-	return ring->slots + (size_t)(position & ring->mask) * ring->stride;
+	const uint32_t base = atomic_load_explicit(&ring->base, memory_order_relaxed);
+
+	return ring->slots + (size_t)((position - base) & ring->mask) * ring->stride;
 }
 
 static inline size_t ring_bytes(const struct work_ring *ring)
@@ -113,12 +117,42 @@ static inline void ring_release(struct work_ring *ring, uint32_t tail)
 	atomic_store_explicit(&ring->tail, tail, memory_order_release);
 }
 
+/* For the poster: how many requests the engine still has. */
+static inline uint32_t ring_look_at_tail(struct work_ring *ring, uint32_t head)
+{
+	const uint32_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
+
+	ring->limit = tail + ring->depth;
+	return head - tail;
+}
+
 /* For the poster: how many of `wanted` slots are free from `head` on. */
 static inline uint32_t ring_room(struct work_ring *ring, uint32_t head, uint32_t wanted)
 {
-	if (ring->limit - head < wanted)
-		ring->limit = atomic_load_explicit(&ring->tail, memory_order_acquire) + ring->depth;
-	return RTE_MIN(ring->limit - head, wanted);
+	if (likely(ring->limit - head >= wanted))
+		return wanted;
+	return RTE_MIN(ring->depth - ring_look_at_tail(ring, head), wanted);
+}
+
+/*
+ * For the poster: an empty ring starts again at its first slot, so that a deep ring that is
+ * shallowly used stays in the cache. The engine has no slot then, and sees `base` with the next
+ * `head`. The fuller the ring was, the later the next look at the engine's cache line.
+ */
+static inline void ring_rewind(struct work_ring *ring, uint32_t head)
+{
+	enum {
+		WARM_SLOTS = 4
+	};
+
+	if ((int32_t)(head - ring->next_rewind) < 0)
+		return;
+
+	const uint32_t used = ring_look_at_tail(ring, head);
+
+	if (used == 0)
+		atomic_store_explicit(&ring->base, head, memory_order_relaxed);
+	ring->next_rewind = head + (used ? used : WARM_SLOTS);
 }
 
 #endif

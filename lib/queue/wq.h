@@ -5,7 +5,7 @@
 
 #include <ferrule/wq.h>
 
-#include "mem/sgl.h"
+#include "mem/cursor.h"
 #include "queue/cq.h"
 #include "queue/work_ring.h"
 

@@ -74,7 +74,7 @@ static bool push_receives(struct cq_waiter *waiter, uint32_t budget)
 
 void report_receives(struct fer_qp *qp)
 {
-	report(qp->transport, qp_receive_cq(qp, qp->rq), &qp->responder.receiver->waiter);
+	report(qp->transport, qp_receive_cq(qp, qp->rq), &qp->receiver->waiter);
 }
 
 /*
@@ -84,7 +84,7 @@ void report_receives(struct fer_qp *qp)
 bool receive_overdue(struct fer_qp *qp)
 {
 	const struct responder *resp = &qp->responder;
-	struct receiver *receiver = resp->receiver;
+	struct receiver *receiver = qp->receiver;
 	const uint32_t written = qp_receive_cq(qp, qp->rq)->written;
 
 	if (resp->nak_sent && receiver->refused_psn == resp->psn && receiver->refused_at != written)
@@ -114,7 +114,7 @@ void wq_flush(struct fer_wq *wq)
 static void discard_held(struct fer_qp *qp)
 {
 	qp->responder.holding = HOLDS_NOTHING;
-	cq_stop_waiting(qp_receive_cq(qp, qp->rq), &qp->responder.receiver->waiter);
+	cq_stop_waiting(qp_receive_cq(qp, qp->rq), &qp->receiver->waiter);
 }
 
 void wq_discard(struct fer_wq *wq)
@@ -128,7 +128,7 @@ void wq_discard(struct fer_wq *wq)
 		if (qp->responder.holding == HOLDS_NOTHING)
 			continue;
 		discard_held(qp);
-		report_receives(qp); /* One that has failed still owes its event. */
+		report_receives(qp); /* One that has failed has yet to raise its event. */
 	}
 	if (wq->cq) {
 		cq_stop_waiting(wq->cq, &wq->waiter);
@@ -149,7 +149,7 @@ void qp_discard(struct fer_qp *qp)
 
 void completion_attach(struct fer_qp *qp)
 {
-	struct receiver *receiver = qp->responder.receiver;
+	struct receiver *receiver = qp->receiver;
 
 	qp->send_waiter.report = push_sends;
 	if (!qp->rq)
@@ -162,5 +162,5 @@ void completion_attach(struct fer_qp *qp)
 void completion_detach(struct fer_qp *qp)
 {
 	if (qp->rq)
-		LIST_REMOVE(qp->responder.receiver, entry);
+		LIST_REMOVE(qp->receiver, entry);
 }

@@ -62,7 +62,7 @@ static __rte_always_inline void end_receive(struct fer_qp *qp, const struct recv
 	if (likely(has_room))
 		cq_push(cq, qp->rq, receive_completion(qp, wqe, wc));
 	else
-		resp->receiver->completion = receive_completion(qp, wqe, wc);
+		qp->receiver->completion = receive_completion(qp, wqe, wc);
 	if (resp->holding == HOLDS_NOTHING)
 		wq_consume(qp->rq);
 	resp->holding = has_room ? HOLDS_NOTHING : HOLDS_COMPLETION;

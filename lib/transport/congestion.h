@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Congestion control: a window for requests, a pacer for READ responses, and the RTT. */
+/* Congestion control: the window of requests, and the RTT. */
 #ifndef FERRULE_TRANSPORT_CONGESTION_H
 #define FERRULE_TRANSPORT_CONGESTION_H
 
@@ -16,33 +16,30 @@ enum {
 	LEAST_GROWTH_INTERVAL = 32,
 };
 
-/* The peer decides how much it READs, so responses have a rate where requests have a window. */
-struct pacer {
-	uint32_t rate;	     /* Mb/s at `slowed_at`, from which it climbs; 0 for no limit. */
-	uint16_t clean_run;  /* Responses that get through between repeats, smoothed. */
-	bool notified;	     /* The path marks congestion. */
-	uint32_t repeat_psn; /* Where the peer last went back to. */
-	uint32_t sequel_psn; /* The READ that it will ask for next, as part of that. */
-	uint32_t climb_ns;   /* Time spent sending since then. */
-	uint64_t slowed_at;
-	uint64_t next_response;
-};
-
 struct congestion {
 	uint16_t window;    /* Packets in flight. */
 	uint16_t threshold; /* The window doubles each round trip below this. */
 	uint16_t growth;    /* Packets acknowledged since it last grew. */
-	uint8_t backoff;    /* Silences since the last measurement. */
+	uint8_t backoff;    /* Probes since the last measurement. */
 	uint32_t rtt;	    /* Nanoseconds, smoothed; 0 until measured. */
 	uint32_t rtt_spread;
 	uint32_t min_rtt;
 	uint64_t last_cut;
 	uint64_t next_cnp;
-	struct pacer pacer;
 };
 
 void congestion_init(struct congestion *cc);
-void congestion_measure(struct congestion *cc, uint64_t rtt);
+
+static inline void congestion_measure(struct congestion *cc, uint64_t rtt)
+{
+	const uint32_t sample = (uint32_t)RTE_MIN(rtt + 1, (uint64_t)UINT32_MAX / 8);
+	const uint32_t error = sample > cc->rtt ? sample - cc->rtt : cc->rtt - sample;
+
+	cc->rtt_spread = cc->rtt ? (3 * cc->rtt_spread + error) / 4 : sample / 2;
+	cc->rtt = cc->rtt ? (7 * cc->rtt + sample) / 8 : sample;
+	cc->min_rtt = RTE_MIN(cc->min_rtt, sample);
+	cc->backoff = 0;
+}
 
 /* A window that is hardly used neither proves itself nor is to blame. */
 static inline bool congestion_limits(const struct congestion *cc, uint32_t in_flight)
@@ -80,7 +77,7 @@ void congestion_notified(struct congestion *cc, uint64_t now);
 /* A marked packet arrived: returns whether a CNP is due. */
 bool congestion_marked(struct congestion *cc, uint64_t now);
 
-/* How long silence may last before an early resend. */
+/* How long to wait for an ACK before an early resend. */
 static inline uint64_t congestion_probe_timeout(const struct congestion *cc)
 {
 	enum {
@@ -92,7 +89,7 @@ static inline uint64_t congestion_probe_timeout(const struct congestion *cc)
 	       << cc->backoff;
 }
 
-/* It lasted longer. Stay more patient until the next measurement, or a slow path gets none. */
+/* Doubles that wait until the next RTT sample, which a slow path would otherwise never give. */
 static inline void congestion_back_off(struct congestion *cc)
 {
 	enum {
@@ -101,17 +98,5 @@ static inline void congestion_back_off(struct congestion *cc)
 
 	cc->backoff += cc->backoff < MAX_BACKOFF;
 }
-
-/* `link_mbps` is 0 if the link's speed is unknown. */
-
-/* A CNP arrived. */
-void pacer_notified(struct pacer *pacer, uint64_t now, uint32_t link_mbps);
-
-/* The peer asked again for responses that had been sent, from `psn` up to `end_psn`. */
-void pacer_repeated(struct pacer *pacer, uint64_t now, uint32_t link_mbps, uint32_t psn,
-		    uint32_t end_psn);
-
-/* Accounts for a response while there is a limit. The next one is due at `next_response`. */
-void pacer_sent(struct pacer *pacer, uint64_t now, uint32_t link_mbps, uint32_t payload);
 
 #endif

@@ -1,29 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* UD and raw Ethernet QPs. */
+/* What UD and raw Ethernet QPs share: a message is one frame, and needs no answer. */
 #ifndef FERRULE_TRANSPORT_DATAGRAM_H
 #define FERRULE_TRANSPORT_DATAGRAM_H
 
-#include "transport/qp.h"
-
-struct fer_ind_table {
-	struct fer_dev *dev;
-	uint32_t count;
-	uint32_t users;
-	uint32_t hash_key[FER_HASH_KEY_SIZE / sizeof(uint32_t)]; /* As it was given. */
-	struct fer_wq *wqs[];
-};
+#include "transport/requester.h"
+#include "transport/responder.h"
 
 /* Builds up to `budget` frames. Returns whether it would go on if it could. */
 bool datagram_send(struct fer_qp *qp, unsigned int budget);
 
-void ud_receive(struct fer_qp *qp, const struct packet *packet);
+/* Opens the data of the next request to send. If a key refuses, the QP fails. */
+bool datagram_open(struct fer_qp *qp, struct send_wqe *wqe, struct cursor *data);
 
-/* Picks the WQ for a frame. Any engine. */
-struct fer_wq *raw_steer(const struct fer_qp *qp, const uint8_t *frame, uint32_t length,
-			 uint32_t *hash);
-
-/* On the WQ's engine, whose context this is; through a table, that need not be the QP's. */
-void raw_receive(struct fer_qp *qp, struct poll_ctx *ctx, struct fer_wq *wq, const uint8_t *frame,
-		 uint32_t length, uint32_t hash);
+/* Fills the WQ's next receive with `head` and `body`, and completes it from `wc`. */
+bool datagram_place(const struct fer_qp *qp, struct fer_wq *wq, const uint8_t *head,
+		    uint32_t head_length, const uint8_t *body, struct fer_wc wc,
+		    struct refusal *refusal);
 
 #endif

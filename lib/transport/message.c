@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Incoming SENDs, WRITEs and datagrams: a chain of checks, and then the copy. */
-#include "transport/message.h"
-
+/* Incoming SENDs and WRITEs: check, place, advance. */
 #include "mem/key_change.h"
 #include "transport/completion.h"
+#include "transport/responder.h"
 
-static __rte_cold const struct recv_wqe *not_ready(struct refusal *refusal, enum fer_counter cause)
+static inline const struct recv_wqe *not_ready(struct refusal *refusal, enum cause cause)
 {
-	refusal->cause = cause;
+	refuse_packet(refusal, SYNDROME_RNR, cause);
 	return NULL;
 }
 
@@ -20,10 +19,10 @@ static __rte_always_inline const struct recv_wqe *next_receive(struct fer_qp *qp
 		holding == HOLDS_RECEIVE ? qp_held_receive(qp) : wq_peek(qp->rq);
 
 	if (unlikely(!wqe))
-		return not_ready(refusal, FER_COUNTER_DROP_NO_RECEIVE);
+		return not_ready(refusal, CAUSE_NO_RECEIVE);
 	if (unlikely(holding == HOLDS_COMPLETION ||
 		     (!cq_has_room(qp_receive_cq(qp, qp->rq)) && !receive_overdue(qp))))
-		return not_ready(refusal, FER_COUNTER_DROP_CQ_FULL);
+		return not_ready(refusal, CAUSE_CQ_FULL);
 	return wqe;
 }
 
@@ -33,109 +32,75 @@ static __rte_always_inline struct fer_wc success(const struct packet *packet, en
 	struct fer_wc wc = {.op = op, .length = length};
 
 	if (packet->flags & (HAS_IMM | HAS_INV)) {
-		wc.imm = packet_imm(packet);
+		wc.imm = imm_before(packet->payload);
 		wc.flags = packet->flags & HAS_IMM ? FER_WC_IMM : FER_WC_INVALIDATED;
 	}
-	if (packet_is_solicited(packet))
+	if (bth_solicited(packet->bth))
 		wc.flags |= FER_WC_SOLICITED;
 	return wc;
 }
 
-static struct fer_wc failure_of(uint8_t syndrome)
-{
-	return (struct fer_wc){.op = FER_OP_RECV,
-			       .status = syndrome == NAK_OPERATION
-						 ? FER_STATUS_LOCAL_PROTECTION_ERROR
-						 : FER_STATUS_LOCAL_LENGTH_ERROR};
-}
-
 /* First and Middle carry exactly one MTU, and Last is not empty. */
-static inline bool payload_size_good(const struct fer_qp *qp, const struct packet *packet)
+static __rte_always_inline bool payload_size_good(const struct fer_qp *qp,
+						  const struct packet *packet)
 {
 	if (!(packet->flags & IS_LAST))
 		return packet->length == qp_mtu(qp);
 	return packet->length <= qp_mtu(qp) && (packet->length || packet->flags & IS_FIRST);
 }
 
-static uint8_t bad_length(struct refusal *refusal, const struct packet *packet)
+static inline bool bad_length(struct refusal *refusal, uint32_t length)
 {
-	refusal->fault = (struct fault){.length = packet->length};
-	return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_BAD_LENGTH);
+	return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_LENGTH,
+			    (struct fault){.length = length});
 }
 
-uint8_t message_take_write(struct fer_qp *qp, const struct packet *packet, struct refusal *refusal)
+static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct packet *packet,
+					      struct refusal *refusal)
 {
 	struct responder *resp = &qp->responder;
 	const bool first = packet->flags & IS_FIRST, last = packet->flags & IS_LAST;
 	const uint8_t *reth = packet_extension(packet);
-	const uint64_t addr = first ? get_be64(reth) : resp->addr;
-	const uint32_t rkey = first ? get_be32(reth + 8) : resp->rkey;
-	const uint32_t remaining = first ? get_be32(reth + 12) : resp->remaining;
 	const uint32_t length = packet->length, done = (first ? 0 : resp->done) + length;
+	const uint32_t remaining = first ? reth_length(reth) : resp->remaining;
+	struct fault access = {first ? reth_addr(reth) : resp->addr, remaining,
+			       first ? reth_rkey(reth) : resp->rkey, FER_ACCESS_REMOTE_WRITE};
 	const struct recv_wqe *wqe = NULL;
-	struct span span;
+	struct cursor cursor;
 
-	if (unlikely(!(qp->access & FER_ACCESS_REMOTE_WRITE))) {
-		refusal->fault = (struct fault){addr, remaining, rkey, FER_ACCESS_REMOTE_WRITE};
-		return refuse_packet(refusal, NAK_ACCESS, FER_COUNTER_QP_RIGHTS);
-	}
+	if (!check_qp_right(qp, access, refusal))
+		return false;
 	if (packet->flags & HAS_IMM && (wqe = next_receive(qp, refusal)) == NULL)
-		return SYNDROME_RNR;
-	if (unlikely(!payload_size_good(qp, packet) || remaining > MAX_MESSAGE ||
-		     (last ? length != remaining : length >= remaining)))
-		return bad_length(refusal, packet);
+		return false;
+	if (unlikely(!payload_size_good(qp, packet) ||
+		     (last ? length != remaining : length >= remaining || remaining > MAX_MESSAGE)))
+		return bad_length(refusal, length);
 	/* The whole range at first, so that a refused WRITE writes nothing. */
-	if (unlikely(check_remote(qp, rkey, addr, first ? remaining : length,
-				  FER_ACCESS_REMOTE_WRITE, &span, refusal)))
-		return NAK_ACCESS;
+	access.length = first && !last ? remaining : length;
+	if (!open_remote(qp, access, &cursor, refusal))
+		return false;
+	resp->psn++;
 	if (!last) {
-		span_write(&span, packet->payload, length);
-		resp->addr = addr + length;
-		resp->rkey = rkey;
+		resp->addr = access.addr + length;
+		resp->rkey = access.key;
 		resp->remaining = remaining - length;
 		resp->done = done;
-		return ACCEPTED;
+		cursor_write(&cursor, packet->payload, length);
+		return true;
 	}
-	if (likely(length))
-		span_write_last(&span, packet->payload, length);
+	cursor_write_last(&cursor, packet->payload, length);
 	if (wqe)
 		end_receive(qp, wqe, success(packet, FER_OP_RECV_WRITE_IMM, done));
-	return ACCEPTED;
+	return true;
 }
 
-/* Checks that a receive has room for `end` bytes, and at first that all of its keys are good. */
-static __rte_always_inline uint8_t check_receive(const struct sgl *list, const struct recv_wqe *wqe,
-						 bool first, uint64_t end, struct refusal *refusal)
+unsigned int receive_writes(struct fer_qp *qp, const struct train *train)
 {
-	if (unlikely(end > wqe->length)) {
-		refusal->fault = (struct fault){.length = wqe->length};
-		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_RECV_TOO_SHORT);
-	}
-	if (!first)
-		return ACCEPTED;
-	refusal->cause = sgl_check(list, ACCESS_LOCAL_WRITE, &refusal->fault);
-	return refusal->cause ? NAK_OPERATION : ACCEPTED;
-}
+	const uint16_t only = IS_WRITE | IS_ONLY | HAS_RETH | HAS_PAYLOAD;
 
-static __rte_always_inline uint8_t fill_receive(const struct fer_wq *wq, const struct recv_wqe *wqe,
-						uint32_t offset, const uint8_t *from,
-						uint32_t length, struct refusal *refusal)
-{
-	const struct sgl list = wq_sgl(wq, wqe);
-	uint8_t *to = offset ? NULL : sgl_direct(&list, 0, wqe->length, ACCESS_LOCAL_WRITE);
-
-	/* For the usual receive, one check covers both the element and this packet. */
-	if (likely(to && length <= wqe->length)) {
-		copy_bytes(to, from, length);
-		return ACCEPTED;
-	}
-
-	uint8_t syndrome = check_receive(&list, wqe, !offset, (uint64_t)offset + length, refusal);
-
-	if (syndrome)
-		return syndrome;
-	refusal->cause = sgl_write(&list, offset, from, length, &refusal->fault);
-	return refusal->cause ? NAK_OPERATION : ACCEPTED;
+	return train->first.flags == only
+		       ? responder_run(qp, train, only, execute_write)
+		       : responder_run(qp, train, train->first.flags, execute_write);
 }
 
 static void hold_receive(struct fer_qp *qp, const struct recv_wqe *wqe)
@@ -147,87 +112,54 @@ static void hold_receive(struct fer_qp *qp, const struct recv_wqe *wqe)
 	wq_consume(qp->rq);
 }
 
-uint8_t message_take_send(struct fer_qp *qp, const struct packet *packet, struct refusal *refusal)
+static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct packet *packet,
+					     struct refusal *refusal)
 {
-	const bool first = packet->flags & IS_FIRST;
+	struct responder *resp = &qp->responder;
+	const bool first = packet->flags & IS_FIRST, invalidates = packet->flags & HAS_INV;
 	const struct recv_wqe *wqe = first ? next_receive(qp, refusal) : qp_held_receive(qp);
-	const uint32_t offset = first ? 0 : qp->responder.done;
+	const uint32_t offset = first ? 0 : resp->done;
+	struct cursor cursor;
+	enum cause cause;
 
 	if (unlikely(!wqe))
-		return SYNDROME_RNR;
+		return false;
 	if (unlikely(!payload_size_good(qp, packet)))
-		return bad_length(refusal, packet);
-	if (packet->flags & HAS_INV) {
-		refusal->cause = key_may_invalidate(qp->pd, packet_imm(packet), &refusal->fault);
-		if (refusal->cause)
-			return NAK_ACCESS;
+		return bad_length(refusal, packet->length);
+	if (invalidates) {
+		cause = key_may_invalidate(qp->pd, imm_before(packet->payload), &refusal->fault);
+		if (cause)
+			return refuse_packet(refusal, NAK_ACCESS, cause);
 	}
-
-	uint8_t syndrome =
-		fill_receive(qp->rq, wqe, offset, packet->payload, packet->length, refusal);
-
-	if (unlikely(syndrome)) {
-		end_receive(qp, wqe, failure_of(syndrome));
-		return syndrome;
+	if (!open_receive(qp->rq, wqe, offset, packet->length, &cursor, refusal)) {
+		end_receive(qp, wqe, refused_receive(refusal));
+		return false;
 	}
-	if (!(packet->flags & IS_LAST)) {
-		hold_receive(qp, wqe);
-		qp->responder.done = offset + packet->length;
-		return ACCEPTED;
-	}
+	cursor_write(&cursor, packet->payload, packet->length);
 	/* After the copy, since the receive may lie under that very key. */
-	if (packet->flags & HAS_INV) {
-		refusal->cause = key_invalidate(qp->pd, packet_imm(packet),
-						&qp->transport->stage.token, &refusal->fault);
-		if (refusal->cause) {
+	if (invalidates) {
+		cause = key_invalidate(qp->pd, imm_before(packet->payload),
+				       &qp->transport->stage.token, &refusal->fault);
+		if (cause) {
 			hold_receive(qp, wqe);
-			return NAK_ACCESS;
+			return refuse_packet(refusal, NAK_ACCESS, cause);
 		}
 	}
-	end_receive(qp, wqe, success(packet, FER_OP_RECV, offset + packet->length));
-	return ACCEPTED;
+	resp->psn++;
+	if (packet->flags & IS_LAST) {
+		end_receive(qp, wqe, success(packet, FER_OP_RECV, offset + packet->length));
+	} else {
+		hold_receive(qp, wqe);
+		resp->done = offset + packet->length;
+	}
+	return true;
 }
 
-uint8_t message_take_datagram(const struct fer_qp *qp, struct fer_wq *wq, const uint8_t *head,
-			      uint32_t head_length, const uint8_t *body, struct fer_wc wc,
-			      struct refusal *refusal)
+unsigned int receive_sends(struct fer_qp *qp, const struct train *train)
 {
-	const struct recv_wqe *wqe = wq_peek(wq);
+	const uint16_t only = IS_SEND | IS_ONLY | HAS_PAYLOAD;
 
-	if (!wqe)
-		return refuse_packet(refusal, SYNDROME_RNR, FER_COUNTER_DROP_NO_RECEIVE);
-
-	struct fer_cq *cq = qp_receive_cq(qp, wq);
-
-	if (!cq_has_room(cq))
-		return refuse_packet(refusal, SYNDROME_RNR, FER_COUNTER_DROP_CQ_FULL);
-
-	const struct sgl list = wq_sgl(wq, wqe);
-	uint8_t syndrome = check_receive(&list, wqe, true, wc.length, refusal);
-
-	if (!syndrome) {
-		refusal->cause = sgl_write_pieces(&list, 0, head, head_length, &refusal->fault);
-		if (!refusal->cause)
-			refusal->cause = sgl_write(&list, head_length, body,
-						   wc.length - head_length, &refusal->fault);
-		syndrome = refusal->cause ? NAK_OPERATION : ACCEPTED;
-	}
-	cq_push(cq, wq, receive_completion(qp, wqe, syndrome ? failure_of(syndrome) : wc));
-	wq_consume(wq);
-	return syndrome;
-}
-
-void message_drop(struct fer_qp *qp, uint8_t syndrome, const struct refusal *refusal)
-{
-	/* Only the application's own mistake may cost it an unreliable QP; a stranger's may not. */
-	if (syndrome != NAK_OPERATION) {
-		qp_count(qp, refusal->cause);
-		return;
-	}
-	qp_note_failure(qp, (struct failure){.fault = refusal->fault,
-					     .cause = refusal->cause,
-					     .status = FER_STATUS_LOCAL_PROTECTION_ERROR,
-					     .remote = true});
-	qp_event(qp, FER_EVENT_QP_FATAL);
-	qp_fail(qp);
+	return train->first.flags == only
+		       ? responder_run(qp, train, only, execute_send)
+		       : responder_run(qp, train, train->first.flags, execute_send);
 }

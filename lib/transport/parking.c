@@ -13,7 +13,7 @@ static void count(struct transport *transport, uint32_t qpn, enum fer_counter co
 	struct fer_qp *qp = transport_find(transport, qpn);
 
 	if (qp)
-		qp_add(qp, counter, n);
+		qp_count_many(qp, counter, n);
 	else
 		transport->ctx.counters[counter] += n;
 }

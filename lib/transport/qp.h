@@ -3,16 +3,14 @@
 #ifndef FERRULE_TRANSPORT_QP_H
 #define FERRULE_TRANSPORT_QP_H
 
-#include <ferrule/qp.h>
-
 #include "link/poll_ctx.h"
+#include "link/tx_packet.h"
 #include "net/route.h"
 #include "queue/wq.h"
 #include "transport/congestion.h"
+#include "transport/operation.h"
+#include "transport/pacer.h"
 #include "transport/parking.h"
-
-/* A message that asks for no ACK gets one after this long, before its sender would resend it. */
-#define UNASKED_ACK_DELAY (10 * MICROSECONDS)
 
 TAILQ_HEAD(qp_list, fer_qp);
 
@@ -20,7 +18,7 @@ struct transport {
 	struct doorbell doorbell;
 	struct id_table qps;
 	struct qp_list ready; /* Have packets to send; they take turns. */
-	struct qp_list acks;  /* Owe an ACK, a NAK or a CNP, which go first. */
+	struct qp_list acks;  /* Have an ACK, a NAK or a CNP to send, which go first. */
 	struct completion_stage stage;
 	uint64_t answers_due; /* When the last ACK or response that waits for a timer is due. */
 	const struct fer_link *link;
@@ -39,31 +37,46 @@ struct requester {
 	uint32_t acked_psn;
 	uint32_t send_psn;
 	uint32_t high_psn;
-	uint32_t timed_psn; /* Its round trip is being measured, if `timed_at` is set. */
-	uint8_t reads;	    /* READs and atomics that have begun but not ended. */
-	uint8_t retries;    /* Spent since the last progress, like the next three. */
-	uint8_t rnr_retries;
-	uint8_t probe_count; /* Early resends and timeouts. */
-	uint8_t gap_asks;    /* For missing responses. */
-	bool probing;	     /* One packet at a time, until the peer answers. */
-	bool check_path;     /* Send a tiny packet too, to learn whether only large ones vanish. */
-	bool draining;
-	uint8_t unasked;      /* How many of the newest packets asked for no ACK. */
-	uint8_t must_ask;     /* For so many more turns, every WRITE asks. */
-	uint16_t restart_lag; /* Responses before the peer went back; 0 if it won't. */
-	uint64_t timed_at;
-	uint64_t timeout_at; /* TIME_NEVER unless packets are out, like the next. */
-	uint64_t resend_at;
-	uint64_t resume_at;  /* Nonzero while waiting out an RNR delay. */
-	uint64_t stalled_at; /* When the first timeout since the last progress fired. */
-	uint32_t largest_acked;
-	uint32_t silent_next; /* `next` and `send_psn` as they were at the first silence. */
-	uint32_t silent_psn;
 	union {
-		uint32_t gap_psn; /* Of the latest response beyond the gap. */
-		uint32_t run_end; /* UD: requests from `next` up to here have one next hop. */
+		uint32_t largest_acked; /* Payload that is known to get through. */
+		uint32_t run_end;	/* UD: requests from `next` up to here have one next hop. */
 	};
+	uint8_t reads; /* READs and atomics that have begun but not ended. */
+	bool draining;
+};
+
+/* What loss recovery keeps up while nothing is lost. */
+struct ack_clock {
+	uint64_t timeout_at; /* TIME_NEVER unless packets are out, like the next. */
+	uint64_t probe_at;
+	uint64_t timed_at;
+	uint32_t timed_psn; /* Its round trip is being measured, if `timed_at` is set. */
+	uint8_t unasked;    /* How many of the newest packets had no AckReq. */
+	uint8_t must_ask;   /* For so many more turns, a lone WRITE has AckReq too. */
+	bool recovering;    /* The requester has gone back, and no progress has followed yet. */
+};
+
+/* The rest of loss recovery's state. It counts only while `recovering`, but for `restart_lag`. */
+struct recovery {
+	uint8_t retries;
+	uint8_t rnr_retries;
+	uint8_t probe_count;  /* Early resends and timeouts. */
+	uint8_t gap_asks;     /* For missing responses. */
+	bool probing;	      /* One packet at a time, until the peer answers. */
+	bool check_path;      /* Send a tiny packet too, to learn whether only large ones vanish. */
+	uint16_t restart_lag; /* Responses before the peer went back; 0 if it won't. */
+	uint64_t resume_at;   /* Nonzero while waiting out an RNR delay. */
+	uint64_t stalled_at;  /* When the first timeout fired. */
+	uint32_t probed_next; /* `next` and `send_psn` as they were before the first probe. */
+	uint32_t probed_psn;
+	uint32_t gap_psn;	/* Of the latest response beyond the gap. */
 	uint32_t gap_asked_psn; /* The same, when the gap was last asked for. */
+};
+
+/* What only a bad or congested network brings into use. It lies behind the send ring. */
+struct qp_rare {
+	struct recovery recovery;
+	struct pacer pacer;
 };
 
 /* A READ or atomic, kept so that it can be answered again. */
@@ -102,11 +115,12 @@ struct receiver {
 struct responder {
 	uint32_t psn; /* Expected. */
 	uint32_t msn;
-	uint16_t message; /* IS_SEND or IS_WRITE between a first packet and a last. */
-	uint8_t syndrome; /* That is owed, or 0. */
+	uint8_t message;  /* IS_SEND or IS_WRITE between a first packet and a last. */
+	uint8_t syndrome; /* That has yet to be sent, or 0. */
 	bool cnp_pending;
 	bool nak_sent;	 /* Packets that are ahead get no other answer. */
 	bool refusing;	 /* The QP fails as soon as earlier READs are answered. */
+	bool paced;	 /* The pacer has a rate. */
 	uint8_t holding; /* An enum holding. */
 	uint8_t reply_mask;
 	uint32_t done;	    /* Bytes of this message so far. */
@@ -119,7 +133,6 @@ struct responder {
 	uint32_t serving, answered, accepted;
 	uint32_t reply_psns; /* That READs and atomics have used since the last SEND or WRITE. */
 	struct reply *replies;
-	struct receiver *receiver;
 };
 
 struct failure {
@@ -134,16 +147,24 @@ struct failure {
 	bool unresolved : 1;
 };
 
+/* Why a QP is on the list of ACKs. */
+enum ack_pending {
+	ACK_NONE,
+	ACK_DELAYED, /* Only to start the timer, unless a later packet of the burst asks. */
+	ACK_NOW,
+};
+
 struct fer_qp {
+	/* Posters read this line. */
 	uint32_t qpn; /* First, for the ID table. */
 	_Atomic uint8_t state;
 	uint8_t type;
 	uint8_t mtu_shift;
 	uint8_t access;
-	uint8_t opcode_base; /* OP_RC, OP_UC or OP_UD. */
-	bool signal_all : 1;
-	bool may_read : 1; /* The READ depth is not 0. */
-	uint16_t allowed_ops;
+	uint8_t opcode_base;	/* OP_RC, OP_UC or OP_UD. */
+	uint8_t send_flags : 4; /* That every request gets. */
+	bool may_fetch : 1;	/* The READ depth is not 0. */
+	uint16_t plain_ops; /* A bit for each operation that needs no check beyond its one SGE. */
 	uint32_t peer_qpn;
 	uint64_t incarnation; /* Never 0 or reused, and new after each reset. */
 	struct transport *transport;
@@ -154,22 +175,26 @@ struct fer_qp {
 
 	alignas(RTE_CACHE_LINE_MIN_SIZE) struct work_ring sq;
 
-	/* The engine's own, down to the timer, and then what is seldom used. */
-	struct route route;
-	bool is_ready;
-	bool ack_pending;
-	bool heard; /* A valid packet has come from the peer. */
-	uint8_t hop_waits;
-	uint64_t last_heard;
-	struct fer_transport_opts opts;
-	uint64_t wide_counters[WIDE_COUNTERS];
+	/* The engine's own. Every message uses these, down to the route's first line. */
+	struct requester requester;
+	struct ack_clock clock;
+	struct timer timer; /* Due no later than any deadline; they move without touching it. */
 	TAILQ_ENTRY(fer_qp) ready_entry;
 	TAILQ_ENTRY(fer_qp) ack_entry;
 	struct responder responder;
-	struct requester requester;
+	uint64_t wide_counters[WIDE_COUNTERS];
+	uint64_t last_heard;
+	bool is_ready;
+	uint8_t ack_pending;
+	bool wake_wanted; /* The timer serves more than the ACK clock. */
+	bool heard;	  /* A valid packet has come from the peer. */
+	uint8_t hop_waits;
+	struct fer_transport_opts opts;
 	struct congestion cc;
-	struct timer timer; /* Due no later than any deadline; they move without touching it. */
+	struct route route;
 
+	struct qp_rare *rare;
+	struct receiver *receiver;
 	struct fer_cq *recv_cq;
 	struct fer_ind_table *ind_table;
 	struct cq_waiter send_waiter;
@@ -179,14 +204,7 @@ struct fer_qp {
 	uint16_t ethertype;
 	struct failure failure;
 	struct event_source events;
-	uint32_t counters[QP_COUNTERS - WIDE_COUNTERS];
-};
-
-struct fer_ah {
-	struct route route;
-	struct fer_pd *pd;
-	uint32_t mtu;
-	_Atomic uint32_t users; /* Posted sends. */
+	uint32_t narrow_counters[NARROW_COUNTERS];
 };
 
 static inline struct poll_ctx *qp_ctx(const struct fer_qp *qp)
@@ -204,23 +222,45 @@ static inline uint32_t qp_link_mbps(const struct fer_qp *qp)
 	return qp->transport->link->speed_mbps;
 }
 
-static inline bool qp_can_receive(const struct fer_qp *qp)
+static inline bool qp_is_in(const struct fer_qp *qp, uint32_t states)
 {
-	return (uint8_t)(qp->state - FER_QP_RTR) <= FER_QP_SQD - FER_QP_RTR;
+	return states >> qp->state & 1;
 }
 
+static inline bool qp_can_receive(const struct fer_qp *qp)
+{
+	return qp_is_in(qp, 1 << FER_QP_RTR | 1 << FER_QP_RTS | 1 << FER_QP_SQD);
+}
+
+static inline bool qp_has_requests_to_send(const struct fer_qp *qp)
+{
+	return qp->requester.next != ring_head(&qp->sq);
+}
+
+/* For a constant counter. */
 static __rte_always_inline void qp_add(struct fer_qp *qp, enum fer_counter counter, uint64_t n)
 {
+	const struct counter_info info = counter_info(counter);
+
 	qp_ctx(qp)->counters[counter] += n;
-	if ((int)counter < WIDE_COUNTERS)
-		qp->wide_counters[counter] += n;
-	else if ((int)counter < QP_COUNTERS)
-		qp->counters[counter - WIDE_COUNTERS] += (uint32_t)n;
+	if (info.kept == KEPT_WIDE)
+		qp->wide_counters[info.slot] += n;
+	else if (info.kept == KEPT_NARROW)
+		qp->narrow_counters[info.slot] += (uint32_t)n;
 }
+
+/* For any counter, off the packet path. */
+void qp_count_many(struct fer_qp *qp, enum fer_counter counter, uint64_t n);
 
 static inline void qp_count(struct fer_qp *qp, enum fer_counter counter)
 {
-	qp_add(qp, counter, 1);
+	qp_count_many(qp, counter, 1);
+}
+
+static __rte_always_inline void qp_count_sent(struct fer_qp *qp, uint64_t packets, uint64_t bytes)
+{
+	qp_add(qp, FER_COUNTER_TX_PACKETS, packets);
+	qp_add(qp, FER_COUNTER_TX_BYTES, bytes);
 }
 
 static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
@@ -228,46 +268,24 @@ static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
 	event_stage(&qp->transport->stage, &qp->events, type);
 }
 
-/* With many QPs, each is cold when its turn comes: have its lines load side by side. */
-static inline void qp_prefetch(const struct fer_qp *qp)
+/* With many QPs, each is cold when it is needed: have its lines load side by side. */
+static __rte_always_inline void qp_prefetch(const struct fer_qp *qp)
 {
-	for (size_t at = 0; at < offsetof(struct fer_qp, recv_cq); at += RTE_CACHE_LINE_SIZE)
+	const size_t end = offsetof(struct fer_qp, route.prefix.bytes) + PREFIX_IPV4_COPY;
+
+	for (size_t at = 0; at < end; at += RTE_CACHE_LINE_SIZE)
 		__builtin_prefetch(RTE_PTR_ADD(qp, at), 1);
 }
 
-/* Gives the QP a turn to send. */
-static inline void qp_schedule(struct fer_qp *qp)
+/* Starts a packet to the peer of a connected QP. `opcode` has the transport's bits. */
+static __rte_always_inline struct tx_packet qp_packet_begin(const struct fer_qp *qp,
+							    struct outbox *out, uint32_t opcode,
+							    uint32_t headers, uint32_t psn,
+							    uint32_t length)
 {
-	if (qp->is_ready)
-		return;
-	qp->is_ready = true;
-	TAILQ_INSERT_TAIL(&qp->transport->ready, qp, ready_entry);
+	return tx_packet_begin(out, &qp->route.prefix, qp->route.lane, opcode, headers,
+			       qp->peer_qpn, psn, length);
 }
-
-static inline void qp_queue_ack(struct fer_qp *qp)
-{
-	if (qp->ack_pending)
-		return;
-	qp->ack_pending = true;
-	TAILQ_INSERT_TAIL(&qp->transport->acks, qp, ack_entry);
-}
-
-/* Has the QP's deadlines looked at, and gives it a turn, no later than `when`. */
-static inline void qp_wake_at(struct fer_qp *qp, uint64_t when)
-{
-	if (when < (timer_running(&qp->timer) ? qp->timer.when : TIME_NEVER))
-		timer_start(&qp_ctx(qp)->timers, &qp->timer, when);
-}
-
-/* The same for an ACK or a response, which keeps the engine from calling itself idle. */
-static inline void qp_answer_at(struct fer_qp *qp, uint64_t when)
-{
-	qp->transport->answers_due = RTE_MAX(qp->transport->answers_due, when);
-	qp_wake_at(qp, when);
-}
-
-/* Comes back later, since nothing tells a QP that its next hop has been resolved. */
-void qp_wait_for_hop(struct fer_qp *qp);
 
 static inline struct fer_cq *qp_receive_cq(const struct fer_qp *qp, const struct fer_wq *wq)
 {
@@ -276,26 +294,8 @@ static inline struct fer_cq *qp_receive_cq(const struct fer_qp *qp, const struct
 
 static inline struct recv_wqe *qp_held_receive(const struct fer_qp *qp)
 {
-	return (struct recv_wqe *)(qp->responder.receiver + 1);
+	return (struct recv_wqe *)(qp->receiver + 1);
 }
-
-/* Notes why the QP is going to fail, and counts the cause. */
-void qp_note_failure(struct fer_qp *qp, struct failure failure);
-
-/* Moves the QP to error for the reason last noted, and flushes it. */
-void qp_fail(struct fer_qp *qp);
-
-/* The two together, for a cause outside the protocol. Does nothing to a QP that is in error. */
-void qp_abort(struct fer_qp *qp, enum fer_counter cause);
-
-/* Ends the sends that are posted on a QP that is in error. */
-void qp_flush(struct fer_qp *qp);
-
-/* Drops all work and protocol state, and leaves the QP in reset. The engine is paused. */
-void qp_reset(struct fer_qp *qp);
-
-/* A shared WQ has left the ready state: takes its buffers away from the QPs that hold one. */
-void wq_withdraw(struct fer_wq *wq);
 
 /* The QP in a slot of the engine's table, or NULL, for walking them all. */
 static inline struct fer_qp *transport_qp_at(const struct transport *transport, uint32_t slot)

@@ -1,99 +1,95 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The responder's READs and atomics: accepting, answering, and answering again. */
-#include "transport/express.h"
-#include "transport/payload.h"
 #include "transport/responder.h"
 
-static struct reply *reply_at(const struct fer_qp *qp, uint32_t position)
+static inline struct reply *reply_at(const struct fer_qp *qp, uint32_t position)
 {
 	return &qp->responder.replies[position & qp->responder.reply_mask];
 }
 
+/* A real atomic instruction, since other engines and the application may work on the same word. */
+static bool run_atomic(const struct fer_qp *qp, const struct packet *packet, struct fault access,
+		       uint64_t *original, struct refusal *refusal)
+{
+	const uint64_t operand = atomic_eth_swap_add(packet_extension(packet));
+	struct cursor cursor;
+
+	if (access.addr % sizeof(*original))
+		return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_ALIGNMENT, access);
+	if (!open_remote(qp, access, &cursor, refusal))
+		return false;
+
+	/* A region with a base of its own can put an aligned address on an unaligned byte. */
+	void *word = cursor_address(&cursor);
+
+	if ((uintptr_t)word % sizeof(*original))
+		return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_ALIGNMENT, access);
+	*original = atomic_eth_compare(packet_extension(packet));
+	if (packet_opcode(packet) == OP_FETCH_ADD)
+		*original = __atomic_fetch_add((uint64_t *)word, operand, __ATOMIC_SEQ_CST);
+	else
+		__atomic_compare_exchange_n((uint64_t *)word, original, operand, false,
+					    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	return true;
+}
+
+static __rte_always_inline bool execute_fetch(struct fer_qp *qp, const struct packet *packet,
+					      struct refusal *refusal)
+{
+	struct responder *resp = &qp->responder;
+	const uint8_t *reth = packet_extension(packet);
+	const bool atomic = packet->flags & IS_ATOMIC;
+	const struct fault access = {reth_addr(reth), atomic ? sizeof(uint64_t) : reth_length(reth),
+				     reth_rkey(reth),
+				     atomic ? FER_ACCESS_REMOTE_ATOMIC : FER_ACCESS_REMOTE_READ};
+	const uint32_t psn = resp->psn, packets = packets_in(access.length, qp->mtu_shift);
+	struct cursor unused;
+	uint64_t original;
+
+	if (!check_qp_right(qp, access, refusal))
+		return false;
+	/* Peers round the agreed depth up to a power of two, as the ring's size is. */
+	if (unlikely(!resp->replies || resp->accepted - resp->answered > resp->reply_mask))
+		return refuse_range(refusal, NAK_INVALID, CAUSE_TOO_MANY_READS, access);
+	if (unlikely(packet->length || access.length > MAX_MESSAGE))
+		return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_LENGTH, access);
+	if (atomic ? !run_atomic(qp, packet, access, &original, refusal)
+		   : !open_remote(qp, access, &unused, refusal))
+		return false;
+	resp->psn += packets;
+	/* From half of the PSNs on, no ACK can name a packet before them. */
+	resp->reply_psns = RTE_MIN(resp->reply_psns + packets, (uint32_t)PSN_HALF);
+	/* A new request shows that the peer has the oldest answer, even if it asked twice. */
+	if (unlikely(resp->accepted - resp->serving > resp->reply_mask))
+		resp->serving++;
+	*reply_at(qp, resp->accepted++) = (struct reply){.addr = atomic ? original : access.addr,
+							 .rkey = access.key,
+							 .length = access.length,
+							 .psn = psn,
+							 .first_psn = psn,
+							 .end_psn = psn + packets,
+							 .atomic = atomic,
+							 .pending = true};
+	return true;
+}
+
+unsigned int receive_fetches(struct fer_qp *qp, const struct train *train)
+{
+	return train->first.flags & IS_READ
+		       ? responder_run(qp, train, IS_READ | IS_ONLY | HAS_RETH, execute_fetch)
+		       : responder_run(qp, train, IS_ATOMIC | IS_ONLY, execute_fetch);
+}
+
+/* A duplicate READ brings its own address, key and length. */
 static void aim_read(struct reply *reply, const struct packet *packet, uint32_t psn)
 {
 	const uint8_t *reth = packet_extension(packet);
 
-	reply->addr = get_be64(reth);
-	reply->rkey = get_be32(reth + 8);
-	reply->length = get_be32(reth + 12);
+	reply->addr = reth_addr(reth);
+	reply->rkey = reth_rkey(reth);
+	reply->length = reth_length(reth);
 	reply->psn = psn;
 	reply->started = false;
-}
-
-static uint8_t check_read(const struct fer_qp *qp, const struct reply *reply,
-			  struct refusal *refusal)
-{
-	struct span span;
-
-	if (reply->length > MAX_MESSAGE)
-		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_BAD_LENGTH);
-	return check_remote(qp, reply->rkey, reply->addr, reply->length, FER_ACCESS_REMOTE_READ,
-			    &span, refusal);
-}
-
-/* A real atomic instruction, since other engines and the application may work on the same word. */
-static uint8_t run_atomic(const struct fer_qp *qp, const struct packet *packet, struct reply *reply,
-			  struct refusal *refusal)
-{
-	const uint64_t operand = get_be64(packet_extension(packet) + 12);
-	uint64_t old = get_be64(packet_extension(packet) + 20);
-	struct span span;
-
-	if (reply->addr % sizeof(old))
-		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_BAD_ALIGNMENT);
-	if (check_remote(qp, reply->rkey, reply->addr, sizeof(old), FER_ACCESS_REMOTE_ATOMIC, &span,
-			 refusal))
-		return NAK_ACCESS;
-
-	/* A region with a base of its own can put an aligned address on an unaligned byte. */
-	void *word = span_address(&span);
-
-	if ((uintptr_t)word % sizeof(old))
-		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_BAD_ALIGNMENT);
-	if (packet_opcode(packet) == OP_FETCH_ADD)
-		old = __atomic_fetch_add((uint64_t *)word, operand, __ATOMIC_SEQ_CST);
-	else
-		__atomic_compare_exchange_n((uint64_t *)word, &old, operand, false,
-					    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
-	reply->addr = old;
-	return ACCEPTED;
-}
-
-uint8_t reply_accept(struct fer_qp *qp, const struct packet *packet, struct refusal *refusal)
-{
-	struct responder *resp = &qp->responder;
-	struct reply reply = {
-		.first_psn = resp->psn, .atomic = packet->flags & IS_ATOMIC, .pending = true};
-	const uint32_t need = reply.atomic ? FER_ACCESS_REMOTE_ATOMIC : FER_ACCESS_REMOTE_READ;
-
-	aim_read(&reply, packet, resp->psn);
-	if (reply.atomic)
-		reply.length = sizeof(uint64_t);
-	refusal->fault = (struct fault){reply.addr, reply.length, reply.rkey, need};
-	if (!(qp->access & need))
-		return refuse_packet(refusal, NAK_ACCESS, FER_COUNTER_QP_RIGHTS);
-	/* Peers round the agreed depth up to a power of two, as the ring's size is. */
-	if (!resp->replies || resp->accepted - resp->answered > resp->reply_mask)
-		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_TOO_MANY_READS);
-	if (packet->length)
-		return refuse_packet(refusal, NAK_INVALID, FER_COUNTER_BAD_LENGTH);
-
-	uint8_t syndrome = reply.atomic ? run_atomic(qp, packet, &reply, refusal)
-					: check_read(qp, &reply, refusal);
-
-	if (syndrome)
-		return syndrome;
-	resp->psn = reply.end_psn = resp->psn + packets_in(reply.length, qp->mtu_shift);
-	/* From half of the PSNs on, no ACK can name a packet before them. */
-	resp->reply_psns =
-		RTE_MIN(resp->reply_psns + (reply.end_psn - reply.first_psn), (uint32_t)PSN_HALF);
-	resp->msn++;
-	/* A new request shows that the peer has the oldest answer, even if it asked twice. */
-	if (resp->accepted - resp->serving > resp->reply_mask)
-		resp->serving++;
-	*reply_at(qp, resp->accepted++) = reply;
-	qp_schedule(qp);
-	return ACCEPTED;
 }
 
 void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
@@ -110,10 +106,12 @@ void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
 		if (reply->atomic != !!(packet->flags & IS_ATOMIC) ||
 		    packets_in(again.length, qp->mtu_shift) > reply->end_psn - psn)
 			break;
-		/* If it asks for what has yet to leave, the peer is only impatient. */
-		if (!reply->atomic && (!reply->pending || psn_before(psn, reply->psn)))
-			pacer_repeated(&qp->cc.pacer, qp_ctx(qp)->now, qp_link_mbps(qp), psn,
+		/* If it asks for what has yet to leave, nothing was lost. */
+		if (!reply->atomic && (!reply->pending || psn_before(psn, reply->psn))) {
+			pacer_repeated(&qp->rare->pacer, qp_ctx(qp)->now, qp_link_mbps(qp), psn,
 				       reply->end_psn);
+			resp->paced = qp->rare->pacer.rate != 0;
+		}
 		again.pending = true;
 		again.rekeyed |= again.rkey != reply->rkey;
 		*reply = again;
@@ -125,25 +123,25 @@ void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
 	qp_count(qp, FER_COUNTER_BAD_SEQUENCE);
 }
 
-static struct draft begin_response(struct fer_qp *qp, const struct reply *reply, uint32_t opcode,
-				   uint32_t length)
+static __rte_always_inline struct tx_packet begin_response(const struct fer_qp *qp,
+							   struct outbox *out, uint32_t opcode,
+							   uint32_t headers, uint32_t psn,
+							   uint32_t length)
 {
-	const struct draft draft =
-		draft_begin(&qp_ctx(qp)->out, &qp->route, opcode << BTH_OPCODE_SHIFT, qp->peer_qpn,
-			    reply->psn & PSN_MASK, opcode_table[opcode].headers, length);
+	const struct tx_packet packet = qp_packet_begin(qp, out, opcode, headers, psn, length);
 
-	if (opcode != OP_READ_MIDDLE)
-		put_be32(draft.extension, SYNDROME_ACK << 24 | (qp->responder.msn & PSN_MASK));
-	qp_count(qp, FER_COUNTER_TX_PACKETS);
-	return draft;
+	if (headers)
+		aeth_write(packet.extension, SYNDROME_ACK, qp->responder.msn);
+	return packet;
 }
 
-static void send_atomic_result(struct fer_qp *qp, struct reply *reply)
+static __rte_noinline void send_atomic_response(struct fer_qp *qp, struct reply *reply)
 {
-	const struct draft draft = begin_response(qp, reply, OP_ATOMIC_ACK, 0);
+	const struct tx_packet packet = begin_response(qp, &qp_ctx(qp)->out, OP_ATOMIC_ACK,
+						       AETH_SIZE + ATOMIC_ACK_SIZE, reply->psn, 0);
 
-	put_be64(draft.extension + AETH_SIZE, reply->addr);
-	draft_send(&qp_ctx(qp)->out, &qp->route, &draft);
+	aeth_set_original_data(packet.extension, reply->addr);
+	qp_count_sent(qp, 1, 0);
 	reply->pending = false;
 }
 
@@ -152,8 +150,8 @@ static __rte_cold void refuse_read(struct fer_qp *qp, struct reply *reply,
 {
 	struct responder *resp = &qp->responder;
 	const bool answered_once = (int32_t)(resp->answered - resp->serving) > 0;
-	const bool key_ended = refusal->cause == FER_COUNTER_KEY_UNKNOWN ||
-			       refusal->cause == FER_COUNTER_KEY_STATE;
+	const bool key_ended =
+		refusal->cause == CAUSE_KEY_UNKNOWN || refusal->cause == CAUSE_KEY_STATE;
 
 	reply->pending = false;
 	/*
@@ -161,75 +159,99 @@ static __rte_cold void refuse_read(struct fer_qp *qp, struct reply *reply,
 	 * NAK if it has its answer, so it must not cost the QP. Guessing at other keys does.
 	 */
 	if (answered_once && !reply->rekeyed && (key_ended || reply->end_psn != resp->psn)) {
-		qp_count(qp, refusal->cause);
-		responder_send_syndrome(qp, NAK_ACCESS, reply->psn);
+		qp_count(qp, cause_counter(refusal->cause));
+		responder_send_nak(qp, NAK_ACCESS, reply->psn);
 		return;
 	}
 	resp->serving = resp->accepted;
-	responder_refuse(qp, NAK_ACCESS, refusal);
+	responder_refuse(qp, refusal);
 	resp->refused_psn = qp->failure.psn = reply->psn;
 }
 
-static void send_read_response(struct fer_qp *qp, struct reply *reply)
+/* `position` has IS_FIRST and IS_LAST. */
+static __rte_always_inline void send_read_response(const struct fer_qp *qp, struct outbox *out,
+						   struct cursor *data, uint32_t psn,
+						   unsigned int position, uint32_t length)
 {
-	static const uint8_t opcodes[2][2] = {{OP_READ_FIRST, OP_READ_ONLY},
-					      {OP_READ_MIDDLE, OP_READ_LAST}};
-	struct poll_ctx *ctx = qp_ctx(qp);
-	const uint32_t length = RTE_MIN(reply->length, qp_mtu(qp));
-	const bool last = length == reply->length;
+	static const uint8_t opcodes[] = {OP_READ_MIDDLE, OP_READ_FIRST, OP_READ_LAST,
+					  OP_READ_ONLY};
+	const struct tx_packet packet =
+		begin_response(qp, out, opcodes[position], position ? AETH_SIZE : 0, psn, length);
+
+	tx_packet_fill(out, qp->route.lane, &packet, data, length);
+}
+
+/* Sends up to `limit` responses to a READ, or else refuses it. Returns how many packets. */
+static __rte_always_inline unsigned int send_read_responses(struct fer_qp *qp, struct outbox *out,
+							    struct reply *reply, unsigned int limit)
+{
+	const uint32_t mtu = qp_mtu(qp), bytes = RTE_MIN(reply->length, limit << qp->mtu_shift);
+	const struct fault access = {reply->addr, reply->started ? bytes : reply->length,
+				     reply->rkey, FER_ACCESS_REMOTE_READ};
+	uint32_t rest = reply->length;
+	unsigned int count = 0;
 	struct refusal refusal;
-	struct span span;
+	struct cursor data;
 
-	/* A duplicate brings its own address, so it needs all that a new READ does. */
-	if (unlikely(!(qp->access & FER_ACCESS_REMOTE_READ))) {
-		refusal = (struct refusal){
-			{reply->addr, reply->length, reply->rkey, FER_ACCESS_REMOTE_READ},
-			FER_COUNTER_QP_RIGHTS};
+	/* The key may have gone since the request came, and a duplicate has had no check yet. */
+	if (unlikely(!check_qp_right(qp, access, &refusal) ||
+		     !open_remote(qp, access, &data, &refusal))) {
 		refuse_read(qp, reply, &refusal);
-		return;
+		return 1;
 	}
-	if (unlikely(check_remote(qp, reply->rkey, reply->addr,
-				  reply->started ? length : reply->length, FER_ACCESS_REMOTE_READ,
-				  &span, &refusal))) {
-		refuse_read(qp, reply, &refusal);
-		return;
-	}
-
-	const struct draft draft = begin_response(qp, reply, opcodes[reply->started][last], length);
-
-	draft_send_span(&ctx->out, &qp->route, &draft, &span, length);
-	qp_add(qp, FER_COUNTER_TX_BYTES, length);
-	if (unlikely(qp->cc.pacer.rate))
-		pacer_sent(&qp->cc.pacer, ctx->now, qp_link_mbps(qp), length);
-	reply->addr += length;
-	reply->length -= length;
-	reply->psn++;
+	if (!reply->started && rest <= mtu)
+		send_read_response(qp, out, &data, reply->psn + count++, IS_ONLY, rest);
+	else
+		for (; count << qp->mtu_shift < bytes; count++, rest -= mtu)
+			send_read_response(qp, out, &data, reply->psn + count,
+					   (reply->started || count ? 0 : IS_FIRST) |
+						   (rest <= mtu ? IS_LAST : 0),
+					   RTE_MIN(rest, mtu));
+	qp_count_sent(qp, count, bytes);
+	reply->addr += bytes;
+	reply->length -= bytes;
+	reply->psn += count;
 	reply->started = true;
-	reply->pending = !last;
+	reply->pending = reply->length != 0;
+	return count;
+}
+
+/* Returns whether the next response to this READ may leave now, and if so accounts for it. */
+static __rte_noinline bool pace(struct fer_qp *qp, const struct reply *reply)
+{
+	struct pacer *pacer = &qp->rare->pacer;
+	const uint64_t now = qp_ctx(qp)->now;
+
+	if (pacer->next_response > now) {
+		qp_answer_at(qp, pacer->next_response);
+		return false;
+	}
+	pacer_sent(pacer, now, qp_link_mbps(qp), RTE_MIN(reply->length, qp_mtu(qp)));
+	qp->responder.paced = pacer->rate != 0;
+	return true;
 }
 
 bool reply_send(struct fer_qp *qp, unsigned int budget)
 {
 	struct responder *resp = &qp->responder;
+	struct outbox *out = &qp_ctx(qp)->out;
 
 	while (responder_has_replies(qp)) {
 		struct reply *reply = reply_at(qp, resp->serving);
+		const bool paced = resp->paced;
 
 		if (!reply->pending) {
 			resp->answered += resp->answered == resp->serving;
 			resp->serving++;
-			continue;
-		}
-		budget -= express_reply(qp, reply, budget);
-		if (budget-- == 0)
+		} else if (budget == 0) {
 			return true;
-		if (reply->atomic) {
-			send_atomic_result(qp, reply);
-		} else if (unlikely(qp->cc.pacer.next_response > qp_ctx(qp)->now)) {
-			qp_answer_at(qp, qp->cc.pacer.next_response);
+		} else if (unlikely(reply->atomic)) {
+			send_atomic_response(qp, reply);
+			budget--;
+		} else if (unlikely(paced) && !pace(qp, reply)) {
 			return false;
 		} else {
-			send_read_response(qp, reply);
+			budget -= send_read_responses(qp, out, reply, paced ? 1 : budget);
 		}
 	}
 	if (resp->syndrome)

@@ -4,11 +4,7 @@
 #define FERRULE_TRANSPORT_REQUESTER_H
 
 #include "transport/qp.h"
-
-/* A long message asks for an ACK this often, to keep the window moving. */
-enum {
-	ACK_INTERVAL = 8
-};
+#include "wire/train.h"
 
 enum step {
 	STEP_DONE,
@@ -16,21 +12,9 @@ enum step {
 	STEP_YIELD,   /* Until the next poll. */
 };
 
-static inline void write_reth(uint8_t *at, uint64_t addr, uint32_t rkey, uint32_t length)
+static inline enum operation_kind wqe_kind(const struct send_wqe *wqe)
 {
-	put_be64(at, addr);
-	put_be32(at + 8, rkey);
-	put_be32(at + 12, length);
-}
-
-static inline bool wqe_awaits_data(const struct send_wqe *wqe)
-{
-	return (uint8_t)(wqe->op - FER_OP_READ) <= FER_OP_FETCH_ADD - FER_OP_READ;
-}
-
-static inline bool wqe_is_local(const struct send_wqe *wqe)
-{
-	return wqe->op >= FER_OP_FAST_REG;
+	return operations[wqe->op].kind;
 }
 
 /* For a request that has begun and is not local. */
@@ -44,13 +28,12 @@ static inline struct sgl wqe_sgl(const struct fer_qp *qp, const struct send_wqe 
 	return (struct sgl){qp->pd, wqe_data(wqe), wqe->num_sge};
 }
 
-/* How many of the newest packets in flight asked for no ACK. */
-static inline uint32_t requester_unasked(const struct requester *req)
+static inline struct send_wqe *oldest_request(const struct fer_qp *qp)
 {
-	return RTE_MIN((uint32_t)req->unasked, req->high_psn - req->acked_psn);
+	return ring_slot(&qp->sq, qp->requester.oldest);
 }
 
-/* requester_send.c */
+/* request.c */
 
 /* Builds up to `budget` packets. Returns whether it would go on if it could. */
 bool requester_send(struct fer_qp *qp, unsigned int budget);
@@ -58,40 +41,22 @@ bool requester_send(struct fer_qp *qp, unsigned int budget);
 /* UC: the same, but ends up to `budget` requests unsent, since the next hop does not answer. */
 bool requester_drop(struct fer_qp *qp, unsigned int budget);
 
-/* requester_ack.c */
+/* response.c */
 
-void requester_init(struct fer_qp *qp, uint32_t psn);
+/* ACKs and NAKs. */
+unsigned int receive_acks(struct fer_qp *qp, const struct train *train);
 
-/* An ACK, NAK, READ response or atomic result. */
-void requester_receive(struct fer_qp *qp, const struct packet *packet);
+/* The data of READs and atomics. */
+unsigned int receive_responses(struct fer_qp *qp, const struct train *train);
 
-/* Ends the requests that need no more from the peer, taking all before `psn` as delivered. */
-void requester_retire(struct fer_qp *qp, uint32_t psn);
-
-/* Follows the placing of READ data up to `psn`, in packets of `length` bytes. */
-void requester_data_arrived(struct fer_qp *qp, uint32_t psn, uint32_t length);
+/* Ends the requests that need no more from the peer. */
+void requester_retire(struct fer_qp *qp);
 
 /* Marks a request as failed. The QP fails when those before it have ended. */
 void requester_reject(struct fer_qp *qp, struct send_wqe *wqe, enum fer_status status,
-		      enum fer_counter cause, const struct fault *fault);
+		      enum cause cause, const struct fault *fault);
 
-static inline void requester_stop_clocks(struct requester *req)
-{
-	req->timeout_at = req->resend_at = TIME_NEVER;
-}
-
-/* Starts the clocks that are not running, now that packets are out. */
-void requester_start_clocks(struct fer_qp *qp);
-
-/* Lets the retries run out while the next hop does not answer. */
-void requester_wait_for_hop(struct fer_qp *qp);
-
-void requester_check_deadlines(struct fer_qp *qp);
-
-/* Whether a tiny packet goes out beside a large one that has timed out. */
-static inline bool requester_checks_path(const struct fer_qp *qp)
-{
-	return qp->opts.adaptive && qp->opts.retries;
-}
+/* Fails the QP at once, blaming the oldest request. */
+void requester_fail(struct fer_qp *qp, enum fer_status status, struct failure failure);
 
 #endif

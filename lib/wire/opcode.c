@@ -4,7 +4,6 @@
 
 #include "wire/headers.h"
 
-#define IS_ONLY (IS_FIRST | IS_LAST)
 #define SEND (IS_SEND | HAS_PAYLOAD)
 #define WRITE (IS_WRITE | HAS_PAYLOAD)
 #define READ_DATA (IS_READ | IS_RESPONSE | HAS_PAYLOAD)

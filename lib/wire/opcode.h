@@ -41,6 +41,7 @@ enum opcode {
 enum opcode_flags {
 	IS_FIRST = 1 << 0,
 	IS_LAST = 1 << 1,
+	IS_ONLY = IS_FIRST | IS_LAST,
 	IS_SEND = 1 << 2,
 	IS_WRITE = 1 << 3,
 	IS_READ = 1 << 4,
@@ -59,6 +60,6 @@ struct opcode_info {
 	uint16_t headers; /* Bytes between the BTH and the payload. */
 };
 
-extern const struct opcode_info opcode_table[256];
+extern __attribute__((visibility("hidden"))) const struct opcode_info opcode_table[256];
 
 #endif

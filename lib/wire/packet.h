@@ -11,9 +11,8 @@
 
 #include <ferrule/addr.h>
 
-#include "wire/headers.h"
+#include "wire/fields.h"
 #include "wire/opcode.h"
-#include "wire/psn.h"
 
 struct packet {
 	const uint8_t *ip;
@@ -40,27 +39,17 @@ static inline bool packet_is_ipv4(const struct packet *packet)
 
 static inline uint8_t packet_opcode(const struct packet *packet)
 {
-	return packet->bth[0];
+	return bth_opcode(packet->bth);
 }
 
 static inline uint32_t packet_qpn(const struct packet *packet)
 {
-	return get_be32(packet->bth + 4) & QPN_MASK;
+	return bth_qpn(packet->bth);
 }
 
 static inline uint32_t packet_psn(const struct packet *packet)
 {
-	return get_be32(packet->bth + 8) & PSN_MASK;
-}
-
-static inline bool packet_wants_ack(const struct packet *packet)
-{
-	return packet->bth[8] & (BTH_ACK_REQUEST >> 24);
-}
-
-static inline bool packet_is_solicited(const struct packet *packet)
-{
-	return packet->bth[1] & (BTH_SOLICITED >> 16);
+	return bth_psn(packet->bth);
 }
 
 static inline bool packet_is_congested(const struct packet *packet)
@@ -76,49 +65,9 @@ static inline const uint8_t *packet_extension(const struct packet *packet)
 	return packet->bth + BTH_SIZE;
 }
 
-/* The immediate data, or the key to invalidate. */
-static inline uint32_t packet_imm(const struct packet *packet)
-{
-	return get_be32(packet->payload - IMM_SIZE);
-}
-
 static inline uint32_t packet_icrc(const struct packet *packet)
 {
 	return get_le32(packet->ip + packet->covered);
-}
-
-/*
- * Whether a frame has the same headers as one that was parsed, from the EtherType up to the PSN.
- * Then every check of those headers holds for it too. Both frames have the same length, and `psn`
- * is where the PSN's word lies in them.
- */
-static __rte_always_inline bool frames_alike(const uint8_t *a, const uint8_t *b, size_t psn)
-{
-	typedef uint64_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
-#define DIFFERENCE(at) (*(const chunk *)(a + (at)) ^ *(const chunk *)(b + (at)))
-	/* `psn` is from 50 to 74, so these overlap and leave no gap. */
-	const chunk sum =
-		DIFFERENCE(12) | DIFFERENCE(28) | DIFFERENCE(psn - 32) | DIFFERENCE(psn - 16);
-#undef DIFFERENCE
-
-	return (sum[0] | sum[1]) == 0;
-}
-
-/* Consecutive packets whose frames are alike. Most of a busy stream is such trains. */
-struct train {
-	struct packet first;
-	const uint8_t *const *ips; /* Each packet's IP header. */
-	unsigned int count;
-};
-
-static __rte_always_inline struct packet train_packet(const struct train *train, unsigned int i)
-{
-	struct packet packet = train->first;
-
-	packet.ip = train->ips[i];
-	packet.bth = packet.ip + (train->first.bth - train->first.ip);
-	packet.payload = packet.ip + (train->first.payload - train->first.ip);
-	return packet;
 }
 
 /* The address at `bytes` in an IP header. */
@@ -148,10 +97,10 @@ static inline struct fer_ip packet_destination(const struct packet *packet)
 }
 
 /* For a header without options. A ones' complement sum is a remainder, in any byte order. */
-static inline bool ipv4_checksum_good(const uint8_t *ip)
+static __rte_always_inline bool ipv4_checksum_good(const uint8_t *ip)
 {
-	uint64_t sum = (uint64_t)get_le32(ip) + get_le32(ip + 4) + get_le32(ip + 8) +
-		       get_le32(ip + 12) + get_le32(ip + 16);
+	const uint64_t sum = (uint64_t)get_le32(ip) + get_le32(ip + 4) + get_le32(ip + 8) +
+			     get_le32(ip + 12) + get_le32(ip + 16);
 
 	return sum % 0xffff == 0;
 }

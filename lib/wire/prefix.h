@@ -11,11 +11,11 @@ enum {
 };
 
 struct prefix {
-	uint8_t bytes[PREFIX_SIZE]; /* Ethernet to UDP, but for the lengths and the checksum. */
 	uint8_t ip_offset;
 	uint8_t bth_offset;
 	uint16_t checksum; /* Of the IPv4 header, if it ended with the BTH's offset. */
 	uint16_t vlan;
+	uint8_t bytes[PREFIX_SIZE]; /* Ethernet to UDP, but for the lengths and the checksum. */
 };
 
 /* `path` has its source, port and hop limit filled in. The destination MAC is left zero. */

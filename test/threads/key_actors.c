@@ -50,9 +50,9 @@ static void leave_poll(unsigned int engine)
 	grace_leave(reader_of(engine));
 }
 
-static const char *name_of(enum fer_counter cause)
+static const char *name_of(enum cause cause)
 {
-	return cause ? fer_counter_name(cause) : "done";
+	return cause ? fer_counter_name(cause_counter(cause)) : "done";
 }
 
 const char *map(const struct act *act, unsigned int engine)
@@ -61,19 +61,19 @@ const char *map(const struct act *act, unsigned int engine)
 	const struct fer_fast_reg request = {&page,  0, PAGE - act->tag, key_of(FAST, act->tag),
 					     RIGHTS, 1};
 	const struct key_entry *entry = entries[FAST];
-	enum fer_counter cause;
+	enum cause cause;
 	struct fault fault;
 
 	do {
 		cause = key_map(pd, &request, enter_poll(engine), &fault);
 
 		/* Whoever is changing it may yet leave it free. */
-		const bool hasty = cause == FER_COUNTER_KEY_STATE && entry->live == LIVE_CHANGING;
+		const bool hasty = cause == CAUSE_KEY_STATE && entry->live == LIVE_CHANGING;
 
 		leave_poll(engine);
 		if (hasty)
 			return "refused while it was changing";
-	} while (cause == KEY_LATER);
+	} while (cause == CAUSE_LATER);
 	return name_of(cause);
 }
 
@@ -82,14 +82,14 @@ static const char *run_bind(const struct act *act, unsigned int engine, uint64_t
 	const struct fer_bind request = {act->tag, length, key_of(act->target, act->tag),
 					 key_of(act->parent, FIRST),
 					 FER_ACCESS_REMOTE_READ | FER_ACCESS_ZERO_BASED};
-	enum fer_counter cause;
+	enum cause cause;
 	struct fault fault;
 
 	do {
 		cause = key_bind(pd, 1, &request, enter_poll(engine), &fault);
-		ended[act->target] |= cause == KEY_OK;
+		ended[act->target] |= cause == CAUSE_NONE;
 		leave_poll(engine);
-	} while (cause == KEY_LATER);
+	} while (cause == CAUSE_LATER);
 	return name_of(cause);
 }
 
@@ -110,11 +110,10 @@ const char *invalidate(const struct act *act, unsigned int engine)
 
 	enter_poll(engine);
 
-	const enum fer_counter cause =
-		key_invalidate(pd, key_of(act->target, FIRST), &token, &fault);
+	const enum cause cause = key_invalidate(pd, key_of(act->target, FIRST), &token, &fault);
 
 	leave_poll(engine);
-	if (cause == KEY_OK) {
+	if (cause == CAUSE_NONE) {
 		grace_wait(&keys->grace, token);
 		ended[act->target] = true;
 	}
@@ -150,7 +149,7 @@ const char *use(const struct act *act, unsigned int engine)
 
 	enter_poll(engine);
 
-	const enum fer_counter cause =
+	const enum cause cause =
 		key_check(pd, 1, key_of(act->target, FIRST), 0, 1, FER_ACCESS_REMOTE_READ, &span);
 	const char *result = cause ? "refused" : hold(act->target, &span);
 

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Cursors over page lists, scatter-gather lists and the dump-and-fill key. */
+#include "mem/cursor.h"
+
+static enum cause open_piece(struct cursor_piece *piece, const struct key_range *range,
+			     uint32_t need, struct fault *fault)
+{
+	const enum cause cause = key_check(range->pd, range->qp_incarnation, range->key,
+					   range->addr, range->length, need, &piece->span);
+
+	if (unlikely(cause))
+		*fault = (struct fault){range->addr, range->length, range->key, need};
+	piece->length = range->length;
+	return cause;
+}
+
+enum cause cursor_open_span(struct cursor *cursor, const struct key_range *range, uint32_t need,
+			    struct fault *fault)
+{
+	cursor->at = NULL;
+	cursor->next = cursor->pieces;
+	return range->length ? open_piece(cursor->pieces, range, need, fault) : CAUSE_NONE;
+}
+
+enum cause cursor_open_pieces(struct cursor *cursor, struct sgl list, uint32_t offset,
+			      uint64_t length, uint32_t need, struct fault *fault)
+{
+	struct cursor_piece *piece = cursor->pieces;
+
+	cursor->at = NULL;
+	cursor->next = piece;
+	for (const struct fer_sge *sge = list.sge; sge < list.sge + list.count && length; sge++) {
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+
+		const struct key_range range = {list.pd, 0, sge->addr + offset,
+						RTE_MIN(length, (uint64_t)sge->length - offset),
+						sge->lkey};
+		const enum cause cause = open_piece(piece++, &range, need, fault);
+
+		if (cause)
+			return cause;
+		length -= range.length;
+		offset = 0;
+	}
+	return CAUSE_NONE;
+}
+
+/* How many of the next `length` bytes are contiguous. `length` is not 0. */
+static uint32_t contiguous(const struct cursor *cursor, uint32_t length)
+{
+	const struct span *span = &cursor->next->span;
+	const uint64_t page_size = UINT64_C(1) << span->page_shift;
+
+	length = RTE_MIN(length, cursor->next->length);
+	if (span->at || !span->pages)
+		return length;
+	return (uint32_t)RTE_MIN((uint64_t)length, page_size - span->offset % page_size);
+}
+
+/* NULL for dump-and-fill. */
+uint8_t *cursor_address(struct cursor *cursor)
+{
+	const struct span *span = &cursor->next->span;
+
+	if (cursor->at)
+		return cursor->at;
+	if (span->at || !span->pages)
+		return span->at;
+	return (uint8_t *)span->pages[span->offset >> span->page_shift] +
+	       (span->offset & ((UINT64_C(1) << span->page_shift) - 1));
+}
+
+/* Steps over contiguous bytes, and returns where they are. */
+static uint8_t *step(struct cursor *cursor, uint32_t length)
+{
+	struct cursor_piece *piece = cursor->next;
+	uint8_t *at = cursor_address(cursor);
+
+	piece->span = span_advance(&piece->span, length);
+	piece->length -= length;
+	cursor->next += piece->length == 0;
+	return at;
+}
+
+const uint8_t *cursor_borrow_piece(struct cursor *cursor, uint32_t length)
+{
+	if (length == 0 || contiguous(cursor, length) != length || !cursor_address(cursor))
+		return NULL;
+	return step(cursor, length);
+}
+
+void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length)
+{
+	for (uint32_t run; length; length -= run, to += run) {
+		run = contiguous(cursor, length);
+
+		const uint8_t *from = step(cursor, run);
+
+		if (from)
+			memcpy(to, from, run);
+		else
+			memset(to, 0, run);
+	}
+}
+
+void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length)
+{
+	for (uint32_t run; length; length -= run, from += run) {
+		run = contiguous(cursor, length);
+
+		uint8_t *to = step(cursor, run);
+
+		if (to)
+			place_long(to, from, run);
+	}
+}
+
+void place_long(uint8_t *to, const uint8_t *from, uint32_t length)
+{
+	memcpy(to, from, length);
+}

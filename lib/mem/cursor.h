@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The one way into and out of the application's memory. Opening a cursor checks the keys, and is
+ * all that can fail. It may then be used until the poll ends or invalidates a key.
+ */
+#ifndef FERRULE_MEM_CURSOR_H
+#define FERRULE_MEM_CURSOR_H
+
+#include <string.h>
+
+#include <ferrule/wr.h>
+
+#include "mem/key.h"
+
+struct sgl {
+	const struct fer_pd *pd;
+	const struct fer_sge *sge;
+	unsigned int count;
+};
+
+struct cursor_piece {
+	struct span span;
+	uint32_t length;
+};
+
+struct cursor {
+	uint8_t *at; /* The next byte, if all are contiguous. Otherwise NULL, and the rest is used.
+		      */
+	struct cursor_piece *next;
+	struct cursor_piece pieces[MAX_SGE];
+};
+
+/* A range under one key. `length` may be 0, which needs no key. */
+struct key_range {
+	const struct fer_pd *pd;
+	uint64_t qp_incarnation;
+	uint64_t addr;
+	uint32_t length;
+	uint32_t key;
+};
+
+/* The general cases of the calls below. */
+enum cause cursor_open_span(struct cursor *cursor, const struct key_range *range, uint32_t need,
+			    struct fault *fault);
+enum cause cursor_open_pieces(struct cursor *cursor, struct sgl list, uint32_t offset,
+			      uint64_t length, uint32_t need, struct fault *fault);
+const uint8_t *cursor_borrow_piece(struct cursor *cursor, uint32_t length);
+void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length);
+void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length);
+uint8_t *cursor_address(struct cursor *cursor);
+void place_long(uint8_t *to, const uint8_t *from, uint32_t length);
+
+static __rte_always_inline bool cursor_open_contiguous(struct cursor *cursor,
+						       struct key_range range, uint32_t need)
+{
+	struct span span;
+
+	if (unlikely(range.length == 0 || key_check(range.pd, range.qp_incarnation, range.key,
+						    range.addr, range.length, need, &span)))
+		return false;
+	cursor->at = span.at;
+	return span.at != NULL;
+}
+
+/* Each of these three fills `fault` when it refuses. */
+
+static __rte_always_inline enum cause
+cursor_open_range(struct cursor *cursor, struct key_range range, uint32_t need, struct fault *fault)
+{
+	if (likely(cursor_open_contiguous(cursor, range, need)))
+		return CAUSE_NONE;
+
+	const struct key_range copy = range; /* Lets the caller's stay in registers. */
+
+	return cursor_open_span(cursor, &copy, need, fault);
+}
+
+/* Checks every element of the list in full. */
+static __rte_always_inline enum cause cursor_open_list(struct cursor *cursor, struct sgl list,
+						       uint32_t need, struct fault *fault)
+{
+	if (likely(list.count == 1 &&
+		   cursor_open_contiguous(cursor,
+					  (struct key_range){list.pd, 0, list.sge->addr,
+							     list.sge->length, list.sge->lkey},
+					  need)))
+		return CAUSE_NONE;
+	return cursor_open_pieces(cursor, list, 0, UINT64_MAX, need, fault);
+}
+
+/* Checks only `length` bytes from `offset`, which the list has. */
+static __rte_always_inline enum cause cursor_open_part(struct cursor *cursor, struct sgl list,
+						       uint32_t offset, uint32_t length,
+						       uint32_t need, struct fault *fault)
+{
+	if (likely(list.count == 1 &&
+		   cursor_open_contiguous(cursor,
+					  (struct key_range){list.pd, 0, list.sge->addr + offset,
+							     length, list.sge->lkey},
+					  need)))
+		return CAUSE_NONE;
+	return cursor_open_pieces(cursor, list, offset, length, need, fault);
+}
+
+#define COPY_BOTH_ENDS(to, from, length, size) \
+	(memcpy(to, from, size), memcpy((to) + (length) - (size), (from) + (length) - (size), size))
+
+enum {
+	SHORT_COPY = 64
+};
+
+/* Short copies stay inline: a call into libc would cost as much as the bytes. */
+static __rte_always_inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t length)
+{
+	if (length - 32 <= SHORT_COPY - 32)
+		COPY_BOTH_ENDS(to, from, length, 32);
+	else if (length - 16 < 16)
+		COPY_BOTH_ENDS(to, from, length, 16);
+	else
+		memcpy(to, from, length);
+}
+
+/* The rest step over `length` bytes, which the cursor has. */
+
+/* Returns where they are, or NULL without stepping if they are not contiguous. */
+static __rte_always_inline const uint8_t *cursor_borrow(struct cursor *cursor, uint32_t length)
+{
+	const uint8_t *at = cursor->at;
+
+	if (unlikely(!at))
+		return cursor_borrow_piece(cursor, length);
+	cursor->at += length;
+	return at;
+}
+
+static __rte_always_inline void cursor_read(struct cursor *cursor, uint8_t *to, uint32_t length)
+{
+	const uint8_t *at = cursor->at;
+
+	if (unlikely(!at)) {
+		cursor_gather(cursor, to, length);
+		return;
+	}
+	cursor->at += length;
+	copy_bytes(to, at, length);
+}
+
+static __rte_always_inline void cursor_write(struct cursor *cursor, const uint8_t *from,
+					     uint32_t length)
+{
+	uint8_t *at = cursor->at;
+
+	if (unlikely(!at)) {
+		cursor_scatter(cursor, from, length);
+		return;
+	}
+	cursor->at += length;
+	if (length <= SHORT_COPY)
+		copy_bytes(at, from, length);
+	else
+		place_long(at, from, length);
+}
+
+/* For the end of a WRITE, on whose last byte programs spin. Not for dump-and-fill. */
+static __rte_always_inline void cursor_write_last(struct cursor *cursor, const uint8_t *from,
+						  uint32_t length)
+{
+	if (unlikely(length == 0))
+		return;
+
+	uint8_t *at = cursor->at;
+
+	cursor_write(cursor, from, length - 1);
+	__atomic_store_n(likely(at) ? at + length - 1 : cursor_address(cursor), from[length - 1],
+			 __ATOMIC_RELEASE);
+}
+
+#endif

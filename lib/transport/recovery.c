@@ -1,0 +1,341 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Go-back-N: on a NAK, on a gap in the responses, and when no ACK comes. */
+#include "transport/recovery.h"
+
+#include "net/net.h"
+#include "transport/requester.h"
+
+/* However short the ACK timeout, address resolution gets this long for each retry. */
+#define MIN_RESOLUTION_WAIT (50 * MILLISECONDS)
+/* Early resends back off beyond this, so their useless responses cannot stop the timeout. */
+#define LONGEST_RESPONSE_PAUSE (1 * SECONDS)
+
+enum {
+	/* After a peer has left a WRITE unacknowledged, so many turns ask for an ACK. */
+	ASKING_TURNS = 64,
+	/* Responses that were lost or overtaken together are seldom more than this. */
+	SHORT_RUN = 16,
+	/* Without progress, only the timers ask more often, since they also give up. */
+	MAX_GAP_ASKS = 4,
+};
+
+static struct recovery *recovery_of(const struct fer_qp *qp)
+{
+	return &qp->rare->recovery;
+}
+
+void recovery_init(struct fer_qp *qp)
+{
+	qp->clock = (struct ack_clock){0};
+	*recovery_of(qp) = (struct recovery){0};
+	ack_clock_stop(&qp->clock);
+}
+
+void recovery_restart_clock(struct fer_qp *qp)
+{
+	ack_clock_stop(&qp->clock);
+	if (qp->type == FER_QP_RC && qp->state != FER_QP_ERROR &&
+	    qp->requester.send_psn != qp->requester.acked_psn)
+		ack_clock_start(qp);
+}
+
+void recovery_wait_for_hop(struct fer_qp *qp)
+{
+	const struct requester *req = &qp->requester;
+	const bool has_work =
+		qp_has_requests_to_send(qp) && (req->next != req->fresh || qp->state == FER_QP_RTS);
+
+	if (has_work && qp->opts.timeout && qp->clock.timeout_at == TIME_NEVER)
+		qp->clock.timeout_at =
+			qp_ctx(qp)->now + RTE_MAX(ack_timeout(qp), MIN_RESOLUTION_WAIT);
+}
+
+static void go_back(struct fer_qp *qp)
+{
+	struct requester *req = &qp->requester;
+
+	req->send_psn = req->acked_psn;
+	req->next = req->oldest;
+	qp->clock.recovering = true;
+	qp->clock.timed_at = 0;
+	qp->clock.probe_at = TIME_NEVER;
+	qp_schedule(qp);
+}
+
+/* An empty WRITE under an old PSN, which any responder acknowledges as a duplicate. */
+static void send_path_check(struct fer_qp *qp)
+{
+	const struct tx_packet packet = qp_packet_begin(qp, &qp_ctx(qp)->out, OP_WRITE_ONLY,
+							RETH_SIZE, qp->requester.acked_psn - 1, 0);
+
+	bth_set_ack_request(packet.bth, true);
+	reth_write(packet.extension, 0, 0, 0);
+	qp_count_sent(qp, 1, 0);
+}
+
+uint32_t recovery_begin_turn(struct fer_qp *qp, unsigned int *budget)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	if (recovery->resume_at)
+		return 0;
+	if (recovery->check_path && *budget) {
+		send_path_check(qp);
+		recovery->check_path = false;
+		--*budget;
+	}
+	return recovery->probing ? 1 : qp->cc.window;
+}
+
+static void note_loss(struct fer_qp *qp, unsigned int in_a_row)
+{
+	if (!congestion_limits(&qp->cc, qp->requester.high_psn - qp->requester.acked_psn))
+		return;
+	if (in_a_row > 1)
+		congestion_collapsed(&qp->cc, qp_ctx(qp)->now);
+	else
+		congestion_lost(&qp->cc, qp_ctx(qp)->now);
+}
+
+/*
+ * The ACK of a probe tells whether anything was lost. If it covers more than the probe, the peer
+ * was late or an ACK was lost, and sending resumes where it had got to with the window intact.
+ */
+static void judge_probes(struct fer_qp *qp, uint32_t acked)
+{
+	struct requester *req = &qp->requester;
+	const struct recovery *recovery = recovery_of(qp);
+
+	if (acked - req->acked_psn == 1) {
+		/* Responses come one by one even from a peer that was only late. */
+		note_loss(qp, req->reads ? 1 : recovery->probe_count);
+	} else if (recovery->probing && psn_before(acked, recovery->probed_psn)) {
+		req->next = recovery->probed_next;
+		req->send_psn = recovery->probed_psn;
+	}
+}
+
+void recovery_end(struct fer_qp *qp, uint32_t acked)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	if (recovery->probe_count)
+		judge_probes(qp, acked);
+	*recovery = (struct recovery){.restart_lag = recovery->restart_lag};
+	qp->clock.recovering = false;
+}
+
+/* The payload of the packet that is not getting through. */
+static uint32_t stuck_payload(const struct fer_qp *qp)
+{
+	const struct send_wqe *wqe = oldest_request(qp);
+
+	if (qp->requester.oldest == qp->requester.fresh)
+		return 0;
+
+	const uint32_t offset = (qp->requester.acked_psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
+
+	return RTE_MIN(wqe->length - offset, qp_mtu(qp));
+}
+
+static bool stuck_on_large_packet(const struct fer_qp *qp)
+{
+	return stuck_payload(qp) > RTE_MAX(qp->requester.largest_acked, (uint32_t)MIN_MTU);
+}
+
+/* Returns false if that was the last. */
+static bool spend_retry(struct fer_qp *qp)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	if (recovery->retries == 0)
+		recovery->stalled_at = qp_ctx(qp)->now;
+	if (recovery->retries < qp->opts.retries) {
+		recovery->retries++;
+		return true;
+	}
+	if (hop_postponed(qp->route.hop, qp_ctx(qp)->now))
+		return true;
+
+	/* If tiny packets were sent during the stall, a live peer has answered them. */
+	const bool alive =
+		qp->heard && (!recovery_checks_path(qp) || qp->last_heard >= recovery->stalled_at);
+
+	requester_fail(qp, FER_STATUS_RETRY_EXCEEDED,
+		       (struct failure){.cause = CAUSE_RETRY_EXCEEDED,
+					.fault.length = stuck_payload(qp),
+					.mtu_likely = alive && stuck_on_large_packet(qp),
+					.unresolved = !route_refresh(&qp->route)});
+	return false;
+}
+
+/* Goes back, but sends only the oldest packet until the peer answers. */
+static void probe(struct fer_qp *qp)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	if (recovery->probe_count == 0) {
+		recovery->probed_next = qp->requester.next;
+		recovery->probed_psn = qp->requester.send_psn;
+	}
+	recovery->probe_count += recovery->probe_count < UINT8_MAX;
+	recovery->probing = true;
+	congestion_back_off(&qp->cc);
+	go_back(qp);
+}
+
+/* This peer acknowledges only packets with AckReq, which a probe has. */
+static void solicit(struct fer_qp *qp)
+{
+	qp->clock.must_ask = ASKING_TURNS;
+	recovery_of(qp)->probing = true;
+	go_back(qp);
+}
+
+/* Returns false if the QP has failed. */
+static bool on_timeout(struct fer_qp *qp)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	qp_count(qp, FER_COUNTER_TIMEOUTS);
+	ack_clock_stop(&qp->clock);
+	if (!spend_retry(qp))
+		return false;
+	if (recovery->retries > 1)
+		net_route_doubt(&qp->route, qp_ctx(qp));
+	if (qp->opts.adaptive) {
+		recovery->check_path = stuck_on_large_packet(qp);
+		probe(qp);
+	} else {
+		note_loss(qp, recovery->retries);
+		go_back(qp);
+	}
+	return true;
+}
+
+void recovery_check_deadlines(struct fer_qp *qp)
+{
+	struct ack_clock *clock = &qp->clock;
+	const uint64_t now = qp_ctx(qp)->now;
+
+	if (clock->recovering) {
+		struct recovery *recovery = recovery_of(qp);
+
+		if (recovery->resume_at > now) {
+			qp_wake_at(qp, recovery->resume_at);
+			return;
+		}
+		recovery->resume_at = 0;
+	}
+	/* Local requests that waited for the next hop end without a packet to stop the clock. */
+	if (qp->requester.oldest == ring_head(&qp->sq))
+		ack_clock_stop(clock);
+	if (now >= clock->timeout_at) {
+		if (!on_timeout(qp))
+			return;
+	} else if (now >= clock->probe_at && !awaits_ack(qp, qp->requester.high_psn)) {
+		solicit(qp);
+	} else if (now >= clock->probe_at) {
+		qp_count(qp, FER_COUNTER_EARLY_RESENDS);
+		probe(qp);
+	}
+	qp_start_timer(qp, RTE_MIN(clock->timeout_at, clock->probe_at));
+}
+
+/* The peer has shown a gap, so earlier probes were for losses too, and not for a slow path. */
+static void fill_gap(struct fer_qp *qp)
+{
+	qp->cc.backoff = 0;
+	note_loss(qp, 1);
+	go_back(qp);
+}
+
+/*
+ * Whether to ask once more, on a response beyond a gap that was asked for. Some peers answer a
+ * duplicate only after the READ in progress, and then in full, so it takes evidence of a new loss.
+ */
+static bool repeat_was_lost(const struct fer_qp *qp, uint32_t psn)
+{
+	const struct recovery *recovery = recovery_of(qp);
+	const int32_t lag = recovery->restart_lag << recovery->gap_asks;
+
+	/* The responses have begun again, and again without the one that is missing. */
+	if (psn_before(psn, recovery->gap_psn))
+		return psn - qp->requester.acked_psn <= SHORT_RUN;
+	/* This peer breaks off a READ to go back, and should have done so by now. */
+	return lag && (int32_t)(psn - recovery->gap_asked_psn) > lag;
+}
+
+void recovery_on_response_gap(struct fer_qp *qp, uint32_t psn)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	qp_count(qp, FER_COUNTER_OUT_OF_SEQUENCE);
+	if (!recovery->gap_asks ||
+	    (recovery->gap_asks < MAX_GAP_ASKS && repeat_was_lost(qp, psn))) {
+		recovery->gap_asks++;
+		recovery->gap_asked_psn = psn;
+		fill_gap(qp);
+	}
+	recovery->gap_psn = psn;
+}
+
+/* Learns whether the peer broke off a READ to send it. */
+void recovery_on_missing_response(struct fer_qp *qp, const struct packet *packet)
+{
+	struct recovery *recovery = recovery_of(qp);
+	const int32_t lag = RTE_MAX((int32_t)(recovery->gap_psn - recovery->gap_asked_psn), 0);
+
+	if (!recovery->gap_asks)
+		return;
+	if (packet->flags & IS_FIRST &&
+	    psn_before(recovery->gap_psn + SHORT_RUN, oldest_request(qp)->end_psn))
+		recovery->restart_lag = RTE_MIN(lag + SHORT_RUN, UINT16_MAX);
+	else if (lag > recovery->restart_lag)
+		recovery->restart_lag = 0;
+}
+
+/* The peer is alive and busy with responses, so the deadlines start afresh. */
+void recovery_on_useless_response(struct fer_qp *qp)
+{
+	struct ack_clock *clock = &qp->clock;
+
+	if (qp->state == FER_QP_ERROR || qp->requester.high_psn == qp->requester.acked_psn ||
+	    recovery_of(qp)->resume_at)
+		return;
+
+	const uint64_t pause = RTE_MIN(ack_timeout(qp), LONGEST_RESPONSE_PAUSE);
+
+	clock->timeout_at = RTE_MAX(clock->timeout_at, qp_ctx(qp)->now + pause);
+	clock->probe_at = TIME_NEVER;
+	ack_clock_start(qp);
+}
+
+void recovery_on_rnr(struct fer_qp *qp, uint8_t code)
+{
+	struct recovery *recovery = recovery_of(qp);
+
+	if (recovery->resume_at)
+		return;
+	if (qp->opts.rnr_retries != FER_RNR_UNLIMITED &&
+	    recovery->rnr_retries++ >= qp->opts.rnr_retries) {
+		requester_fail(qp, FER_STATUS_RNR_RETRY_EXCEEDED,
+			       (struct failure){.cause = CAUSE_RNR_RETRY_EXCEEDED});
+		return;
+	}
+	/* The peer is alive, so earlier timeouts and probes do not count against it. */
+	recovery->retries = recovery->probe_count = qp->cc.backoff = 0;
+	recovery->resume_at = qp_ctx(qp)->now + rnr_delay_ns(code);
+	recovery->probing = true;
+	go_back(qp);
+	ack_clock_stop(&qp->clock);
+	qp_wake_at(qp, recovery->resume_at);
+}
+
+void recovery_on_sequence_nak(struct fer_qp *qp, bool progressed)
+{
+	if (recovery_of(qp)->resume_at || (!progressed && !spend_retry(qp)))
+		return;
+	fill_gap(qp);
+	ack_clock_stop(&qp->clock);
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* RC's loss recovery: when the requester goes back, and when it gives up. */
+#ifndef FERRULE_TRANSPORT_RECOVERY_H
+#define FERRULE_TRANSPORT_RECOVERY_H
+
+#include "transport/scheduler.h"
+#include "wire/packet.h"
+
+/* However far an outage has backed off the early resend, an ACK is asked for by then. */
+#define LONGEST_UNASKED_WAIT (10 * MILLISECONDS)
+
+void recovery_init(struct fer_qp *qp);
+
+/* The transport options have changed. */
+void recovery_restart_clock(struct fer_qp *qp);
+
+/* Lets the retries run out while the next hop does not answer. */
+void recovery_wait_for_hop(struct fer_qp *qp);
+
+void recovery_check_deadlines(struct fer_qp *qp);
+
+/* All before the NAK's PSN has been retired. `progressed`: that was news. */
+void recovery_on_rnr(struct fer_qp *qp, uint8_t code);
+void recovery_on_sequence_nak(struct fer_qp *qp, bool progressed);
+
+/* The peer has got to `psn`, past a READ or atomic whose response never came. */
+void recovery_on_response_gap(struct fer_qp *qp, uint32_t psn);
+
+/* A READ response that is old, or beyond a gap. */
+void recovery_on_useless_response(struct fer_qp *qp);
+
+/* These three are for a QP that is `recovering`. */
+
+/* The oldest request's next response has come. */
+void recovery_on_missing_response(struct fer_qp *qp, const struct packet *packet);
+
+/* May send a packet of its own, out of `budget`. Returns the window for this turn. */
+uint32_t recovery_begin_turn(struct fer_qp *qp, unsigned int *budget);
+
+void recovery_end(struct fer_qp *qp, uint32_t acked);
+
+/* Whether a tiny packet goes out beside a large one that has timed out. */
+static inline bool recovery_checks_path(const struct fer_qp *qp)
+{
+	return qp->opts.adaptive && qp->opts.retries;
+}
+
+/* Whether a packet with AckReq is in flight, among those up to `high_psn`. */
+static inline bool awaits_ack(const struct fer_qp *qp, uint32_t high_psn)
+{
+	return high_psn - qp->requester.acked_psn > qp->clock.unasked;
+}
+
+static inline uint64_t ack_timeout(const struct fer_qp *qp)
+{
+	const bool backed_off = unlikely(qp->clock.recovering) && qp->opts.adaptive;
+
+	return timeout_ns(qp->opts.timeout) << (backed_off ? qp->rare->recovery.retries : 0);
+}
+
+static inline void ack_clock_stop(struct ack_clock *clock)
+{
+	clock->timeout_at = clock->probe_at = TIME_NEVER;
+}
+
+/* Sets the deadlines that are not set, now that packets are out. */
+static __rte_always_inline void ack_clock_start(struct fer_qp *qp)
+{
+	struct ack_clock *clock = &qp->clock;
+	const uint64_t now = qp_ctx(qp)->now, wait = congestion_probe_timeout(&qp->cc);
+
+	/* Without AckReq no ACK is late, and the only deadline is for asking. */
+	if (unlikely(!awaits_ack(qp, qp->requester.high_psn))) {
+		clock->probe_at =
+			RTE_MIN(clock->probe_at, now + RTE_MIN(wait, LONGEST_UNASKED_WAIT));
+		qp_start_timer(qp, clock->probe_at);
+		return;
+	}
+	if (unlikely(!qp->opts.timeout))
+		return;
+	if (clock->timeout_at == TIME_NEVER)
+		clock->timeout_at = now + ack_timeout(qp);
+	if (clock->probe_at == TIME_NEVER && qp->opts.adaptive)
+		clock->probe_at = now + wait;
+	qp_start_timer(qp, RTE_MIN(clock->timeout_at, clock->probe_at));
+}
+
+/*
+ * In a ping-pong, an ACK for each message would double the packets. So a lone unsignalled WRITE,
+ * just built, needs no AckReq while the ring and the window have room. If no ACK comes all the
+ * same, it is sent again to ask.
+ */
+static inline bool recovery_can_skip_ack(const struct fer_qp *qp)
+{
+	enum {
+		MAX_UNASKED = 16
+	};
+	const struct requester *req = &qp->requester;
+	const uint32_t unacked = req->next - ring_tail(&qp->sq);
+
+	return qp->opts.adaptive && qp->opts.timeout && !qp->clock.recovering &&
+	       !qp->clock.must_ask && unacked < MAX_UNASKED && 2 * unacked < qp->sq.depth &&
+	       2 * (req->send_psn - req->acked_psn) < qp->cc.window;
+}
+
+/* A turn has sent packets, the last with AckReq if `asked`. `high_psn` is from before it. */
+static __rte_always_inline void recovery_end_turn(struct fer_qp *qp, uint32_t high_psn, bool asked)
+{
+	const struct requester *req = &qp->requester;
+	struct ack_clock *clock = &qp->clock;
+
+	/* The wait for the next hop, or without AckReq, does not count against the peer. */
+	if (!awaits_ack(qp, high_psn))
+		ack_clock_stop(clock);
+	clock->unasked =
+		asked ? 0 : RTE_MIN((uint32_t)clock->unasked, high_psn - req->acked_psn) + 1;
+	clock->must_ask -= clock->must_ask != 0;
+	/* Only a first transmission can be timed: an ACK does not say which copy it answers. */
+	if (!clock->timed_at && req->high_psn != high_psn && asked) {
+		clock->timed_psn = high_psn;
+		clock->timed_at = qp_ctx(qp)->now | 1;
+	}
+	ack_clock_start(qp);
+}
+
+/* Takes the PSNs up to `acked` out of flight. */
+static __rte_always_inline void recovery_progress(struct fer_qp *qp, uint32_t acked)
+{
+	struct requester *req = &qp->requester;
+	struct ack_clock *clock = &qp->clock;
+
+	if (unlikely(clock->recovering))
+		recovery_end(qp, acked);
+	congestion_acked(&qp->cc, acked - req->acked_psn, req->high_psn - req->acked_psn);
+	req->acked_psn = acked;
+	if (clock->timed_at && psn_before(clock->timed_psn, acked)) {
+		congestion_measure(&qp->cc, (qp_ctx(qp)->now | 1) - clock->timed_at);
+		clock->timed_at = 0;
+	}
+	if (unlikely(psn_before(req->send_psn, acked)))
+		req->send_psn = acked;
+	ack_clock_stop(clock);
+	if (acked != req->send_psn)
+		ack_clock_start(qp);
+	else
+		qp_release_timer(qp);
+}
+
+#endif

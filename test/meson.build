@@ -20,6 +20,7 @@ add_test_setup('default',
 	is_default: not meson.is_subproject(),
 )
 
+subdir('rig')
 subdir('unit')
 subdir('threads')
 subdir('app')

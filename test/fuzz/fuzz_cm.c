@@ -21,19 +21,19 @@ static void open_party(struct party *party, struct host *host)
 	struct fer_cm_listen_opts opts;
 
 	*party = (struct party){.host = host};
-	must(fer_cm_channel_create(host->dev, &party->channel));
+	OK(fer_cm_channel_create(host->dev, &party->channel));
 	fer_cm_listen_opts_init(&opts, sizeof(opts));
 	opts.port = PORT;
 	opts.backlog = 2;
-	must(fer_cm_listen(party->channel, &opts, &party->listeners[0]));
+	OK(fer_cm_listen(party->channel, &opts, &party->listeners[0]));
 	opts.type = FER_QP_UD;
-	must(fer_cm_listen(party->channel, &opts, &party->listeners[1]));
+	OK(fer_cm_listen(party->channel, &opts, &party->listeners[1]));
 }
 
 static void destroy_id(struct fer_cm_id **id)
 {
 	if (*id)
-		must(fer_cm_destroy(*id));
+		OK(fer_cm_destroy(*id));
 	*id = NULL;
 }
 
@@ -43,8 +43,8 @@ static struct fer_qp *renew_qp(struct party *party, unsigned int slot, enum fer_
 
 	opts.sq_depth = opts.rq_depth = 2;
 	if (party->qps[slot])
-		host_destroy_qp(party->host, party->qps[slot]);
-	return party->qps[slot] = host_qp(party->host, &opts);
+		OK(destroy(party->qps[slot]));
+	return party->qps[slot] = new_qp_with(party->host, &opts);
 }
 
 static void take_event(struct party *party, unsigned int slot)
@@ -55,7 +55,7 @@ static void take_event(struct party *party, unsigned int slot)
 	if (fer_cm_poll(party->channel, &event, 1) != 1)
 		return;
 	assert_in_range(event.private_len, 0, sizeof(event.private_data));
-	must(fer_cm_query(event.id, &info, sizeof(info)));
+	OK(fer_cm_query(event.id, &info, sizeof(info)));
 	if (event.type == FER_CM_REQUEST) {
 		destroy_id(&party->ids[slot]);
 		party->ids[slot] = event.id;
@@ -78,9 +78,9 @@ static void act(struct script *script, struct party parties[2])
 	if (action < 3)
 		destroy_id(id);
 	if (action == 0)
-		must(fer_cm_connect(party->channel, renew_qp(party, slot, FER_QP_RC), &opts, id));
+		OK(fer_cm_connect(party->channel, renew_qp(party, slot, FER_QP_RC), &opts, id));
 	else if (action == 1)
-		must(fer_cm_lookup(party->channel, &opts, id));
+		OK(fer_cm_lookup(party->channel, &opts, id));
 	else if (action == 3)
 		destroy_id(&party->listeners[slot % 2]);
 	else if (action == 4 && party->qps[slot])
@@ -112,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			destroy_id(id);
 		EACH(id, party->listeners)
 			destroy_id(id);
-		must(fer_cm_channel_destroy(party->channel));
+		OK(fer_cm_channel_destroy(party->channel));
 	}
 	rig_close(&script->rig);
 	return 0;

@@ -33,16 +33,15 @@ struct state {
 static void open_target(struct target *target, struct host *host)
 {
 	const struct fer_path path = {.peer = sim_ip(!host->node)};
-	uint8_t *granted = host->memory + GRANTED_FROM;
+	uint8_t *granted = host->mem + GRANTED_FROM;
 
 	*target = (struct target){.host = host};
 	target->pages[0] = RTE_PTR_ALIGN_CEIL(granted + 2048, 512);
 	target->pages[1] = RTE_PTR_ALIGN_CEIL(granted, 512);
-	must(fer_mr_reregister(host->mr, host->pd, granted, GRANTED, 0,
-			       ALL_ACCESS | FER_ACCESS_BIND));
-	must(fer_mr_create_fast(host->pd, 2, 512, &target->fast));
-	must(fer_mw_create(host->pd, FER_MW_TYPE_2, &target->window));
-	must(fer_ah_create(host->pd, &path, &target->ah));
+	OK(fer_mr_reregister(host->mr, host->pd, granted, GRANTED, 0, ALL_RIGHTS));
+	OK(fer_mr_create_fast(host->pd, 2, 512, &target->fast));
+	OK(fer_mw_create(host->pd, FER_MW_TYPE_2, &target->window));
+	OK(fer_ah_create(host->pd, &path, &target->ah));
 }
 
 static void open_pairs(struct state *state)
@@ -55,7 +54,7 @@ static void open_pairs(struct state *state)
 			struct fer_qp_opts opts = host_qp_opts(host, types[i]);
 
 			opts.sq_depth = opts.rq_depth = 16;
-			state->ends[i][side] = (struct end){host, host_qp(host, &opts),
+			state->ends[i][side] = (struct end){host, new_qp_with(host, &opts),
 							    state->targets[!side].host};
 		}
 		connect.sq_psn = PSN_SPACE - 3;
@@ -97,10 +96,10 @@ static void post_send(struct state *state, unsigned int pair, unsigned int side,
 					      fer_qp_number(state->ends[pair][!side].qp), QKEY};
 	else if (wr.op == FER_OP_FAST_REG)
 		wr.fast_reg = (struct fer_fast_reg){
-			target->pages, 0, 900, fer_mr_rkey(target->fast), ALL_ACCESS, 2, 104};
+			target->pages, 0, 900, fer_mr_rkey(target->fast), DATA_RIGHTS, 2, 104};
 	else if (wr.op == FER_OP_BIND)
 		wr.bind = (struct fer_bind){0, 900, fer_mw_rkey(target->window), target->host->key,
-					    ALL_ACCESS & ~FER_ACCESS_LOCAL_WRITE};
+					    REMOTE_RIGHTS};
 	target->unfinished += fer_post_send(state->ends[pair][side].qp, &wr, 1) == 1;
 }
 
@@ -130,14 +129,12 @@ static void close_target(struct target *target)
 		target->unfinished--;
 	assert_int_equal(target->unfinished, 0);
 	dice_fill(&(struct dice){host->node}, original, sizeof(original));
-	memcpy(original + GRANTED_FROM, host->memory + GRANTED_FROM, GRANTED);
-	require(!memcmp(original, host->memory, sizeof(original)),
-		"memory outside the keys changed");
-	while (host->qp_count)
-		host_destroy_qp(host, host->qps[0]);
-	must(fer_ah_destroy(target->ah));
-	must(fer_mw_destroy(target->window));
-	must(fer_mr_deregister(target->fast));
+	memcpy(original + GRANTED_FROM, host->mem + GRANTED_FROM, GRANTED);
+	require(!memcmp(original, host->mem, sizeof(original)), "memory outside the keys changed");
+	destroy_qps(host);
+	OK(fer_ah_destroy(target->ah));
+	OK(fer_mw_destroy(target->window));
+	OK(fer_mr_deregister(target->fast));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -153,7 +150,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	for (unsigned int i = 0; i < 2 * PAIRS; i++) {
 		struct fer_qp *qp = state.ends[i / 2][i % 2].qp;
 
-		must(fer_qp_set_state(qp, FER_QP_ERROR));
+		OK(fer_qp_set_state(qp, FER_QP_ERROR));
 		require(qp_why(qp).text[0], "a QP failed without a reason");
 	}
 	sim_settle(rig->sim);

@@ -33,7 +33,7 @@ static void act(struct script *script, struct fer_ah *ahs[PATHS])
 	struct fer_neighbour neighbours[4];
 
 	if (action < 3 && *ah) {
-		must(fer_ah_destroy(*ah));
+		OK(fer_ah_destroy(*ah));
 		*ah = NULL;
 	}
 	if (action < 2)
@@ -50,7 +50,7 @@ static void act(struct script *script, struct fer_ah *ahs[PATHS])
 		fer_dev_remove_neighbour(host->dev, &ip, vlan);
 	else if (action == 7)
 		fer_dev_announce(host->dev);
-	must(fer_dev_neighbours(host->dev, neighbours, RTE_DIM(neighbours)));
+	assert_true(fer_dev_neighbours(host->dev, neighbours, RTE_DIM(neighbours)) >= 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -63,7 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		act(script, ahs);
 	EACH(ah, ahs)
 		if (*ah)
-			must(fer_ah_destroy(*ah));
+			OK(fer_ah_destroy(*ah));
 	rig_close(&script->rig);
 	return 0;
 }

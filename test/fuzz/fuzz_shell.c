@@ -46,9 +46,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	char *replies;
 	size_t length;
 
-	must(fer_link_open_loopback(&link));
-	must(fer_dev_open(link, NULL, &opts.dev));
-	must(fer_dev_add_address(opts.dev, &address));
+	OK(fer_link_open_loopback(&link));
+	OK(fer_dev_open(link, NULL, &opts.dev));
+	OK(fer_dev_add_address(opts.dev, &address));
 	opts.out = open_memstream(&replies, &length);
 
 	struct shell *shell = opts.out ? shell_create(&opts) : NULL;
@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (opts.json)
 		check_replies(replies);
 	free(replies);
-	must(fer_dev_close(opts.dev));
+	OK(fer_dev_close(opts.dev));
 	assert_int_equal(heap_watch.objects, 0);
 	return 0;
 }

@@ -7,7 +7,7 @@
 #ifndef FERRULE_FUZZ_HARNESS_H
 #define FERRULE_FUZZ_HARNESS_H
 
-#include "rig.h"
+#include "rig/rig.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

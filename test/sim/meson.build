@@ -1,23 +1,18 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-rig_inc = include_directories('.', '..')
-rig_dep = declare_dependency(
-	link_with: static_library('rig', 'rig.c', '../unit/roce.c',
-		include_directories: rig_inc,
-		dependencies: [sim_dep, cmocka_dep],
-	),
-	link_args: '-Wl,--wrap=heap_alloc,--wrap=heap_free',
-	include_directories: rig_inc,
-	dependencies: [sim_dep, cmocka_dep],
-)
-
 foreach name : [
 	'bad_packets',
+	'cm',
+	'cm_crowds',
+	'cm_faults',
+	'cm_linux',
+	'cm_strays',
 	'exhaustion',
 	'goodput',
 	'lifetimes',
 	'limits',
 	'loss_patterns',
+	'net',
 	'recovery',
 	'regressions',
 	'simulator',
@@ -38,13 +33,6 @@ test('chaos', executable('test_chaos',
 	'chaos/wire.c',
 	dependencies: rig_dep,
 ), suite: 'sim')
-
-foreach name : ['net', 'cm', 'cm_crowds', 'cm_faults', 'cm_linux', 'cm_strays']
-	test(name.replace('_', '-'), executable('test_' + name, 'test_@0@.c'.format(name),
-		'duo.c', 'net_frames.c', 'tap.c',
-		dependencies: [rig_dep, pcap_dep],
-	), suite: 'sim')
-endforeach
 
 nvmeof_bench = static_library('nvmeof_bench', 'nvmeof/bench.c', 'nvmeof/kernel.c', nvmeof_sources,
 	include_directories: '../../examples',

@@ -2,7 +2,7 @@
 /* Packets that have broken other stacks, and a flood of junk. */
 #include <stdlib.h>
 
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MTU = 256,
@@ -36,7 +36,7 @@ static bool intercept(void *arg __rte_unused, unsigned int from, uint8_t *frame,
 static int set_up(void **state __rte_unused)
 {
 	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
-	memcpy(before, victim->memory, MEMORY);
+	memcpy(before, victim->mem, MEMORY);
 	replies.count = 0;
 	sim_set_hook(rig.sim, intercept, NULL);
 	return 0;
@@ -50,18 +50,12 @@ static int tear_down(void **state __rte_unused)
 
 static void expect_unharmed(void)
 {
-	assert_memory_equal(victim->memory, before, MEMORY);
+	assert_memory_equal(victim->mem, before, MEMORY);
 	assert_int_equal(replies.count, 0);
-	host_expect_none(victim);
+	no_completion_yet(victim->cq);
 	sim_set_hook(rig.sim, NULL, NULL);
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MEMORY);
-	host_expect(ends[0].host, FER_STATUS_SUCCESS);
-}
-
-static void inject_bytes(const uint8_t *frame, size_t size)
-{
-	sim_inject(rig.sim, victim->node, frame, size, 0);
-	sim_settle(rig.sim);
+	await_status(ends[0].host->cq, FER_STATUS_SUCCESS);
 }
 
 static void packets_shorter_than_their_headers_are_dropped(void **state __rte_unused)
@@ -70,20 +64,20 @@ static void packets_shorter_than_their_headers_are_dropped(void **state __rte_un
 
 	end_post_recv(&ends[1], 0, MEMORY);
 	for (uint32_t opcode = 0; opcode < 256; opcode++) {
-		const struct roce packet = end_next_packet(&ends[1], opcode);
+		const struct roce packet = forge_next(&ends[1], opcode);
 		const size_t whole = roce_encode(&packet, frame);
 
 		/* First cut off, and then with lengths and an ICRC that agree with the cut. */
 		for (size_t size = 0; size < whole; size++)
-			inject_bytes(frame, size);
+			inject_frame(victim, frame, size);
 		for (size_t size = whole - 1; size >= HEADERS + 12 + ICRC; size--) {
 			roce_encode(&packet, frame);
 			roce_seal(frame, size);
-			inject_bytes(frame, size);
+			inject_frame(victim, frame, size);
 		}
 	}
-	assert_int_equal(host_counter(victim, FER_COUNTER_RX_PACKETS), 0);
-	assert_int_not_equal(host_counter(victim, FER_COUNTER_DROP_MALFORMED), 0);
+	assert_int_equal(counted(victim, FER_COUNTER_RX_PACKETS), 0);
+	assert_int_not_equal(counted(victim, FER_COUNTER_DROP_MALFORMED), 0);
 	expect_unharmed();
 }
 
@@ -93,14 +87,14 @@ static void opcodes_that_rc_lacks_are_dropped(void **state __rte_unused)
 
 	end_post_recv(&ends[1], 0, MEMORY);
 	for (uint32_t opcode = FETCH_ADD + 1; opcode < 256; opcode++) {
-		const struct roce packet = end_next_packet(&ends[1], opcode);
+		const struct roce packet = forge_next(&ends[1], opcode);
 
 		if (opcode == SEND_LAST_INV || opcode == SEND_ONLY_INV || opcode == CNP)
 			continue;
-		host_inject(victim, &packet);
+		inject(victim, packet);
 		count++;
 	}
-	assert_int_equal(host_counter(victim, FER_COUNTER_DROP_OPCODE), count);
+	assert_int_equal(counted(victim, FER_COUNTER_DROP_OPCODE), count);
 	expect_unharmed();
 }
 
@@ -125,30 +119,30 @@ static void a_write_cannot_carry_more_than_it_declared(void **state __rte_unused
 	EACH(bad, cases) {
 		rig_pair(&rig.hosts[0], victim, connect_opts(MTU), ends);
 		end_post_recv(&ends[1], 0, 0);
-		memcpy(victim->memory, before, MEMORY);
+		memcpy(victim->mem, before, MEMORY);
 		for (unsigned int i = 0; i < 2 && bad->packets[i].length; i++) {
-			struct roce packet = end_next_packet(&ends[1], bad->packets[i].opcode);
+			struct roce packet = forge_next(&ends[1], bad->packets[i].opcode);
 
 			packet.dma_length = bad->declared;
 			packet.payload = payload;
 			packet.length = bad->packets[i].length;
-			host_inject(victim, &packet);
+			inject(victim, packet);
 		}
 		assert_int_equal(replies.last.syndrome, AETH_INVALID);
 		assert_int_equal(qp_why(ends[1].qp).cause, FER_COUNTER_BAD_LENGTH);
-		assert_memory_equal(victim->memory + bad->declared, before + bad->declared,
+		assert_memory_equal(victim->mem + bad->declared, before + bad->declared,
 				    MEMORY - bad->declared);
 	}
 }
 
 static void an_empty_read_needs_no_region_first_or_replayed(void **state __rte_unused)
 {
-	struct roce read = end_next_packet(&ends[1], READ_REQUEST);
+	struct roce read = forge_next(&ends[1], READ_REQUEST);
 
 	read.rkey = FER_KEY_INVALID;
 	read.addr = UINT64_MAX;
 	for (unsigned int count = 1; count <= 3; count++) {
-		host_inject(victim, &read);
+		inject(victim, read);
 		assert_int_equal(replies.count, count);
 		assert_int_equal(replies.last.opcode, READ_ONLY);
 		assert_int_equal(replies.last.length, 0);
@@ -157,7 +151,7 @@ static void an_empty_read_needs_no_region_first_or_replayed(void **state __rte_u
 
 static void more_reads_than_were_agreed_are_refused(void **state __rte_unused)
 {
-	struct roce read = end_next_packet(&ends[1], READ_REQUEST);
+	struct roce read = forge_next(&ends[1], READ_REQUEST);
 	const unsigned int agreed = qp_info(ends[1].qp).transport.reads_in;
 
 	/* With nothing leaving, the READs pile up once the outbox is full. */
@@ -165,8 +159,8 @@ static void more_reads_than_were_agreed_are_refused(void **state __rte_unused)
 	read.dma_length = MEMORY;
 	for (unsigned int count = 0; count < 2 * agreed; count++) {
 		if (count == agreed)
-			assert_int_equal(host_counter(victim, FER_COUNTER_TOO_MANY_READS), 0);
-		host_inject(victim, &read);
+			assert_int_equal(counted(victim, FER_COUNTER_TOO_MANY_READS), 0);
+		inject(victim, read);
 		read.psn = (read.psn + MEMORY / MTU) % PSN_SPACE;
 	}
 	sim_stall_tx(rig.sim, victim->node, false);
@@ -190,7 +184,7 @@ static void other_protocols_are_not_parsed_as_transport(void **state __rte_unuse
 		{14 + 20 + 2, {0, 67}}, /* DHCP */
 		{14 + 20 + 2, {0, 68}},
 	};
-	struct roce write = end_next_packet(&ends[1], WRITE_ONLY);
+	struct roce write = forge_next(&ends[1], WRITE_ONLY);
 	uint8_t frame[FRAME_MAX];
 
 	write.udp_port = 4791;
@@ -203,15 +197,15 @@ static void other_protocols_are_not_parsed_as_transport(void **state __rte_unuse
 		memcpy(frame + disguise->offset, disguise->bytes, 2);
 		if (!memcmp(frame + 12, type, 2))
 			roce_seal(frame, size);
-		inject_bytes(frame, size);
+		inject_frame(victim, frame, size);
 	}
-	assert_int_equal(host_counter(victim, FER_COUNTER_RX_PACKETS), 0);
+	assert_int_equal(counted(victim, FER_COUNTER_RX_PACKETS), 0);
 	expect_unharmed();
 }
 
 static size_t make_junk(struct dice *dice, uint8_t frame[FRAME_MAX])
 {
-	struct roce packet = end_next_packet(&ends[1], dice_below(dice, 256));
+	struct roce packet = forge_next(&ends[1], dice_below(dice, 256));
 	const uint32_t kind = dice_below(dice, 4);
 
 	if (kind == 0)
@@ -232,7 +226,7 @@ static size_t make_junk(struct dice *dice, uint8_t frame[FRAME_MAX])
 
 static void a_flood_of_junk_costs_no_memory_and_stops_nothing(void **state __rte_unused)
 {
-	const uint64_t memory = host_info(victim).memory_bytes;
+	const uint64_t memory = dev_info(victim).memory_bytes;
 	struct dice dice = {1};
 	uint8_t frame[FRAME_MAX];
 	unsigned int writes = 0;
@@ -254,8 +248,8 @@ static void a_flood_of_junk_costs_no_memory_and_stops_nothing(void **state __rte
 	}
 	assert_int_not_equal(sim_stats(rig.sim)->overflowed, 0);
 	assert_in_range(writes, 20, 100);
-	assert_int_equal(host_info(victim).memory_bytes, memory);
-	assert_memory_equal(victim->memory, ends[0].host->memory, MEMORY);
+	assert_int_equal(dev_info(victim).memory_bytes, memory);
+	assert_memory_equal(victim->mem, ends[0].host->mem, MEMORY);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "duo.h"
+#include "rig/duo.h"
 
 static struct duo duo;
 
@@ -29,27 +29,27 @@ static struct fer_cm_info query(struct fer_cm_id *id)
 {
 	struct fer_cm_info info;
 
-	must(fer_cm_query(id, &info, sizeof(info)));
+	OK(fer_cm_query(id, &info, sizeof(info)));
 	return info;
 }
 
 static void destroy_id(unsigned int side)
 {
-	must(fer_cm_destroy(duo.ids[side]));
+	OK(fer_cm_destroy(duo.ids[side]));
 	duo.ids[side] = NULL;
 }
 
 static void expect_data(const struct fer_cm_event *event, size_t length)
 {
 	assert_int_equal(event->private_len, length);
-	assert_memory_equal(event->private_data, duo.hosts[0].memory, length);
+	assert_memory_equal(event->private_data, duo.hosts[0].mem, length);
 }
 
 static struct fer_cm_opts with_data(uint16_t length)
 {
 	struct fer_cm_opts opts = duo_opts();
 
-	opts.private_data = duo.hosts[0].memory;
+	opts.private_data = duo.hosts[0].mem;
 	opts.private_len = length;
 	return opts;
 }
@@ -93,16 +93,16 @@ static void a_whole_life(void **state __rte_unused)
 	duo_check_data(&duo);
 
 	end_post_recv(&duo.ends[CLIENT], 0, 1);
-	must(fer_cm_disconnect(duo.ids[SERVER]));
-	must(fer_cm_disconnect(duo.ids[SERVER]));
+	OK(fer_cm_disconnect(duo.ids[SERVER]));
+	OK(fer_cm_disconnect(duo.ids[SERVER]));
 	assert_int_equal(qp_state(SERVER), FER_QP_ERROR);
 	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
-	host_expect(&duo.hosts[CLIENT], FER_STATUS_FLUSHED);
+	await_status(duo.hosts[CLIENT].cq, FER_STATUS_FLUSHED);
 	duo_expect(&duo, SERVER, FER_CM_DISCONNECTED);
 	duo_expect_silence(&duo, 500 * SIM_MS);
 	duo_expect(&duo, CLIENT, FER_CM_TIMEWAIT_EXIT);
 	duo_expect(&duo, SERVER, FER_CM_TIMEWAIT_EXIT);
-	assert_int_equal(duo.tap->mads, 5);
+	assert_int_equal(wire.mads, 5);
 }
 
 static void the_server_answers_with_the_clients_marks(void **state __rte_unused)
@@ -129,15 +129,15 @@ static void a_device_connects_to_itself(void **state __rte_unused)
 	struct fer_cm_id *ids[2];
 	struct end ends[2];
 
-	must(fer_cm_channel_create(host->dev, &channels[0]));
+	OK(fer_cm_channel_create(host->dev, &channels[0]));
 	rig_cm_pair(host, host, channels, PORT, ends, ids);
 	end_post(&ends[0], FER_OP_READ, 0, 100, 100);
-	host_expect(host, FER_STATUS_SUCCESS);
-	must(fer_cm_destroy(ids[0]));
+	await_status(host->cq, FER_STATUS_SUCCESS);
+	OK(fer_cm_destroy(ids[0]));
 	cm_expect(duo.sim, channels[1], FER_CM_DISCONNECTED);
-	must(fer_cm_destroy(ids[1]));
-	must(fer_cm_channel_destroy(channels[0]));
-	assert_int_equal(duo.tap->count, 0);
+	OK(fer_cm_destroy(ids[1]));
+	OK(fer_cm_channel_destroy(channels[0]));
+	assert_int_equal(wire.count, 0);
 }
 
 static void a_request_can_wait_for_a_listener(void **state __rte_unused)
@@ -157,12 +157,12 @@ static void a_request_can_wait_for_a_listener(void **state __rte_unused)
 
 	duo_connect(&duo, &opts);
 	duo_expect_silence(&duo, 25 * SIM_MS);
-	must(fer_cm_listen(duo.channels[SERVER], &listen, &late));
+	OK(fer_cm_listen(duo.channels[SERVER], &listen, &late));
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
 	duo_accept(&duo, NULL);
 	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
 	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
-	must(fer_cm_destroy(late));
+	OK(fer_cm_destroy(late));
 }
 
 static void rnr_retries_can_come_from_the_peer(void **state __rte_unused)
@@ -192,9 +192,9 @@ static void refusals_give_their_reason_and_leave_the_qp_usable(void **state __rt
 	destroy_id(CLIENT);
 
 	opts.port--;
-	must(fer_cm_connect(duo.channels[CLIENT], duo.ends[CLIENT].qp, &opts, &duo.ids[CLIENT]));
+	OK(fer_cm_connect(duo.channels[CLIENT], duo.ends[CLIENT].qp, &opts, &duo.ids[CLIENT]));
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
-	must(fer_cm_reject(duo.ids[SERVER], duo.hosts[0].memory, FER_CM_REJECT_DATA_MAX));
+	OK(fer_cm_reject(duo.ids[SERVER], duo.hosts[0].mem, FER_CM_REJECT_DATA_MAX));
 	assert_int_equal(fer_cm_reject(duo.ids[SERVER], NULL, 0), -EALREADY);
 
 	const struct fer_cm_event event = duo_expect(&duo, CLIENT, FER_CM_REJECTED);
@@ -241,7 +241,7 @@ static void silence_is_unreachable_after_the_retries(void **state __rte_unused)
 
 	opts.cm_timeout = 10;
 	opts.cm_retries = 3;
-	duo.tap->lose_kinds = 1 << REQ;
+	wire.drop_kinds = 1 << REQ;
 	for (unsigned int node = SERVER; node <= SERVER + 1; node++) {
 		const uint64_t start = sim_now(duo.sim);
 
@@ -250,7 +250,7 @@ static void silence_is_unreachable_after_the_retries(void **state __rte_unused)
 		duo_connect(&duo, &opts);
 		duo_expect(&duo, CLIENT, FER_CM_UNREACHABLE);
 		assert_in_range(sim_now(duo.sim) - start, 4 * (4096 << 10), 17 * SIM_MS);
-		assert_int_equal(tap_count(duo.tap, REQ), 4);
+		assert_int_equal(mad_count(REQ), 4);
 		destroy_id(CLIENT);
 	}
 }
@@ -264,7 +264,7 @@ static void slow_applications_are_waited_for(void **state __rte_unused)
 	sim_run(duo.sim, 20 * SIM_S);
 	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
 	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
-	assert_true(tap_count(duo.tap, MRA) > 0);
+	assert_true(mad_count(MRA) > 0);
 	duo_check_data(&duo);
 }
 
@@ -274,7 +274,7 @@ static void an_unanswered_request_expires(void **state __rte_unused)
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
 	duo_expect_silence(&duo, 34 * SIM_S);
 	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_NO_RESOURCES);
-	assert_int_equal(fer_cm_accept(duo.ids[SERVER], host_qp(&duo.hosts[SERVER], NULL), NULL),
+	assert_int_equal(fer_cm_accept(duo.ids[SERVER], new_qp(&duo.hosts[SERVER]), NULL),
 			 -ECONNABORTED);
 	duo_expect(&duo, SERVER, FER_CM_UNREACHABLE);
 }
@@ -283,16 +283,16 @@ static void a_half_open_connection_expires(void **state __rte_unused)
 {
 	duo_connect(&duo, NULL);
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
-	duo.tap->lose_kinds = 1 << REP | 1 << REQ | 1 << REJ;
+	wire.drop_kinds = 1 << REP | 1 << REQ | 1 << REJ;
 	duo_accept(&duo, NULL);
 	duo_expect(&duo, SERVER, FER_CM_UNREACHABLE);
 	assert_int_equal(qp_state(SERVER), FER_QP_ERROR);
-	assert_int_equal(tap_count(duo.tap, REP), 16);
+	assert_int_equal(mad_count(REP), 16);
 }
 
 static void data_stands_in_for_a_lost_rtu(void **state __rte_unused)
 {
-	duo.tap->lose_kinds = 1 << RTU;
+	wire.drop_kinds = 1 << RTU;
 	duo_connect(&duo, NULL);
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
 	duo_accept(&duo, NULL);
@@ -307,10 +307,10 @@ static void data_stands_in_for_a_lost_rtu(void **state __rte_unused)
 static void a_disconnect_ends_even_if_the_peer_has_gone(void **state __rte_unused)
 {
 	duo_establish(&duo, NULL, NULL);
-	duo.tap->lose_kinds = 1 << DREQ;
-	must(fer_cm_disconnect(duo.ids[CLIENT]));
+	wire.drop_kinds = 1 << DREQ;
+	OK(fer_cm_disconnect(duo.ids[CLIENT]));
 	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
-	assert_int_equal(tap_count(duo.tap, DREQ), 16);
+	assert_int_equal(mad_count(DREQ), 16);
 }
 
 static void destroying_an_id_tells_the_peer_in_every_state(void **state __rte_unused)
@@ -350,15 +350,15 @@ static void destroying_an_id_tells_the_peer_in_every_state(void **state __rte_un
 
 	duo_connect(&duo, NULL);
 	sim_run(duo.sim, SIM_MS);
-	must(fer_cm_destroy(duo.listener));
+	OK(fer_cm_destroy(duo.listener));
 	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_NO_LISTENER);
-	must(fer_cm_listen(duo.channels[SERVER], NULL, &duo.listener));
+	OK(fer_cm_listen(duo.channels[SERVER], NULL, &duo.listener));
 }
 
 static void the_qp_may_be_destroyed_first(void **state __rte_unused)
 {
 	duo_connect(&duo, NULL);
-	host_destroy_qp(&duo.hosts[CLIENT], duo.ends[CLIENT].qp);
+	OK(destroy(duo.ends[CLIENT].qp));
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
 	duo_accept(&duo, NULL);
 	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_NO_RESOURCES);
@@ -366,8 +366,8 @@ static void the_qp_may_be_destroyed_first(void **state __rte_unused)
 	duo_clear(&duo);
 
 	duo_establish(&duo, NULL, NULL);
-	host_destroy_qp(&duo.hosts[CLIENT], duo.ends[CLIENT].qp);
-	must(fer_cm_disconnect(duo.ids[CLIENT]));
+	OK(destroy(duo.ends[CLIENT].qp));
+	OK(fer_cm_disconnect(duo.ids[CLIENT]));
 	duo_expect(&duo, SERVER, FER_CM_DISCONNECTED);
 	duo_expect(&duo, CLIENT, FER_CM_DISCONNECTED);
 }
@@ -378,21 +378,21 @@ static void look_ups_find_a_datagram_qp(void **state __rte_unused)
 	const struct fer_cm_opts answer = with_data(FER_CM_LOOKUP_REPLY_DATA_MAX);
 	struct fer_qp_opts ud = host_qp_opts(&duo.hosts[SERVER], FER_QP_UD);
 
-	must(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
+	OK(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
 	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_NO_LISTENER);
 	duo_clear(&duo);
 	duo_listen(&duo, 4, FER_QP_UD);
 	ud.qkey = 77;
 
-	struct fer_qp *qp = host_qp(&duo.hosts[SERVER], &ud);
+	struct fer_qp *qp = new_qp_with(&duo.hosts[SERVER], &ud);
 
-	duo.tap->lose_mads = 0x5; /* The first question, and the first answer. */
-	must(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
+	wire.drop_mads = 0x5; /* The first question, and the first answer. */
+	OK(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
 
 	struct fer_cm_event event = duo_expect(&duo, SERVER, FER_CM_REQUEST);
 
 	expect_data(&event, FER_CM_LOOKUP_DATA_MAX);
-	must(fer_cm_accept(event.id, qp, &answer));
+	OK(fer_cm_accept(event.id, qp, &answer));
 	destroy_id(SERVER);
 	event = duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
 	expect_data(&event, FER_CM_LOOKUP_REPLY_DATA_MAX);
@@ -400,13 +400,13 @@ static void look_ups_find_a_datagram_qp(void **state __rte_unused)
 	assert_int_equal(event.peer_qkey, 77);
 	duo_clear(&duo);
 
-	must(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
-	must(fer_cm_reject(duo_expect(&duo, SERVER, FER_CM_REQUEST).id, NULL, 0));
+	OK(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
+	OK(fer_cm_reject(duo_expect(&duo, SERVER, FER_CM_REQUEST).id, NULL, 0));
 	duo_expect_rejection(&duo, CLIENT, FER_CM_REJECT_BY_APPLICATION);
 	duo_clear(&duo);
 
-	duo.tap->lose_kinds = 1 << SIDR_REQ;
-	must(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
+	wire.drop_kinds = 1 << SIDR_REQ;
+	OK(fer_cm_lookup(duo.channels[CLIENT], &question, &duo.ids[CLIENT]));
 	duo_expect(&duo, CLIENT, FER_CM_UNREACHABLE);
 }
 
@@ -423,16 +423,16 @@ static void a_connection_runs_on_any_engine(void **state __rte_unused)
 	struct host *server = &duo.hosts[SERVER];
 	struct fer_cq *usual = server->cq;
 
-	must(fer_cq_create(fer_dev_engine(server->dev, 1), NULL, &cq));
+	OK(fer_cq_create(fer_dev_engine(server->dev, 1), NULL, &cq));
 	server->cq = cq;
 	duo_establish(&duo, NULL, NULL);
 	assert_int_equal(qp_info(duo.ends[SERVER].qp).engine, 1);
 	duo_check_data(&duo);
-	must(fer_cm_disconnect(duo.ids[CLIENT]));
+	OK(fer_cm_disconnect(duo.ids[CLIENT]));
 	duo_expect(&duo, SERVER, FER_CM_DISCONNECTED);
 	assert_int_equal(qp_state(SERVER), FER_QP_ERROR);
-	host_destroy_qp(server, duo.ends[SERVER].qp);
-	must(fer_cq_destroy(cq));
+	OK(destroy(duo.ends[SERVER].qp));
+	OK(fer_cq_destroy(cq));
 	server->cq = usual;
 }
 
@@ -445,23 +445,23 @@ static void unread_events_move_with_their_id(void **state __rte_unused)
 {
 	struct fer_cm_channel *home = duo.channels[SERVER], *other;
 
-	must(fer_cm_channel_create(duo.hosts[SERVER].dev, &other));
+	OK(fer_cm_channel_create(duo.hosts[SERVER].dev, &other));
 	assert_int_equal(fer_cm_migrate(duo.listener, duo.channels[CLIENT]), -EXDEV);
 	assert_false(readable(home));
 	duo_connect(&duo, NULL);
 	sim_run(duo.sim, SIM_MS);
 	assert_true(readable(home));
-	must(fer_cm_migrate(duo.listener, other));
+	OK(fer_cm_migrate(duo.listener, other));
 	assert_false(readable(home));
 	assert_true(readable(other));
 	duo.ids[SERVER] = cm_expect(duo.sim, other, FER_CM_REQUEST).id;
 	duo_accept(&duo, NULL);
 	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
 	sim_run(duo.sim, SIM_MS);
-	must(fer_cm_migrate(duo.listener, home));
+	OK(fer_cm_migrate(duo.listener, home));
 	assert_int_equal(fer_cm_channel_destroy(other), -EBUSY);
-	must(fer_cm_migrate(duo.ids[SERVER], home));
-	must(fer_cm_channel_destroy(other));
+	OK(fer_cm_migrate(duo.ids[SERVER], home));
+	OK(fer_cm_channel_destroy(other));
 	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
 }
 
@@ -474,7 +474,7 @@ static void a_port_has_one_listener_for_each_address(void **state __rte_unused)
 
 	fer_cm_listen_opts_init(&opts, sizeof(opts));
 	opts.ip = sim_ip6(SERVER);
-	must(fer_cm_listen(channel, &opts, &v6));
+	OK(fer_cm_listen(channel, &opts, &v6));
 	opts.port = connect.port = query(v6).local_port;
 	assert_int_equal(fer_cm_listen(channel, &opts, &v4), -EADDRINUSE);
 	opts.ip = (struct fer_ip){{0}};
@@ -486,11 +486,11 @@ static void a_port_has_one_listener_for_each_address(void **state __rte_unused)
 	destroy_id(CLIENT);
 
 	opts.ip = sim_ip(SERVER);
-	must(fer_cm_listen(channel, &opts, &v4));
+	OK(fer_cm_listen(channel, &opts, &v4));
 	duo_connect(&duo, &connect);
 	assert_ptr_equal(duo_expect(&duo, SERVER, FER_CM_REQUEST).listener, v4);
-	must(fer_cm_destroy(v4));
-	must(fer_cm_destroy(v6));
+	OK(fer_cm_destroy(v4));
+	OK(fer_cm_destroy(v6));
 	/* A request that the application holds outlives its listener. */
 	duo_accept(&duo, NULL);
 	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
@@ -507,21 +507,21 @@ static void expect_refused(struct fer_qp *qp, struct fer_cm_opts opts, int error
 static void bad_calls_are_refused_by_name(void **state __rte_unused)
 {
 	const struct fer_qp_opts uc = host_qp_opts(&duo.hosts[CLIENT], FER_QP_UC);
-	struct fer_qp *qp = host_qp(&duo.hosts[CLIENT], NULL);
+	struct fer_qp *qp = new_qp(&duo.hosts[CLIENT]);
 	struct fer_cm_opts opts = duo_opts();
 
 	expect_refused(qp, with_data(FER_CM_CONNECT_DATA_MAX + 1), EINVAL, "private_len");
 	expect_refused(NULL, opts, EINVAL, "QP");
-	expect_refused(host_qp(&duo.hosts[CLIENT], &uc), opts, EINVAL, "uc");
-	expect_refused(host_qp(&duo.hosts[SERVER], NULL), opts, EXDEV, "another device");
+	expect_refused(new_qp_with(&duo.hosts[CLIENT], &uc), opts, EINVAL, "uc");
+	expect_refused(new_qp(&duo.hosts[SERVER]), opts, EXDEV, "another device");
 	opts.mtu = 1500;
 	expect_refused(qp, opts, EINVAL, "mtu");
 	opts = duo_opts();
-	must(fer_ip_parse("192.0.2.1", &opts.path.peer));
+	OK(fer_ip_parse("192.0.2.1", &opts.path.peer));
 	expect_refused(qp, opts, ENETUNREACH, "192.0.2.1");
-	must(fer_qp_set_state(qp, FER_QP_ERROR));
+	OK(fer_qp_set_state(qp, FER_QP_ERROR));
 	expect_refused(qp, duo_opts(), EINVAL, "error");
-	assert_int_equal(duo.tap->count, 0);
+	assert_int_equal(wire.count, 0);
 
 	duo_connect(&duo, NULL);
 	assert_int_equal(fer_cm_disconnect(duo.ids[CLIENT]), -ENOTCONN);

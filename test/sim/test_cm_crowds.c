@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* More connections at once than a listener's backlog, the outbox or the memory holds. */
-#include "duo.h"
+#include "rig/duo.h"
 
 enum {
 	CROWD = 6000
@@ -16,12 +16,12 @@ static struct fer_qp *small_qp(unsigned int side)
 	struct fer_qp_opts opts = host_qp_opts(&duo.hosts[side], FER_QP_RC);
 
 	opts.sq_depth = opts.rq_depth = 1;
-	return host_qp(&duo.hosts[side], &opts);
+	return new_qp_with(&duo.hosts[side], &opts);
 }
 
 static void connect_from(unsigned int side, struct fer_cm_channel *channel, struct fer_cm_opts opts)
 {
-	must(fer_cm_connect(channel, small_qp(side), &opts, &ids[id_count++]));
+	OK(fer_cm_connect(channel, small_qp(side), &opts, &ids[id_count++]));
 }
 
 /* Accepts what one poll of up to `max` brings. Returns how many ends it found established. */
@@ -33,7 +33,7 @@ static unsigned int serve(unsigned int side, struct fer_cm_channel *channel, uns
 	for (const struct fer_cm_event *event = events; event < events + count; event++) {
 		if (event->type == FER_CM_REQUEST) {
 			ids[id_count++] = event->id;
-			must(fer_cm_accept(event->id, small_qp(side), NULL));
+			OK(fer_cm_accept(event->id, small_qp(side), NULL));
 			continue;
 		}
 		require(event->type == FER_CM_ESTABLISHED, "%s: %s", fer_cm_event_name(event->type),
@@ -52,7 +52,7 @@ static int set_up(void **state __rte_unused)
 static int tear_down(void **state __rte_unused)
 {
 	while (id_count)
-		must(fer_cm_destroy(ids[--id_count]));
+		OK(fer_cm_destroy(ids[--id_count]));
 	duo_close(&duo);
 	return 0;
 }
@@ -66,8 +66,8 @@ static void a_request_beyond_the_backlog_waits_for_a_place(void **state __rte_un
 
 	/* Far longer than a client waits for a silent peer. */
 	duo_expect_silence(&duo, 20 * SIM_S);
-	assert_int_not_equal(host_counter(&duo.hosts[SERVER], FER_COUNTER_BACKLOG_FULL), 0);
-	must(fer_cm_reject(ids[1], NULL, 0));
+	assert_int_not_equal(counted(&duo.hosts[SERVER], FER_COUNTER_BACKLOG_FULL), 0);
+	OK(fer_cm_reject(ids[1], NULL, 0));
 	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED);
 	duo_expect(&duo, SERVER, FER_CM_REQUEST);
 	duo_accept(&duo, NULL);
@@ -85,7 +85,7 @@ static void a_client_does_not_wait_for_a_place_for_ever(void **state __rte_unuse
 	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
 	ids[id_count++] = cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id;
 	heap_watch.fail_in = 1;
-	must(fer_cm_reject(ids[1], NULL, 0));
+	OK(fer_cm_reject(ids[1], NULL, 0));
 	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED);
 	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
 
@@ -102,7 +102,7 @@ static void a_listener_outlives_a_shortage_of_memory(void **state __rte_unused)
 	connect_from(CLIENT, duo.channels[CLIENT], duo_opts());
 	ids[id_count++] = cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id;
 	heap_watch.fail_in = 1;
-	must(fer_cm_reject(ids[1], NULL, 0));
+	OK(fer_cm_reject(ids[1], NULL, 0));
 	assert_int_equal(heap_watch.fail_in, 0);
 	cm_expect(duo.sim, duo.channels[CLIENT], FER_CM_REJECTED);
 	duo_establish(&duo, NULL, NULL);
@@ -113,7 +113,7 @@ static void a_listener_outlives_a_shortage_of_memory(void **state __rte_unused)
 static void thousands_pass_through_the_default_backlog(void **state __rte_unused)
 {
 	const uint64_t start = sim_now(duo.sim);
-	const uint32_t idle_objects = host_info(&duo.hosts[SERVER]).cm_objects;
+	const uint32_t idle_objects = dev_info(&duo.hosts[SERVER]).cm_objects;
 	unsigned int established = 0;
 
 	for (unsigned int i = 0; i < CROWD; i++)
@@ -121,12 +121,12 @@ static void thousands_pass_through_the_default_backlog(void **state __rte_unused
 	while (established < 2 * CROWD) {
 		sim_run(duo.sim, SIM_MS);
 		require(sim_now(duo.sim) - start < 2 * SIM_S, "%u ends so far", established);
-		assert_in_range(host_info(&duo.hosts[SERVER]).cm_objects - idle_objects, 0,
+		assert_in_range(dev_info(&duo.hosts[SERVER]).cm_objects - idle_objects, 0,
 				id_count - CROWD + 128);
 		for (unsigned int side = 0; side < 2; side++)
 			established += serve(side, duo.channels[side], RTE_DIM(events));
 	}
-	assert_int_not_equal(host_counter(&duo.hosts[SERVER], FER_COUNTER_BACKLOG_FULL), 0);
+	assert_int_not_equal(counted(&duo.hosts[SERVER], FER_COUNTER_BACKLOG_FULL), 0);
 }
 
 /* The RTUs for the wire and for the device itself together overran the outbox. */
@@ -141,8 +141,8 @@ static void one_poll_establishes_hundreds_to_itself_and_others(void **state __rt
 	fer_cm_listen_opts_init(&listen, sizeof(listen));
 	listen.port = PORT;
 	listen.backlog = count;
-	must(fer_cm_listen(duo.channels[CLIENT], &listen, &listener));
-	must(fer_cm_channel_create(duo.hosts[CLIENT].dev, &clients));
+	OK(fer_cm_listen(duo.channels[CLIENT], &listen, &listener));
+	OK(fer_cm_channel_create(duo.hosts[CLIENT].dev, &clients));
 	EACH(period, one_own_in) {
 		for (unsigned int i = 0; i < count; i++) {
 			struct fer_cm_opts opts = duo_opts();
@@ -169,9 +169,9 @@ static void one_poll_establishes_hundreds_to_itself_and_others(void **state __rt
 				 count);
 	}
 	while (id_count)
-		must(fer_cm_destroy(ids[--id_count]));
-	must(fer_cm_destroy(listener));
-	must(fer_cm_channel_destroy(clients));
+		OK(fer_cm_destroy(ids[--id_count]));
+	OK(fer_cm_destroy(listener));
+	OK(fer_cm_channel_destroy(clients));
 }
 
 /* The server's turn to be asked again comes long after the usual time to give up. */
@@ -185,7 +185,7 @@ static void dead_hosts_do_not_cost_a_live_one_its_connections(void **state __rte
 
 	sim_run(duo.sim, 40 * SIM_S); /* The hosts forget each other. */
 	sim_set_side(duo.sim, SERVER, 1);
-	must(fer_cm_channel_create(client->dev, &others));
+	OK(fer_cm_channel_create(client->dev, &others));
 	for (unsigned int i = 0; i < dead; i++) {
 		opts.path.peer = sim_ip(100 + i);
 		connect_from(CLIENT, others, opts);
@@ -198,9 +198,8 @@ static void dead_hosts_do_not_cost_a_live_one_its_connections(void **state __rte
 	sim_set_side(duo.sim, SERVER, 0);
 
 	/* Or the server's own questions would introduce it. */
-	must(fer_dev_add_neighbour(
-		server->dev,
-		&(struct fer_neighbour){.ip = sim_ip(CLIENT), .mac = {2, 0, 0, 0, 0, 1}}));
+	OK(fer_dev_add_neighbour(server->dev, &(struct fer_neighbour){.ip = sim_ip(CLIENT),
+								      .mac = {2, 0, 0, 0, 0, 1}}));
 
 	const uint64_t start = sim_now(duo.sim);
 
@@ -209,13 +208,13 @@ static void dead_hosts_do_not_cost_a_live_one_its_connections(void **state __rte
 	duo_accept(&duo, NULL);
 	duo_expect(&duo, CLIENT, FER_CM_ESTABLISHED);
 	duo_expect(&duo, SERVER, FER_CM_ESTABLISHED);
-	host_expect(client, FER_STATUS_SUCCESS);
+	await_status(client->cq, FER_STATUS_SUCCESS);
 
 	for (; id_count; id_count--)
-		must(fer_cm_destroy(cm_expect(duo.sim, others, FER_CM_UNREACHABLE).id));
+		OK(fer_cm_destroy(cm_expect(duo.sim, others, FER_CM_UNREACHABLE).id));
 	assert_true(sim_now(duo.sim) - start < 31 * SIM_S);
-	must(fer_cm_channel_destroy(others));
-	must(fer_dev_remove_neighbour(server->dev, (const struct fer_ip[]){sim_ip(CLIENT)}, 0));
+	OK(fer_cm_channel_destroy(others));
+	OK(fer_dev_remove_neighbour(server->dev, (const struct fer_ip[]){sim_ip(CLIENT)}, 0));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

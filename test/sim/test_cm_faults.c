@@ -2,7 +2,7 @@
 /* The connection manager under every pattern of loss, duplicates, floods and churn. */
 #include <string.h>
 
-#include "duo.h"
+#include "rig/duo.h"
 #include "wire/headers.h"
 
 static struct duo duo;
@@ -31,11 +31,11 @@ static char react(const struct story *story, unsigned int side, const struct fer
 		require(!duo.ids[SERVER], "one request came twice");
 		duo.ids[SERVER] = event->id;
 		if (story->rejects)
-			must(fer_cm_reject(event->id, NULL, 0));
+			OK(fer_cm_reject(event->id, NULL, 0));
 		else
 			duo_accept(&duo, &opts);
 	} else if (event->type == FER_CM_ESTABLISHED && story->hangs_up[side]) {
-		must(fer_cm_disconnect(event->id));
+		OK(fer_cm_disconnect(event->id));
 	}
 	return "QERUDT"[event->type];
 }
@@ -55,8 +55,8 @@ static void play(const struct story *story)
 	for (unsigned int side = 0; side < 2; side++)
 		require(strcmp(got[side], story->expected[side]) == 0,
 			"story %td, losses %#lx, repeats after %lu: side %u got %s",
-			story - stories, (unsigned long)duo.tap->lose_mads,
-			(unsigned long)duo.tap->repeat_after, side, got[side]);
+			story - stories, (unsigned long)wire.drop_mads,
+			(unsigned long)wire.repeat_after, side, got[side]);
 	duo_clear(&duo);
 }
 
@@ -66,7 +66,7 @@ static void any_of_the_first_messages_may_be_lost(void **state __rte_unused)
 	duo_listen(&duo, 2, FER_QP_RC);
 	EACH(story, stories) {
 		for (uint64_t losses = 0; losses < 1 << 10; losses++) {
-			duo.tap->lose_mads = losses;
+			wire.drop_mads = losses;
 			play(story);
 		}
 	}
@@ -79,7 +79,7 @@ static void a_refusal_outlasts_any_losses(void **state __rte_unused)
 
 	duo_open(&duo, NULL, NULL);
 	for (uint64_t losses = 0; losses < 1 << 10; losses++) {
-		duo.tap->lose_mads = losses;
+		wire.drop_mads = losses;
 		play(&refusal);
 	}
 	duo_close(&duo);
@@ -94,9 +94,9 @@ static void every_message_may_come_twice(void **state __rte_unused)
 	EACH(story, stories) {
 		EACH(delay, delays) {
 			for (uint64_t losses = 0; losses < 1 << 5; losses++) {
-				duo.tap->lose_mads = losses;
-				duo.tap->repeat_mads = true;
-				duo.tap->repeat_after = *delay;
+				wire.drop_mads = losses;
+				wire.repeat_mads = true;
+				wire.repeat_after = *delay;
 				play(story);
 			}
 		}
@@ -110,7 +110,7 @@ static void inject_request(struct frame req, uint32_t number)
 	req.bytes[ETH_SIZE + IPV4_SOURCE + 2] = 200;
 	put_be32(frame_body(&req), number + 1);
 	put_be32(frame_body(&req) + 32, (number + 2) << 8);
-	frame_inject(&duo.hosts[SERVER], req);
+	inject_resealed(&duo.hosts[SERVER], req);
 }
 
 static void a_flood_of_requests_takes_no_memory(void **state __rte_unused)
@@ -118,16 +118,16 @@ static void a_flood_of_requests_takes_no_memory(void **state __rte_unused)
 	duo_open(&duo, NULL, NULL);
 	duo_establish(&duo, NULL, NULL);
 
-	const struct frame req = *tap_latest(duo.tap, REQ);
-	const struct fer_dev_info before = host_info(&duo.hosts[SERVER]);
+	const struct frame req = *latest_mad(&wire, REQ);
+	const struct fer_dev_info before = dev_info(&duo.hosts[SERVER]);
 
 	for (uint32_t i = 0; i < 5000; i++) {
 		inject_request(req, i);
 		if (i % 500 == 0)
 			duo_check_data(&duo);
 	}
-	assert_int_equal(host_info(&duo.hosts[SERVER]).memory_bytes, before.memory_bytes);
-	assert_int_equal(host_info(&duo.hosts[SERVER]).cm_objects, before.cm_objects + 128);
+	assert_int_equal(dev_info(&duo.hosts[SERVER]).memory_bytes, before.memory_bytes);
+	assert_int_equal(dev_info(&duo.hosts[SERVER]).cm_objects, before.cm_objects + 128);
 
 	/* They expire unread, and the listener is as good as new. */
 	duo_clear(&duo);
@@ -148,20 +148,19 @@ static void half_open_connections_are_bounded(void **state __rte_unused)
 	duo_listen(&duo, BACKLOG, FER_QP_RC);
 	duo_establish(&duo, NULL, NULL);
 
-	const struct frame req = *tap_latest(duo.tap, REQ);
+	const struct frame req = *latest_mad(&wire, REQ);
 	struct fer_qp_opts small = host_qp_opts(&duo.hosts[SERVER], FER_QP_RC);
 
 	small.sq_depth = small.rq_depth = 1;
 	for (uint32_t i = 0; i < LIMIT + 100; i++) {
 		inject_request(req, i);
 		for (; fer_cm_poll(duo.channels[SERVER], &event, 1) == 1; accepted++)
-			must(fer_cm_accept(event.id, host_qp(&duo.hosts[SERVER], &small), NULL));
+			OK(fer_cm_accept(event.id, new_qp_with(&duo.hosts[SERVER], &small), NULL));
 	}
 	assert_int_equal(accepted, LIMIT);
 	duo_check_data(&duo);
 	while (accepted--)
-		must(fer_cm_destroy(
-			cm_expect(duo.sim, duo.channels[SERVER], FER_CM_UNREACHABLE).id));
+		OK(fer_cm_destroy(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_UNREACHABLE).id));
 	duo_close(&duo);
 }
 
@@ -170,14 +169,14 @@ static void time_wait_is_bounded(void **state __rte_unused)
 	duo_open(&duo, NULL, NULL);
 	duo_establish(&duo, NULL, NULL);
 
-	const struct frame req = *tap_latest(duo.tap, REQ);
-	const uint32_t before = host_info(&duo.hosts[SERVER]).cm_objects;
+	const struct frame req = *latest_mad(&wire, REQ);
+	const uint32_t before = dev_info(&duo.hosts[SERVER]).cm_objects;
 
 	for (uint32_t i = 0; i < 16384 + 100; i++) {
 		inject_request(req, i);
-		must(fer_cm_destroy(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id));
+		OK(fer_cm_destroy(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id));
 	}
-	assert_int_equal(host_info(&duo.hosts[SERVER]).cm_objects, before + 16384);
+	assert_int_equal(dev_info(&duo.hosts[SERVER]).cm_objects, before + 16384);
 	duo_close(&duo);
 }
 
@@ -200,22 +199,22 @@ static void thousands_come_and_go_at_once(void **state __rte_unused)
 	}
 	sim_stall_tx(duo.sim, CLIENT, true);
 	EACH(id, ids)
-		must(fer_cm_connect(duo.channels[CLIENT],
-				    host_qp(&duo.hosts[CLIENT], &small[CLIENT]), &opts, id));
+		OK(fer_cm_connect(duo.channels[CLIENT],
+				  new_qp_with(&duo.hosts[CLIENT], &small[CLIENT]), &opts, id));
 	sim_run(duo.sim, SIM_MS);
 	sim_stall_tx(duo.sim, CLIENT, false);
 
 	const uint64_t start = sim_now(duo.sim);
 
 	for (unsigned int i = 0; i < COUNT; i++)
-		must(fer_cm_accept(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id,
-				   host_qp(&duo.hosts[SERVER], &small[SERVER]), NULL));
+		OK(fer_cm_accept(cm_expect(duo.sim, duo.channels[SERVER], FER_CM_REQUEST).id,
+				 new_qp_with(&duo.hosts[SERVER], &small[SERVER]), NULL));
 	for (unsigned int i = 0; i < 2 * COUNT; i++)
 		cm_expect(duo.sim, duo.channels[i / COUNT], FER_CM_ESTABLISHED);
 	EACH(id, ids)
-		must(fer_cm_destroy(*id));
+		OK(fer_cm_destroy(*id));
 	for (unsigned int i = 0; i < COUNT; i++)
-		must(fer_cm_destroy(
+		OK(fer_cm_destroy(
 			cm_expect(duo.sim, duo.channels[SERVER], FER_CM_DISCONNECTED).id));
 	/* No message had to wait for a resend. */
 	assert_true(sim_now(duo.sim) - start < 100 * SIM_MS);

@@ -6,7 +6,7 @@
 
 #include <pcap/pcap.h>
 
-#include "duo.h"
+#include "rig/duo.h"
 #include "wire/headers.h"
 
 /* Ferrule's node. What it sends to Linux's MAC addresses is only tapped. */
@@ -21,7 +21,7 @@ static const char *const conversations[] = {"cm_rping", "ipv6_rping", "vlan100_r
 
 static struct duo duo;
 static struct host *const us = &duo.rig.hosts[US];
-static struct tap capture;
+static struct wire capture;
 static struct fer_ip linux_ip;
 
 static void load(const char *name)
@@ -36,10 +36,10 @@ static void load(const char *name)
 
 	require(file, "%s", problem);
 	for (capture.count = 0;
-	     capture.count < TAP_FRAMES && pcap_next_ex(file, &header, &bytes) == 1;
+	     capture.count < WIRE_LOG && pcap_next_ex(file, &header, &bytes) == 1;
 	     capture.count++) {
-		capture.frames[capture.count].length = header->caplen;
-		memcpy(capture.frames[capture.count].bytes, bytes, header->caplen);
+		capture.log[capture.count].length = header->caplen;
+		memcpy(capture.log[capture.count].bytes, bytes, header->caplen);
 	}
 	pcap_close(file);
 }
@@ -63,27 +63,27 @@ static void take_part(const char *name, bool as_client, uint32_t link_mtu)
 	node.mtu = link_mtu;
 	duo_open(&duo, NULL, &node);
 
-	const struct roce first = decode(&capture.frames[0]);
+	const struct roce first = decode(&capture.log[0]);
 	const struct fer_address own = {
 		.ip = as_client ? first.from : first.to, .vlan = first.vlan, .prefix_len = 25};
 	struct fer_neighbour peer = {.ip = as_client ? first.to : first.from, .vlan = first.vlan};
 
 	memcpy(peer.mac, as_client ? first.to_mac : first.from_mac, sizeof(peer.mac));
-	must(fer_dev_add_address(us->dev, &own));
-	must(fer_dev_add_neighbour(us->dev, &peer));
-	duo.idle_bytes[US] = host_info(us).memory_bytes;
+	OK(fer_dev_add_address(us->dev, &own));
+	OK(fer_dev_add_neighbour(us->dev, &peer));
+	duo.idle_bytes[US] = dev_info(us).memory_bytes;
 	linux_ip = peer.ip;
 }
 
 static struct frame from_linux(enum mad_kind kind)
 {
-	return *tap_latest(&capture, kind);
+	return *latest_mad(&capture, kind);
 }
 
 static uint8_t *our_body(enum mad_kind kind)
 {
 	sim_settle(duo.sim);
-	return frame_body(tap_latest(duo.tap, kind));
+	return frame_body(latest_mad(&wire, kind));
 }
 
 /* Puts our own ID where Linux's peer had its. */
@@ -100,7 +100,7 @@ static void expect_as_linux(enum mad_kind kind, bool same_transaction, const str
 {
 	struct frame theirs = from_linux(kind);
 	const uint8_t *body = our_body(kind);
-	const struct roce sent = decode(tap_latest(duo.tap, kind)), wanted = decode(&theirs);
+	const struct roce sent = decode(latest_mad(&wire, kind)), wanted = decode(&theirs);
 
 	for (; free->length; free++)
 		memcpy(frame_body(&theirs) + free->at, body + free->at, free->length);
@@ -124,7 +124,7 @@ static void expect_as_linux(enum mad_kind kind, bool same_transaction, const str
 static struct roce first_request(void)
 {
 	for (unsigned int i = 0; i < capture.count; i++) {
-		const struct roce packet = decode(&capture.frames[i]);
+		const struct roce packet = decode(&capture.log[i]);
 
 		if (packet.opcode <= READ_REQUEST &&
 		    memcmp(&packet.to, &linux_ip, sizeof(linux_ip)) == 0)
@@ -152,7 +152,7 @@ static void as_the_server(void **state __rte_unused)
 {
 	EACH(name, conversations) {
 		take_part(*name, false, 4200);
-		frame_inject(us, from_linux(REQ));
+		inject_resealed(us, from_linux(REQ));
 		duo_expect(&duo, US, FER_CM_REQUEST);
 		duo_accept(&duo, NULL);
 		/* Our ID, QP, PSN, ACK delay and GUID. */
@@ -161,12 +161,12 @@ static void as_the_server(void **state __rte_unused)
 		const uint8_t *rep = our_body(REP);
 		struct frame dreq = addressed(DREQ, rep);
 
-		assert_int_equal(get_be64(rep + 28), host_info(us).guid);
+		assert_int_equal(get_be64(rep + 28), dev_info(us).guid);
 		expect_connected_as_linux(duo.ends[US].qp, rep + 12, rep + 20);
-		frame_inject(us, addressed(RTU, rep));
+		inject_resealed(us, addressed(RTU, rep));
 		duo_expect(&duo, US, FER_CM_ESTABLISHED);
 		memcpy(frame_body(&dreq) + 8, rep + 12, 3);
-		frame_inject(us, dreq);
+		inject_resealed(us, dreq);
 		duo_expect(&duo, US, FER_CM_DISCONNECTED);
 		expect_as_linux(DREP, true, FREE({0, 4}));
 		assert_memory_equal(our_body(DREP), rep, 4);
@@ -182,7 +182,7 @@ static void a_strangers_read_depth_is_rounded_down(void **state __rte_unused)
 	struct frame req = from_linux(REQ);
 
 	frame_body(&req)[35] = frame_body(&req)[39] = 6;
-	frame_inject(us, req);
+	inject_resealed(us, req);
 	duo_expect(&duo, US, FER_CM_REQUEST);
 	duo_accept(&duo, NULL);
 	assert_int_equal(qp_info(duo.ends[US].qp).transport.reads_out, 4);
@@ -203,9 +203,9 @@ static struct fer_cm_opts like_linux(void)
 
 static struct fer_qp *connect_to_linux(const struct fer_cm_opts *opts)
 {
-	struct fer_qp *qp = host_qp(us, NULL);
+	struct fer_qp *qp = new_qp(us);
 
-	must(fer_cm_connect(duo.channels[US], qp, opts, &duo.ids[US]));
+	OK(fer_cm_connect(duo.channels[US], qp, opts, &duo.ids[US]));
 	return qp;
 }
 
@@ -227,15 +227,15 @@ static void as_the_client(void **state __rte_unused)
 		expect_as_linux(REQ, false,
 				FREE({0, 4}, {16, 8}, {32, 3}, {44, 3},
 				     {88, fer_ip_is_v4(&linux_ip) ? 3 : 0}));
-		frame_inject(us, addressed(REP, req));
+		inject_resealed(us, addressed(REP, req));
 		duo_expect(&duo, US, FER_CM_ESTABLISHED);
 		expect_as_linux(RTU, false, FREE({0, 4}));
 		expect_connected_as_linux(qp, req + 32, req + 44);
-		must(fer_cm_disconnect(duo.ids[US]));
+		OK(fer_cm_disconnect(duo.ids[US]));
 		expect_as_linux(DREQ, false, FREE({0, 4}));
-		frame_inject(us, addressed(DREP, req));
+		inject_resealed(us, addressed(DREP, req));
 		duo_expect(&duo, US, FER_CM_DISCONNECTED);
-		assert_int_equal(tap_count(duo.tap, DREQ), 1);
+		assert_int_equal(mad_count(DREQ), 1);
 		duo_close(&duo);
 	}
 }
@@ -243,7 +243,7 @@ static void as_the_client(void **state __rte_unused)
 static void nobody_listens(void **state __rte_unused)
 {
 	take_part("cm_rej_no_listener", false, 4200);
-	frame_inject(us, from_linux(REQ));
+	inject_resealed(us, from_linux(REQ));
 	expect_as_linux(REJ, true, SAME);
 	duo_close(&duo);
 
@@ -252,7 +252,7 @@ static void nobody_listens(void **state __rte_unused)
 	const struct fer_cm_opts opts = like_linux();
 
 	connect_to_linux(&opts);
-	frame_inject(us, addressed(REJ, our_body(REQ)));
+	inject_resealed(us, addressed(REJ, our_body(REQ)));
 	duo_expect_rejection(&duo, US, FER_CM_REJECT_NO_LISTENER);
 	duo_close(&duo);
 }
@@ -263,10 +263,10 @@ static void look_ups(void **state __rte_unused)
 	duo_listen(&duo, 1, FER_QP_UD);
 
 	const struct fer_qp_opts ud = host_qp_opts(us, FER_QP_UD);
-	struct fer_qp *qp = host_qp(us, &ud);
+	struct fer_qp *qp = new_qp_with(us, &ud);
 
-	frame_inject(us, from_linux(SIDR_REQ));
-	must(fer_cm_accept(duo_expect(&duo, US, FER_CM_REQUEST).id, qp, NULL));
+	inject_resealed(us, from_linux(SIDR_REQ));
+	OK(fer_cm_accept(duo_expect(&duo, US, FER_CM_REQUEST).id, qp, NULL));
 	expect_as_linux(SIDR_REP, true, FREE({8, 3}));
 	assert_int_equal(get_be32(our_body(SIDR_REP) + 8) >> 8, fer_qp_number(qp));
 	duo_close(&duo);
@@ -276,9 +276,9 @@ static void look_ups(void **state __rte_unused)
 	struct fer_cm_opts opts = like_linux();
 
 	opts.source_port = 0xe44a;
-	must(fer_cm_lookup(duo.channels[US], &opts, &duo.ids[US]));
+	OK(fer_cm_lookup(duo.channels[US], &opts, &duo.ids[US]));
 	expect_as_linux(SIDR_REQ, false, FREE({0, 4}));
-	frame_inject(us, addressed(SIDR_REP, our_body(SIDR_REQ)));
+	inject_resealed(us, addressed(SIDR_REP, our_body(SIDR_REQ)));
 
 	const struct fer_cm_event event = duo_expect(&duo, US, FER_CM_ESTABLISHED);
 
@@ -307,9 +307,9 @@ static void requests_that_cannot_be_served_are_refused(void **state __rte_unused
 	EACH(change, changes) {
 		struct frame req = from_linux(REQ);
 
-		tap_start(duo.sim);
+		tap_start(ALL_FRAMES);
 		frame_body(&req)[change->at] = change->value;
-		frame_inject(us, req);
+		inject_resealed(us, req);
 		assert_int_equal(get_be16(our_body(REJ) + 10), change->reason);
 		duo_expect_silence(&duo, SIM_MS);
 	}
@@ -325,12 +325,12 @@ static void accepting_with_a_smaller_mtu_than_linux_offers_fails(void **state __
 	struct fer_cm_opts opts = duo_opts();
 
 	take_part("cm_rping", false, 4200);
-	frame_inject(us, from_linux(REQ));
+	inject_resealed(us, from_linux(REQ));
 	duo_expect(&duo, US, FER_CM_REQUEST);
 	opts.mtu = 512;
 	duo_accept(&duo, &opts);
 	duo_expect_rejection(&duo, US, FER_CM_REJECT_MTU);
-	assert_int_equal(tap_count(duo.tap, REP), 0);
+	assert_int_equal(mad_count(REP), 0);
 	assert_int_equal(qp_info(duo.ends[US].qp).state, FER_QP_ERROR);
 	duo_close(&duo);
 }
@@ -349,11 +349,11 @@ static void a_refused_mtu_is_halved_when_no_other_is_suggested(void **state __rt
 		assert_int_equal(req[50] >> 4, code);
 		memcpy(frame_body(&rej) - 16, req - 16, 8);
 		put_be16(frame_body(&rej) + 10, FER_CM_REJECT_MTU);
-		frame_inject(us, rej);
-		frame_inject(us, rej);
+		inject_resealed(us, rej);
+		inject_resealed(us, rej);
 	}
 	duo_expect_rejection(&duo, US, FER_CM_REJECT_MTU);
-	assert_int_equal(tap_count(duo.tap, REQ), 5);
+	assert_int_equal(mad_count(REQ), 5);
 	duo_close(&duo);
 }
 

@@ -5,7 +5,7 @@
 
 #include <rte_mbuf.h>
 
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MTU = 1024,
@@ -32,7 +32,7 @@ static unsigned int refusals;
 /* A table may have grown, so memory is left to rig_close(). */
 static struct fer_dev_info objects(void)
 {
-	struct fer_dev_info info = host_info(near);
+	struct fer_dev_info info = dev_info(near);
 
 	info.memory_bytes = 0;
 	return info;
@@ -64,10 +64,10 @@ static int set_up(void **state __rte_unused)
 /* Through it all, the connection that was there must still work. */
 static int tear_down(void **state __rte_unused)
 {
-	dice_fill(&(struct dice){7}, near->memory, MEMORY);
+	dice_fill(&(struct dice){7}, near->mem, MEMORY);
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MEMORY);
-	host_expect(near, FER_STATUS_SUCCESS);
-	assert_memory_equal(near->memory, far->memory, MEMORY);
+	await_status(near->cq, FER_STATUS_SUCCESS);
+	assert_memory_equal(near->mem, far->mem, MEMORY);
 	rig_close(&rig);
 	return 0;
 }
@@ -81,7 +81,7 @@ static void opening_a_device(void **state __rte_unused)
 	sim_node_opts_init(&opts);
 	opts.engines = 2;
 	DESPITE_FAILURES(sim_add_node(rig.sim, &opts, &dev));
-	must(fer_dev_close(dev));
+	OK(fer_dev_close(dev));
 	assert_int_equal(heap_watch.objects, objects_before);
 	assert_true(refusals > opts.engines);
 }
@@ -99,21 +99,21 @@ static void creating_keys(void **state __rte_unused)
 	const struct host *host = rig_add(&rig, &opts, 1);
 
 	DESPITE_FAILURES(fer_pd_create(host->dev, FER_PD_PRIVILEGED, &pd));
-	must(fer_pd_destroy(pd));
+	OK(fer_pd_destroy(pd));
 	DESPITE_FAILURES(fer_pd_create(near->dev, FER_PD_PRIVILEGED, &pd));
 	/* Enough for the key table to grow under each kind. */
 	for (unsigned int i = 0; i < MANY; i++) {
-		DESPITE_FAILURES(fer_mr_register(pd, near->memory, 1, 0, &regions[i][0]));
+		DESPITE_FAILURES(fer_mr_register(pd, near->mem, 1, 0, &regions[i][0]));
 		DESPITE_FAILURES(fer_mr_create_fast(pd, 16, 4096, &regions[i][1]));
 		DESPITE_FAILURES(fer_mr_create_dma(pd, 0, &regions[i][2]));
 		DESPITE_FAILURES(fer_mw_create(pd, FER_MW_TYPE_2, &windows[i]));
 	}
 	for (unsigned int i = 0; i < MANY; i++) {
 		EACH(region, regions[i])
-			must(fer_mr_deregister(*region));
-		must(fer_mw_destroy(windows[i]));
+			OK(fer_mr_deregister(*region));
+		OK(fer_mw_destroy(windows[i]));
 	}
-	must(fer_pd_destroy(pd));
+	OK(fer_pd_destroy(pd));
 	assert_true(refusals > 4 * MANY);
 }
 
@@ -140,10 +140,10 @@ static void creating_queues(void **state __rte_unused)
 		DESPITE_FAILURES(fer_qp_create(near->pd, &opts, &qps[i]));
 	}
 	EACH(qp, qps)
-		must(fer_qp_destroy(*qp));
-	must(fer_ind_table_destroy(table));
-	must(fer_wq_destroy(wq));
-	must(fer_cq_destroy(cq));
+		OK(fer_qp_destroy(*qp));
+	OK(fer_ind_table_destroy(table));
+	OK(fer_wq_destroy(wq));
+	OK(fer_cq_destroy(cq));
 	assert_true(refusals > MANY);
 }
 
@@ -155,7 +155,7 @@ static void opening_paths(void **state __rte_unused)
 
 	DESPITE_FAILURES(fer_dev_add_address(near->dev, &address));
 	for (unsigned int i = 0; i < MANY; i++) {
-		struct fer_qp *qp = host_qp(near, NULL);
+		struct fer_qp *qp = new_qp(near);
 		const struct fer_path path = {.peer = sim_ip(1000 + i)};
 		const struct fer_neighbour neighbour = {.ip = sim_ip(2000 + i), .mac = {2, 1}};
 
@@ -164,10 +164,10 @@ static void opening_paths(void **state __rte_unused)
 		DESPITE_FAILURES(fer_ah_create(near->pd, &path, &ahs[i]));
 		DESPITE_FAILURES(fer_dev_add_neighbour(near->dev, &neighbour));
 		DESPITE_FAILURES(fer_qp_connect(qp, &opts));
-		host_destroy_qp(near, qp);
+		OK(destroy(qp));
 	}
 	EACH(ah, ahs)
-		must(fer_ah_destroy(*ah));
+		OK(fer_ah_destroy(*ah));
 	assert_true(refusals >= MANY);
 }
 
@@ -177,8 +177,7 @@ static void connecting_through_the_cm(void **state __rte_unused)
 	struct fer_cm_listen_opts listen;
 	struct fer_cm_id *ids[4];
 	struct fer_cm_opts opts;
-	const struct end pair[2] = {{near, host_qp(near, NULL), far},
-				    {far, host_qp(far, NULL), near}};
+	const struct end pair[2] = {{near, new_qp(near), far}, {far, new_qp(far), near}};
 
 	fer_cm_listen_opts_init(&listen, sizeof(listen));
 	fer_cm_opts_init(&opts, sizeof(opts));
@@ -197,11 +196,11 @@ static void connecting_through_the_cm(void **state __rte_unused)
 		cm_expect(rig.sim, *channel, FER_CM_ESTABLISHED);
 	DESPITE_FAILURES(fer_cm_lookup(channels[0], &opts, &ids[3]));
 	end_post(&pair[0], FER_OP_READ, 0, 0, MTU);
-	host_expect(near, FER_STATUS_SUCCESS);
+	await_status(near->cq, FER_STATUS_SUCCESS);
 	EACH(id, ids)
 		DESPITE_FAILURES(fer_cm_destroy(*id));
 	EACH(channel, channels)
-		must(fer_cm_channel_destroy(*channel));
+		OK(fer_cm_channel_destroy(*channel));
 	assert_true(refusals >= 5);
 }
 
@@ -214,17 +213,17 @@ static void a_reply_that_finds_no_memory_ends_both_sides(void **state __rte_unus
 	fer_cm_opts_init(&opts, sizeof(opts));
 	opts.path.peer = sim_ip(1);
 	opts.port = PORT;
-	must(fer_cm_connect(channels[0], host_qp(near, NULL), &opts, &ids[1]));
+	OK(fer_cm_connect(channels[0], new_qp(near), &opts, &ids[1]));
 	ids[2] = cm_expect(rig.sim, channels[1], FER_CM_REQUEST).id;
-	must(fer_cm_accept(ids[2], host_qp(far, NULL), NULL));
+	OK(fer_cm_accept(ids[2], new_qp(far), NULL));
 	heap_watch.fail_in = 1;
 	EACH(channel, channels)
 		assert_int_equal(cm_expect(rig.sim, *channel, FER_CM_REJECTED).reason,
 				 FER_CM_REJECT_NO_RESOURCES);
 	EACH(id, ids)
-		must(fer_cm_destroy(*id));
+		OK(fer_cm_destroy(*id));
 	EACH(channel, channels)
-		must(fer_cm_channel_destroy(*channel));
+		OK(fer_cm_channel_destroy(*channel));
 }
 
 static void post_one_of_each(void)
@@ -238,10 +237,10 @@ static void post_one_of_each(void)
 static void expect_one_of_each(void)
 {
 	for (unsigned int i = 0; i < 3; i++)
-		assert_int_equal(host_expect(near, FER_STATUS_SUCCESS).id, i * MEMORY / 4);
-	host_expect(far, FER_STATUS_SUCCESS);
-	assert_memory_equal(near->memory, far->memory, MEMORY);
-	dice_fill(&(struct dice){sim_now(rig.sim)}, near->memory, MEMORY);
+		assert_int_equal(await_status(near->cq, FER_STATUS_SUCCESS).id, i * MEMORY / 4);
+	await_status(far->cq, FER_STATUS_SUCCESS);
+	assert_memory_equal(near->mem, far->mem, MEMORY);
+	dice_fill(&(struct dice){sim_now(rig.sim)}, near->mem, MEMORY);
 }
 
 static void traffic_needs_no_heap(void **state __rte_unused)
@@ -271,11 +270,11 @@ static void an_empty_mbuf_pool_only_delays(void **state __rte_unused)
 			while ((hoard[count] = rte_pktmbuf_alloc(pool)))
 				count++;
 		while (sim_step(rig.sim, deadline));
-		host_expect_none(near);
+		no_completion_yet(near->cq);
 		rte_pktmbuf_free_bulk(hoard, count);
 		expect_one_of_each();
 	}
-	assert_int_not_equal(host_counter(near, FER_COUNTER_NO_MBUFS), 0);
+	assert_int_not_equal(counted(near, FER_COUNTER_NO_MBUFS), 0);
 }
 
 static void a_full_tx_ring_only_delays(void **state __rte_unused)
@@ -284,11 +283,11 @@ static void a_full_tx_ring_only_delays(void **state __rte_unused)
 		sim_stall_tx(rig.sim, end->host->node, true);
 		post_one_of_each();
 		sim_run(rig.sim, 5 * SIM_MS);
-		host_expect_none(near);
+		no_completion_yet(near->cq);
 		sim_stall_tx(rig.sim, end->host->node, false);
 		expect_one_of_each();
-		assert_int_not_equal(host_counter(end->host, FER_COUNTER_TX_FULL), 0);
-		assert_int_equal(host_counter(end->host, FER_COUNTER_DROP_TX_STALLED), 0);
+		assert_int_not_equal(counted(end->host, FER_COUNTER_TX_FULL), 0);
+		assert_int_equal(counted(end->host, FER_COUNTER_DROP_TX_STALLED), 0);
 	}
 	assert_int_equal(sim_stats(rig.sim)->lost + sim_stats(rig.sim)->overflowed, 0);
 }

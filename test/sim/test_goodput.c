@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MESSAGE = 64 << 10,
@@ -84,7 +84,7 @@ static void open_flows(const struct scenario *scenario)
 			 connect_opts(4096), ends);
 		flows[i] = (struct flow){ends[op == FER_OP_READ], op};
 	}
-	must(fer_cq_resize(rig.hosts[SINK].cq, 16 * FLOWS));
+	OK(fer_cq_resize(rig.hosts[SINK].cq, 16 * FLOWS));
 	sim_set_faults(rig.sim, &(struct sim_faults){.loss = scenario->loss});
 	for (unsigned int i = 0; i < RTE_MAX((unsigned int)DEPTH, 16 * scenario->flows); i++)
 		post(&flows[i % scenario->flows]);
@@ -129,7 +129,7 @@ static void reaches_its_floor(void **state)
 	printf("%-36s %5.1f Gb/s, Jain's index %.3f, %lu frames overflowed\n", scenario->name, gbps,
 	       fairness, sim_stats(rig.sim)->overflowed);
 	for (unsigned int i = 0; i < rig.count; i++)
-		assert_int_equal(host_counter(&rig.hosts[i], FER_COUNTER_QP_ERRORS), 0);
+		assert_int_equal(counted(&rig.hosts[i], FER_COUNTER_QP_ERRORS), 0);
 	rig_close(&rig);
 	assert_true(gbps >= scenario->least_gbps);
 	assert_true(fairness >= scenario->least_fairness);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Whatever a QP is in the middle of, it can be flushed or destroyed, and leaves nothing behind. */
 #include "queue/cq.h"
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MTU = 256,
@@ -42,20 +42,20 @@ static void wait_for_a_neighbour(void)
 
 	opts.path.peer = sim_ip(9);
 	opts.qpn = 9;
-	must(fer_qp_set_state(ends[0].qp, FER_QP_RESET));
-	must(fer_qp_connect(ends[0].qp, &opts));
+	OK(fer_qp_set_state(ends[0].qp, FER_QP_RESET));
+	OK(fer_qp_connect(ends[0].qp, &opts));
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
 }
 
 static void wait_while_drained(void)
 {
-	must(fer_qp_set_state(ends[0].qp, FER_QP_SQD));
+	OK(fer_qp_set_state(ends[0].qp, FER_QP_SQD));
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
 }
 
 static void wait_behind_paced_responses(void)
 {
-	const struct roce cnp = end_next_packet(&ends[0], CNP);
+	const struct roce cnp = forge_next(&ends[0], CNP);
 
 	end_post(&ends[1], FER_OP_READ, 0, 0, MEMORY);
 	for (unsigned int i = 0; i < 20; i++) {
@@ -79,23 +79,23 @@ static void get_into(void (*predicament)(void))
 	end_post(&ends[0], FER_OP_FETCH_ADD, 8, 0, 8);
 	end_post_recv(&ends[0], 0, MTU);
 	sim_run(rig.sim, 100 * SIM_US);
-	host_expect_none(near);
+	no_completion_yet(near->cq);
 }
 
 static void a_qp_always_flushes(void **state __rte_unused)
 {
 	EACH(predicament, predicaments) {
 		get_into(*predicament);
-		must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
+		OK(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
 		end_post(&ends[0], FER_OP_SEND, 0, 0, 1);
 		end_post_recv(&ends[0], 0, MTU);
 
 		const uint64_t start = sim_now(rig.sim);
 
 		for (unsigned int i = 0; i < 5; i++)
-			host_expect(near, FER_STATUS_FLUSHED);
+			await_status(near->cq, FER_STATUS_FLUSHED);
 		assert_in_range(sim_now(rig.sim) - start, 0, 10 * SIM_US);
-		host_expect_none(near);
+		no_completion_yet(near->cq);
 		rig_close(&rig);
 	}
 }
@@ -107,19 +107,19 @@ static void no_timer_outlives_its_qp(void **state __rte_unused)
 		uint64_t counters[FER_COUNTER_IDLE_POLLS + 1], zeros[RTE_DIM(counters)] = {0};
 
 		get_into(*predicament);
-		host_destroy_qp(near, ends[0].qp);
+		OK(destroy(ends[0].qp));
 
-		struct fer_qp *heir = host_qp(near, NULL);
-		const uint64_t sent = host_counter(near, FER_COUNTER_TX_PACKETS);
+		struct fer_qp *heir = new_qp(near);
+		const uint64_t sent = counted(near, FER_COUNTER_TX_PACKETS);
 
 		sim_stall_tx(rig.sim, 0, false);
 		sim_run(rig.sim, 100 * SIM_S);
-		assert_int_equal(host_counter(near, FER_COUNTER_TX_PACKETS), sent);
-		assert_int_equal(host_counter(near, FER_COUNTER_TIMEOUTS), 0);
+		assert_int_equal(counted(near, FER_COUNTER_TX_PACKETS), sent);
+		assert_int_equal(counted(near, FER_COUNTER_TIMEOUTS), 0);
 		assert_int_equal(qp_info(heir).state, FER_QP_INIT);
-		must(fer_qp_counters(heir, counters, RTE_DIM(counters)));
+		assert_true(fer_qp_counters(heir, counters, RTE_DIM(counters)) >= 0);
 		assert_memory_equal(counters, zeros, sizeof(zeros));
-		host_expect_none(near);
+		no_completion_yet(near->cq);
 		rig_close(&rig);
 	}
 }
@@ -133,13 +133,13 @@ static void shared_queues_hold_nothing_of_a_destroyed_qp(void **state __rte_unus
 	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
 	fer_wq_opts_init(&wq_opts, sizeof(wq_opts));
 	wq_opts.cq = far->cq;
-	must(fer_wq_create(far->pd, &wq_opts, &wq));
+	OK(fer_wq_create(far->pd, &wq_opts, &wq));
 	for (unsigned int i = 0; i < 2; i++) {
 		struct fer_qp_opts opts = host_qp_opts(far, FER_QP_RC);
 
 		opts.wq = wq;
-		pairs[i][0] = (struct end){near, host_qp(near, NULL), far};
-		pairs[i][1] = (struct end){far, host_qp(far, &opts), near};
+		pairs[i][0] = (struct end){near, new_qp(near), far};
+		pairs[i][1] = (struct end){far, new_qp_with(far, &opts), near};
 		rig_connect(pairs[i], connect_opts(MTU));
 	}
 	for (unsigned int i = 0; i < 10; i++) {
@@ -148,16 +148,16 @@ static void shared_queues_hold_nothing_of_a_destroyed_qp(void **state __rte_unus
 		end_post(&pairs[i % 2][1], FER_OP_WRITE, i, 0, 1);
 		sim_settle(rig.sim);
 	}
-	host_destroy_qp(far, pairs[0][1].qp);
+	OK(destroy(pairs[0][1].qp));
 	for (unsigned int i = 0; i < 10; i++) {
-		const struct fer_wc wc = host_expect(far, FER_STATUS_SUCCESS);
+		const struct fer_wc wc = await_status(far->cq, FER_STATUS_SUCCESS);
 
 		assert_int_equal(wc.qpn, fer_qp_number(pairs[1][1].qp));
 		assert_int_equal(wc.id, i | 1);
 	}
-	host_expect_none(far);
-	host_destroy_qp(far, pairs[1][1].qp);
-	must(fer_wq_destroy(wq));
+	no_completion_yet(far->cq);
+	OK(destroy(pairs[1][1].qp));
+	OK(fer_wq_destroy(wq));
 	rig_close(&rig);
 }
 
@@ -168,15 +168,15 @@ static void connect_and_part(struct fer_cm_channel *const channels[2], unsigned 
 	rig_cm_pair(near, far, channels, PORT, ends, ids);
 	end_post(&ends[0], FER_OP_READ, 0, 0, 4 * MTU);
 	if (how & 1)
-		must(fer_cm_disconnect(ids[how >> 1 & 1]));
+		OK(fer_cm_disconnect(ids[how >> 1 & 1]));
 	if (how & 4)
 		sim_settle(rig.sim);
 	for (unsigned int i = 0; i < 2; i++) {
 		if (how & 8)
-			must(fer_cm_destroy(ids[i]));
-		host_destroy_qp(ends[i].host, ends[i].qp);
+			OK(fer_cm_destroy(ids[i]));
+		OK(destroy(ends[i].qp));
 		if (!(how & 8))
-			must(fer_cm_destroy(ids[i]));
+			OK(fer_cm_destroy(ids[i]));
 	}
 }
 
@@ -195,14 +195,14 @@ static void connection_churn_leaks_nothing(void **state __rte_unused)
 			connect_and_part(channels, i);
 		sim_run(rig.sim, 600 * SIM_S);
 		for (unsigned int i = 0; i < 2; i++)
-			after[round][i] = host_info(&rig.hosts[i]);
+			after[round][i] = dev_info(&rig.hosts[i]);
 	}
 	assert_int_equal(after[1][0].cm_objects, 1);
 	assert_int_equal(after[1][1].cm_objects, 2);
 	assert_memory_equal(after[0], after[1], sizeof(after[0]));
-	must(fer_cm_destroy(listener));
+	OK(fer_cm_destroy(listener));
 	EACH(channel, channels)
-		must(fer_cm_channel_destroy(*channel));
+		OK(fer_cm_channel_destroy(*channel));
 	rig_close(&rig);
 }
 
@@ -220,17 +220,17 @@ static void destroying_flushed_qps_moves_each_completion_a_few_times(void **stat
 
 	rig_open(&rig, NULL);
 	rig_add(&rig, NULL, 1);
-	must(fer_cq_resize(near->cq, TOTAL));
+	OK(fer_cq_resize(near->cq, TOTAL));
 	for (unsigned int i = 0; i < TOTAL; i++) {
 		if (i % EACH_HAS == 0) {
-			ends[0] = (struct end){near, qps[i / EACH_HAS] = host_qp(near, NULL)};
-			must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
+			ends[0] = (struct end){near, qps[i / EACH_HAS] = new_qp(near)};
+			OK(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
 		}
 		end_post_recv(&ends[0], ids[i] = i, 0);
 		sim_settle(rig.sim);
 	}
 	for (unsigned int left = QPS; left--;) {
-		host_destroy_qp(near, qps[left]);
+		OK(destroy(qps[left]));
 		assert_int_equal(cq_count(near->cq), left * EACH_HAS);
 		for (unsigned int i = 0; i < TOTAL; i++) {
 			moves += ids[i] != near->cq->entries[i].wc.id;

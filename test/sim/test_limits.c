@@ -2,7 +2,7 @@
 /* Each limit that a device reports is reached and works, and one more is refused by name. */
 #include <errno.h>
 
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MTU = 256,
@@ -18,7 +18,7 @@ enum {
 #define MESSAGE (UINT32_C(1) << 31)
 
 /* The sentence must give the limit. */
-#define REFUSED(call, limit) \
+#define OVER_LIMIT(call, limit) \
 	require((call) < 0 && strstr(fer_last_error(), limit), "%s: %s", #call, fer_last_error())
 
 static struct rig rig;
@@ -28,14 +28,14 @@ static struct host *const near = &rig.hosts[0], *const far = &rig.hosts[1];
 static void connect_with(const struct fer_qp_opts *near_opts, const struct fer_qp_opts *far_opts,
 			 struct fer_connect_opts opts)
 {
-	ends[0].qp = host_qp(near, near_opts);
-	ends[1].qp = host_qp(far, far_opts);
+	ends[0].qp = new_qp_with(near, near_opts);
+	ends[1].qp = new_qp_with(far, far_opts);
 	rig_connect(ends, opts);
 }
 
 static void the_device_reports_them(void **state __rte_unused)
 {
-	const struct fer_dev_info info = host_info(near);
+	const struct fer_dev_info info = dev_info(near);
 
 	assert_int_equal(info.max_keys, KEYS);
 	assert_int_equal(info.max_qps, QPS);
@@ -51,38 +51,38 @@ static void the_device_reports_them(void **state __rte_unused)
 static void keys(void **state __rte_unused)
 {
 	static struct fer_mr *regions[KEYS];
-	const uint32_t room = KEYS - host_info(near).keys, first_key = near->key;
+	const uint32_t room = KEYS - dev_info(near).keys, first_key = near->key;
 	struct fer_mw *window;
 
 	for (uint32_t i = 0; i < room; i++)
-		must(fer_mr_register_at(near->pd, near->memory, MTU, 0, 0, &regions[i]));
-	REFUSED(fer_mr_register(near->pd, near->memory, MTU, 0, &regions[room]), "1048576");
-	REFUSED(fer_mw_create(near->pd, FER_MW_TYPE_1, &window), "1048576");
+		OK(fer_mr_register_at(near->pd, near->mem, MTU, 0, 0, &regions[i]));
+	OVER_LIMIT(fer_mr_register(near->pd, near->mem, MTU, 0, &regions[room]), "1048576");
+	OVER_LIMIT(fer_mw_create(near->pd, FER_MW_TYPE_1, &window), "1048576");
 	near->key = fer_mr_lkey(regions[room - 1]);
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
-	host_expect(near, FER_STATUS_SUCCESS);
+	await_status(near->cq, FER_STATUS_SUCCESS);
 	near->key = first_key;
 	for (uint32_t i = 0; i < room; i++)
-		must(fer_mr_deregister(regions[i]));
+		OK(fer_mr_deregister(regions[i]));
 }
 
 static void queue_pairs(void **state __rte_unused)
 {
 	static struct fer_qp *qps[QPS];
-	const uint32_t room = QPS - host_info(near).qps;
+	const uint32_t room = QPS - dev_info(near).qps;
 	struct fer_qp_opts opts = host_qp_opts(near, FER_QP_RC);
 
 	opts.sq_depth = opts.rq_depth = 1;
 	for (uint32_t i = 0; i < room; i++)
-		must(fer_qp_create(near->pd, &opts, &qps[i]));
-	REFUSED(fer_qp_create(near->pd, &opts, &qps[room]), "65536");
+		OK(fer_qp_create(near->pd, &opts, &qps[i]));
+	OVER_LIMIT(fer_qp_create(near->pd, &opts, &qps[room]), "65536");
 	ends[0].qp = qps[room - 1];
-	ends[1].qp = host_qp(far, NULL);
+	ends[1].qp = new_qp(far);
 	rig_connect(ends, connect_opts(MTU));
 	end_post(&ends[1], FER_OP_READ, 0, 0, MTU);
-	host_expect(far, FER_STATUS_SUCCESS);
+	await_status(far->cq, FER_STATUS_SUCCESS);
 	for (uint32_t i = 0; i < room; i++)
-		must(fer_qp_destroy(qps[i]));
+		OK(fer_qp_destroy(qps[i]));
 }
 
 static void work_queue_entries(void **state __rte_unused)
@@ -95,11 +95,11 @@ static void work_queue_entries(void **state __rte_unused)
 	fer_wq_opts_init(&wq_opts, sizeof(wq_opts));
 	wq_opts.cq = near->cq;
 	wq_opts.depth = opts[0].sq_depth = opts[1].rq_depth = DEPTH + 1;
-	REFUSED(fer_qp_create(near->pd, &opts[0], &qp), "65536");
-	REFUSED(fer_qp_create(far->pd, &opts[1], &qp), "65536");
-	REFUSED(fer_wq_create(near->pd, &wq_opts, &wq), "65536");
+	OVER_LIMIT(fer_qp_create(near->pd, &opts[0], &qp), "65536");
+	OVER_LIMIT(fer_qp_create(far->pd, &opts[1], &qp), "65536");
+	OVER_LIMIT(fer_wq_create(near->pd, &wq_opts, &wq), "65536");
 	wq_opts.depth = opts[0].sq_depth = opts[1].rq_depth = DEPTH;
-	must(fer_wq_create(near->pd, &wq_opts, &wq));
+	OK(fer_wq_create(near->pd, &wq_opts, &wq));
 	connect_with(&opts[0], &opts[1], connect_opts(MTU));
 	for (uint32_t i = 0; i < DEPTH; i++) {
 		end_post(&ends[0], FER_OP_SEND, i, 0, 1);
@@ -110,11 +110,11 @@ static void work_queue_entries(void **state __rte_unused)
 	assert_int_equal(fer_post_recv(ends[1].qp, &(struct fer_recv_wr){0}, 1), 0);
 	assert_int_equal(fer_wq_post(wq, &(struct fer_recv_wr){0}, 1), 0);
 	EACH(end, ends)
-		must(fer_cq_resize(end->host->cq, DEPTH));
+		OK(fer_cq_resize(end->host->cq, DEPTH));
 	for (uint32_t i = 0; i < 2 * DEPTH; i++)
-		assert_int_equal(host_expect(ends[i % 2].host, FER_STATUS_SUCCESS).id, i / 2);
-	assert_memory_equal(near->memory, far->memory, DEPTH);
-	must(fer_wq_destroy(wq));
+		assert_int_equal(await_status(ends[i % 2].host->cq, FER_STATUS_SUCCESS).id, i / 2);
+	assert_memory_equal(near->mem, far->mem, DEPTH);
+	OK(fer_wq_destroy(wq));
 }
 
 static void completion_queue_entries(void **state __rte_unused)
@@ -125,10 +125,10 @@ static void completion_queue_entries(void **state __rte_unused)
 
 	fer_cq_opts_init(&opts, sizeof(opts));
 	opts.depth = CQ_DEPTH + 1;
-	REFUSED(fer_cq_create(fer_dev_engine(near->dev, 0), &opts, &cq), "1048576");
-	REFUSED(fer_cq_resize(near->cq, CQ_DEPTH + 1), "1048576");
-	must(fer_cq_resize(near->cq, CQ_DEPTH));
-	must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
+	OVER_LIMIT(fer_cq_create(fer_dev_engine(near->dev, 0), &opts, &cq), "1048576");
+	OVER_LIMIT(fer_cq_resize(near->cq, CQ_DEPTH + 1), "1048576");
+	OK(fer_cq_resize(near->cq, CQ_DEPTH));
+	OK(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
 	for (uint32_t i = 0; i <= CQ_DEPTH; i++) {
 		end_post_recv(&ends[0], i, 0);
 		if (i % 64 == 0)
@@ -138,8 +138,8 @@ static void completion_queue_entries(void **state __rte_unused)
 	for (uint32_t i = 0; i < CQ_DEPTH; i++)
 		require(fer_cq_poll(near->cq, &wc, 1) == 1 && wc.id == i, "completion %u is lost",
 			i);
-	host_expect_none(near);
-	assert_int_equal(host_expect(near, FER_STATUS_FLUSHED).id, CQ_DEPTH);
+	no_completion_yet(near->cq);
+	assert_int_equal(await_status(near->cq, FER_STATUS_FLUSHED).id, CQ_DEPTH);
 }
 
 static void scatter_gather_entries(void **state __rte_unused)
@@ -154,21 +154,21 @@ static void scatter_gather_entries(void **state __rte_unused)
 	struct fer_qp *qp;
 
 	opts[0].max_send_sge = opts[1].max_recv_sge = SGES + 1;
-	REFUSED(fer_qp_create(near->pd, &opts[0], &qp), "32");
-	REFUSED(fer_qp_create(far->pd, &opts[1], &qp), "32");
+	OVER_LIMIT(fer_qp_create(near->pd, &opts[0], &qp), "32");
+	OVER_LIMIT(fer_qp_create(far->pd, &opts[1], &qp), "32");
 	opts[0].max_send_sge = opts[1].max_recv_sge = SGES;
 	connect_with(&opts[0], &opts[1], connect_opts(MTU));
 	for (size_t i = 0; i <= SGES; i++)
 		EACH(end, ends)
 			sges[end - ends][i] =
 				(struct fer_sge){(SGES - i) * PIECE, PIECE, end->host->key};
-	REFUSED(fer_post_send(ends[0].qp, &send, 1), "32");
-	REFUSED(fer_post_recv(ends[1].qp, &recv, 1), "32");
+	OVER_LIMIT(fer_post_send(ends[0].qp, &send, 1), "32");
+	OVER_LIMIT(fer_post_recv(ends[1].qp, &recv, 1), "32");
 	send.num_sge = recv.num_sge = SGES;
 	assert_int_equal(fer_post_recv(ends[1].qp, &recv, 1), 1);
 	assert_int_equal(fer_post_send(ends[0].qp, &send, 1), 1);
-	assert_int_equal(host_expect(far, FER_STATUS_SUCCESS).length, SGES * PIECE);
-	assert_memory_equal(near->memory + PIECE, far->memory + PIECE, SGES * PIECE);
+	assert_int_equal(await_status(far->cq, FER_STATUS_SUCCESS).length, SGES * PIECE);
+	assert_memory_equal(near->mem + PIECE, far->mem + PIECE, SGES * PIECE);
 }
 
 static void outstanding_reads(void **state __rte_unused)
@@ -179,27 +179,27 @@ static void outstanding_reads(void **state __rte_unused)
 	deep.sq_depth = 8 * READS;
 	opts.qpn = 9;
 	opts.transport.reads_out = READS + 1;
-	REFUSED(fer_qp_connect(host_qp(near, NULL), &opts), "128");
+	OVER_LIMIT(fer_qp_connect(new_qp(near), &opts), "128");
 	opts.transport.reads_out = READS;
 	opts.transport.reads_in = READS + 1;
-	REFUSED(fer_qp_connect(host_qp(near, NULL), &opts), "128");
+	OVER_LIMIT(fer_qp_connect(new_qp(near), &opts), "128");
 	opts.transport.reads_in = READS;
 	opts.transport.adaptive = 0;
 	connect_with(&deep, NULL, opts);
 
 	/* The first round opens the congestion window. In the second the peer is slow to answer. */
 	for (unsigned int round = 0; round < 2; round++) {
-		const uint64_t sent = host_counter(near, FER_COUNTER_TX_PACKETS);
+		const uint64_t sent = counted(near, FER_COUNTER_TX_PACKETS);
 
 		sim_pause(rig.sim, far->node, round);
 		for (size_t i = 0; i < deep.sq_depth; i++)
 			end_post(&ends[0], i % 2 ? FER_OP_READ : FER_OP_FETCH_ADD, 8 * i, 8 * i, 8);
 		sim_run(rig.sim, SIM_MS);
-		assert_int_equal(host_counter(near, FER_COUNTER_TX_PACKETS) - sent,
+		assert_int_equal(counted(near, FER_COUNTER_TX_PACKETS) - sent,
 				 round ? READS : deep.sq_depth);
 		sim_pause(rig.sim, far->node, false);
 		for (size_t i = 0; i < deep.sq_depth; i++)
-			host_expect(near, FER_STATUS_SUCCESS);
+			await_status(near->cq, FER_STATUS_SUCCESS);
 	}
 }
 
@@ -213,17 +213,17 @@ static void message_size(void **state __rte_unused)
 	connect_with(NULL, NULL, connect_opts(4096));
 	for (unsigned int i = 0; i < 2; i++) {
 		sges[i][0] =
-			(struct fer_sge){0, MESSAGE - 4096, host_info(ends[i].host).dump_fill_lkey};
+			(struct fer_sge){0, MESSAGE - 4096, dev_info(ends[i].host).dump_fill_lkey};
 		sges[i][1] = (struct fer_sge){0, 4096, ends[i].host->key};
 	}
 	sges[0][1].length++;
-	REFUSED(fer_post_send(ends[0].qp, &send, 1), "2");
+	OVER_LIMIT(fer_post_send(ends[0].qp, &send, 1), "2");
 	sges[0][1].length--;
 	assert_int_equal(fer_post_recv(ends[1].qp, &recv, 1), 1);
 	assert_int_equal(fer_post_send(ends[0].qp, &send, 1), 1);
-	assert_int_equal(host_expect(far, FER_STATUS_SUCCESS).length, MESSAGE);
-	assert_int_equal(host_expect(near, FER_STATUS_SUCCESS).length, MESSAGE);
-	assert_memory_equal(near->memory, far->memory, 4096);
+	assert_int_equal(await_status(far->cq, FER_STATUS_SUCCESS).length, MESSAGE);
+	assert_int_equal(await_status(near->cq, FER_STATUS_SUCCESS).length, MESSAGE);
+	assert_memory_equal(near->mem, far->mem, 4096);
 }
 
 static void path_mtu(void **state __rte_unused)
@@ -234,15 +234,15 @@ static void path_mtu(void **state __rte_unused)
 		struct fer_connect_opts opts = connect_opts(*mtu);
 
 		opts.qpn = 9;
-		REFUSED(fer_qp_connect(host_qp(near, NULL), &opts), "4096");
+		OVER_LIMIT(fer_qp_connect(new_qp(near), &opts), "4096");
 	}
 	for (uint32_t mtu = 256; mtu <= 4096; mtu *= 2) {
-		const uint64_t sent = host_counter(near, FER_COUNTER_TX_PACKETS);
+		const uint64_t sent = counted(near, FER_COUNTER_TX_PACKETS);
 
 		connect_with(NULL, NULL, connect_opts(mtu));
 		end_post(&ends[0], FER_OP_WRITE, 0, 0, MEMORY);
-		host_expect(near, FER_STATUS_SUCCESS);
-		assert_int_equal(host_counter(near, FER_COUNTER_TX_PACKETS) - sent, MEMORY / mtu);
+		await_status(near->cq, FER_STATUS_SUCCESS);
+		assert_int_equal(counted(near, FER_COUNTER_TX_PACKETS) - sent, MEMORY / mtu);
 	}
 }
 

@@ -2,7 +2,7 @@
 /* Short exchanges, with every subset of their first frames lost, repeats and replies included. */
 #include <stdio.h>
 
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	FRAMES = 12,
@@ -68,15 +68,15 @@ static unsigned int start(const struct step *step, const struct end ends[2],
 	unsigned int receives = 0;
 
 	for (unsigned int i = 0; i < 2; i++) {
-		dice_fill(&(struct dice){i}, rig.hosts[i].memory, MEMORY);
-		memcpy(expected[i], rig.hosts[i].memory, MEMORY);
+		dice_fill(&(struct dice){i}, rig.hosts[i].mem, MEMORY);
+		memcpy(expected[i], rig.hosts[i].mem, MEMORY);
 	}
 	for (size_t at = 0; step->length; step++, at += SLOT) {
 		const bool fetches = step->op >= FER_OP_READ;
 		uint64_t word = 1;
 
 		if (step->op == FER_OP_COMPARE_SWAP) {
-			memcpy(responder->memory + at, &word, sizeof(word));
+			memcpy(responder->mem + at, &word, sizeof(word));
 			memcpy(expected[1] + at, &word, sizeof(word));
 		}
 		memcpy(expected[!fetches] + at, expected[fetches] + at, step->length);
@@ -100,7 +100,7 @@ static unsigned int start(const struct step *step, const struct end ends[2],
 static bool finish(const struct trial *trial)
 {
 	for (size_t i = 0; trial->steps[i].length; i++) {
-		const struct fer_wc wc = host_wait(requester);
+		const struct fer_wc wc = await_completion(requester->cq);
 
 		assert_int_equal(wc.id, i * SLOT);
 		if (wc.status == FER_STATUS_RETRY_EXCEEDED &&
@@ -120,7 +120,7 @@ static unsigned int run(struct trial trial)
 	rig_pair(requester, responder, connect_opts(MTU), ends);
 	if (trial.warm) {
 		end_post(&ends[0], FER_OP_WRITE, 0, 0, 1);
-		host_expect(requester, FER_STATUS_SUCCESS);
+		await_status(requester->cq, FER_STATUS_SUCCESS);
 	}
 	sim_set_hook(rig.sim, lose_chosen, &trial);
 
@@ -129,16 +129,16 @@ static unsigned int run(struct trial trial)
 	if (finish(&trial)) {
 		sim_settle(rig.sim);
 		while (receives--)
-			host_expect(responder, FER_STATUS_SUCCESS);
+			await_status(responder->cq, FER_STATUS_SUCCESS);
 		EACH(end, ends) {
-			require(!memcmp(end->host->memory, expected[end - ends], MEMORY),
+			require(!memcmp(end->host->mem, expected[end - ends], MEMORY),
 				"wrong bytes after losing frames %#x", trial.lost);
-			host_expect_none(end->host);
+			no_completion_yet(end->host->cq);
 		}
 	}
 	sim_set_hook(rig.sim, NULL, NULL);
 	EACH(end, ends)
-		host_destroy_qp(end->host, end->qp);
+		OK(destroy(end->qp));
 	return trial.frames;
 }
 

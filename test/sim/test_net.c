@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "api/device.h"
-#include "net_frames.h"
+#include "rig/net_frames.h"
 
 static const uint8_t stranger_mac[6] = {2, 0, 0, 0, 9, 9}, other_mac[6] = {2, 0, 0, 0, 7, 7};
 static const uint8_t broadcast[6] = {255, 255, 255, 255, 255, 255};
@@ -13,7 +13,6 @@ static const uint8_t our_mac[6] = {2, 0, 0, 0, 0, 1};
 
 static struct rig rig;
 static struct host *const us = &rig.hosts[0], *const peer = &rig.hosts[1];
-static struct tap *tap;
 
 static int set_up(void **state __rte_unused)
 {
@@ -21,7 +20,7 @@ static int set_up(void **state __rte_unused)
 	rig_add(&rig, NULL, 4096);
 	rig_add(&rig, NULL, 4096);
 	sim_run(rig.sim, 2 * SIM_S);
-	tap = tap_start(rig.sim);
+	tap_start(ALL_FRAMES);
 	return 0;
 }
 
@@ -35,7 +34,7 @@ static int try_address(struct host *host, const char *text, const char *gateway,
 {
 	struct fer_address address;
 
-	must(fer_address_parse(text, &address));
+	OK(fer_address_parse(text, &address));
 	if (gateway)
 		address.gateway = ip(gateway);
 	address.vlan = vlan;
@@ -45,16 +44,16 @@ static int try_address(struct host *host, const char *text, const char *gateway,
 /* Also lets the announcements pass. */
 static void add_address(struct host *host, const char *text, const char *gateway, uint16_t vlan)
 {
-	must(try_address(host, text, gateway, vlan));
+	OK(try_address(host, text, gateway, vlan));
 	sim_run(rig.sim, 2 * SIM_S);
-	tap_start(rig.sim);
+	tap_start(ALL_FRAMES);
 }
 
 static struct fer_ah *route_to(const char *address)
 {
 	struct fer_ah *ah;
 
-	must(fer_ah_create(us->pd, &(struct fer_path){.peer = ip(address)}, &ah));
+	OK(fer_ah_create(us->pd, &(struct fer_path){.peer = ip(address)}, &ah));
 	return ah;
 }
 
@@ -82,18 +81,17 @@ static void expect_neighbour(const char *address, enum fer_neighbour_state state
 
 static void receive(struct frame frame)
 {
-	sim_inject(rig.sim, us->node, frame.bytes, frame.length, 0);
-	sim_settle(rig.sim);
+	inject_frame(us, frame.bytes, frame.length);
 }
 
 /* Just this has been sent since the last time. */
 static void expect_sent(struct frame frame)
 {
 	sim_settle(rig.sim);
-	assert_int_equal(tap->count, 1);
-	assert_int_equal(tap->frames[0].length, RTE_MAX(frame.length, 60U));
-	assert_memory_equal(tap->frames[0].bytes, frame.bytes, tap->frames[0].length);
-	tap_start(rig.sim);
+	assert_int_equal(wire.count, 1);
+	assert_int_equal(wire.log[0].length, RTE_MAX(frame.length, 60U));
+	assert_memory_equal(wire.log[0].bytes, frame.bytes, wire.log[0].length);
+	tap_start(ALL_FRAMES);
 }
 
 static void expect_ignored(struct frame frame)
@@ -101,7 +99,7 @@ static void expect_ignored(struct frame frame)
 	const int neighbours = neighbour_count();
 
 	receive(frame);
-	assert_int_equal(tap->count, 0);
+	assert_int_equal(wire.count, 0);
 	assert_int_equal(neighbour_count(), neighbours);
 }
 
@@ -141,7 +139,7 @@ static void addresses_as_text(void **state __rte_unused)
 	}
 	EACH(one, bad)
 		assert_int_equal(fer_address_parse(*one, &address), -EINVAL);
-	must(fer_address_parse("2001:db8::1/128", &address));
+	OK(fer_address_parse("2001:db8::1/128", &address));
 	assert_int_equal(address.prefix_len, 128);
 }
 
@@ -159,7 +157,7 @@ static void bad_addresses_are_refused(void **state __rte_unused)
 	assert_int_equal(fer_dev_add_address(us->dev, NULL), -EINVAL);
 	while (fer_dev_addresses(us->dev, NULL, 0) < 64) {
 		address.ip.bytes[15]++;
-		must(fer_dev_add_address(us->dev, &address));
+		OK(fer_dev_add_address(us->dev, &address));
 	}
 	assert_int_equal(try_address(us, "192.0.2.1/24", NULL, 0), -ENOSPC);
 }
@@ -170,7 +168,7 @@ static void expect_source(const char *to, const char *from)
 	char text[FER_IP_TEXT_MAX];
 	struct fer_address source;
 
-	must(fer_dev_route(us->dev, &target, &source));
+	OK(fer_dev_route(us->dev, &target, &source));
 	assert_string_equal(fer_ip_format(&source.ip, text), from);
 }
 
@@ -199,8 +197,8 @@ static void the_longest_prefix_wins_and_then_a_gateway(void **state __rte_unused
 	assert_int_equal(fer_ah_create(us->pd, &(struct fer_path){far, far}, &refused),
 			 -EADDRNOTAVAIL);
 	assert_int_equal(fer_dev_remove_address(us->dev, &inner), -EBUSY);
-	must(fer_ah_destroy(ah));
-	must(fer_dev_remove_address(us->dev, &inner));
+	OK(fer_ah_destroy(ah));
+	OK(fer_dev_remove_address(us->dev, &inner));
 	assert_int_equal(fer_dev_remove_address(us->dev, &inner), -EADDRNOTAVAIL);
 	expect_source("10.0.5.127", "10.0.0.1");
 	expect_source("fe80::9", "fe80::1");
@@ -230,8 +228,8 @@ static void arp_is_answered_on_its_own_vlan(void **state __rte_unused)
 	struct fer_ah *ah = route_to(stranger4.ip);
 
 	sim_run(rig.sim, SIM_S);
-	assert_int_equal(tap->count, 0);
-	must(fer_ah_destroy(ah));
+	assert_int_equal(wire.count, 0);
+	OK(fer_ah_destroy(ah));
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_REACHABLE, stranger_mac);
 	sim_run(rig.sim, 30 * SIM_S);
 	assert_int_equal(neighbour_count(), 0);
@@ -268,7 +266,7 @@ static void advertisements_replace_an_address_only_if_they_say_so(void **state _
 	expect_neighbour(stranger6.ip, FER_NEIGHBOUR_REACHABLE, stranger_mac);
 	receive(nd(ADVERTISE, OVERRIDE, successor, all_nodes, stranger6.ip));
 	expect_neighbour(stranger6.ip, FER_NEIGHBOUR_REACHABLE, other_mac);
-	must(fer_ah_destroy(ah));
+	OK(fer_ah_destroy(ah));
 }
 
 static void pings_are_answered(void **state __rte_unused)
@@ -312,26 +310,26 @@ static void a_silent_neighbour_fails_but_is_still_asked(void **state __rte_unuse
 	struct fer_ah *ah = route_to(stranger4.ip);
 
 	sim_run(rig.sim, 10 * SIM_MS);
-	assert_int_equal(tap->count, 3);
+	assert_int_equal(wire.count, 3);
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_RESOLVING, NULL);
 	sim_run(rig.sim, 4 * SIM_S);
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_FAILED, NULL);
-	tap_start(rig.sim);
+	tap_start(ALL_FRAMES);
 	sim_run(rig.sim, 10 * SIM_S);
-	assert_int_equal(tap->count, 10);
+	assert_int_equal(wire.count, 10);
 	receive(arp(2, stranger4, us4));
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_REACHABLE, stranger_mac);
 
 	sim_run(rig.sim, 29 * SIM_S);
-	assert_int_equal(tap->count, 10);
+	assert_int_equal(wire.count, 10);
 	sim_run(rig.sim, 2 * SIM_S);
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_STALE, stranger_mac);
 	sim_run(rig.sim, 4 * SIM_S);
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_FAILED, stranger_mac);
-	must(fer_ah_destroy(ah));
-	tap_start(rig.sim);
+	OK(fer_ah_destroy(ah));
+	tap_start(ALL_FRAMES);
 	sim_run(rig.sim, 10 * SIM_S);
-	assert_int_equal(tap->count + neighbour_count(), 0);
+	assert_int_equal(wire.count + neighbour_count(), 0);
 }
 
 /* Switches that inspect ARP shut a port that sends more than 15 requests in a second. */
@@ -342,15 +340,15 @@ static void silent_neighbours_share_one_limit(void **state __rte_unused)
 	char text[16];
 
 	EACH(format, formats) {
-		tap_start(rig.sim);
+		tap_start(ALL_FRAMES);
 		EACH(ah, ahs) {
 			snprintf(text, sizeof(text), *format, (unsigned int)(ah - ahs) + 1);
 			*ah = route_to(text);
 		}
 		sim_run(rig.sim, 30 * SIM_S);
-		assert_in_range(tap->count, 100, TAP_FRAMES);
-		for (unsigned int i = 15; i < tap->count; i++)
-			assert_true(tap->frames[i].time - tap->frames[i - 15].time > SIM_S);
+		assert_in_range(wire.count, 100, WIRE_LOG);
+		for (unsigned int i = 15; i < wire.count; i++)
+			assert_true(wire.log[i].time - wire.log[i - 15].time > SIM_S);
 
 		/* A host that is there does not wait for their turns. */
 		struct fer_ah *ah = route_to(format == formats ? "10.0.0.2" : "fd00::2");
@@ -360,9 +358,9 @@ static void silent_neighbours_share_one_limit(void **state __rte_unused)
 		sim_mac(peer->node, mac);
 		expect_neighbour(format == formats ? "10.0.0.2" : "fd00::2",
 				 FER_NEIGHBOUR_REACHABLE, mac);
-		must(fer_ah_destroy(ah));
+		OK(fer_ah_destroy(ah));
 		EACH(silent, ahs)
-			must(fer_ah_destroy(*silent));
+			OK(fer_ah_destroy(*silent));
 		sim_run(rig.sim, 2 * SIM_S);
 	}
 }
@@ -388,7 +386,7 @@ static void hosts_that_missed_a_question_are_all_found_soon(void **state __rte_u
 	sim_mac(peer->node, mac);
 	for (unsigned int i = 0; i < RTE_DIM(ahs); i++) {
 		expect_neighbour(texts[i], FER_NEIGHBOUR_REACHABLE, mac);
-		must(fer_ah_destroy(ahs[i]));
+		OK(fer_ah_destroy(ahs[i]));
 	}
 }
 
@@ -406,9 +404,9 @@ static void silent_neighbours_leave_turns_for_stale_ones(void **state __rte_unus
 	sim_run(rig.sim, 35 * SIM_S);
 	sim_mac(peer->node, mac);
 	expect_neighbour("10.0.0.2", FER_NEIGHBOUR_REACHABLE, mac);
-	must(fer_ah_destroy(known));
+	OK(fer_ah_destroy(known));
 	EACH(ah, ahs)
-		must(fer_ah_destroy(*ah));
+		OK(fer_ah_destroy(*ah));
 }
 
 static void a_completed_datagram_leaves_before_its_device_closes(void **state)
@@ -416,16 +414,16 @@ static void a_completed_datagram_leaves_before_its_device_closes(void **state)
 	const struct fer_qp_opts opts = host_qp_opts(us, FER_QP_UD);
 	const struct fer_send_wr wr = {.op = FER_OP_SEND, .ud = {route_to(stranger4.ip), 5, 5}};
 
-	assert_int_equal(fer_post_send(host_qp(us, &opts), &wr, 1), 1);
-	host_expect(us, FER_STATUS_SUCCESS);
-	must(fer_ah_destroy(wr.ud.ah));
+	assert_int_equal(fer_post_send(new_qp_with(us, &opts), &wr, 1), 1);
+	await_status(us->cq, FER_STATUS_SUCCESS);
+	OK(fer_ah_destroy(wr.ud.ah));
 	sim_pause(rig.sim, us->node, true);
 	receive(arp(2, stranger4, us4));
 	sim_run(rig.sim, 5 * SIM_MS);
-	tap_start(rig.sim);
+	tap_start(ALL_FRAMES);
 	rig_close(&rig);
-	assert_int_equal(tap->count, 1);
-	assert_memory_equal(tap->frames[0].bytes, stranger_mac, sizeof(stranger_mac));
+	assert_int_equal(wire.count, 1);
+	assert_memory_equal(wire.log[0].bytes, stranger_mac, sizeof(stranger_mac));
 	set_up(state);
 }
 
@@ -435,19 +433,19 @@ static void static_entries_neither_age_nor_listen(void **state __rte_unused)
 
 	assert_int_equal(fer_dev_add_neighbour(us->dev, &entry), -EINVAL);
 	memcpy(entry.mac, other_mac, 6);
-	must(fer_dev_add_neighbour(us->dev, &entry));
+	OK(fer_dev_add_neighbour(us->dev, &entry));
 
 	struct fer_ah *ah = route_to(stranger4.ip);
 
 	receive(arp(2, stranger4, us4));
 	sim_run(rig.sim, 100 * SIM_S);
-	assert_int_equal(tap->count, 0);
+	assert_int_equal(wire.count, 0);
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_STATIC, other_mac);
 	assert_int_equal(fer_dev_remove_neighbour(us->dev, &entry.ip, 1), -ENOENT);
-	must(fer_dev_remove_neighbour(us->dev, &entry.ip, 0));
+	OK(fer_dev_remove_neighbour(us->dev, &entry.ip, 0));
 	expect_sent(arp(1, us4, (struct party){broadcast, stranger4.ip}));
 	expect_neighbour(stranger4.ip, FER_NEIGHBOUR_RESOLVING, NULL);
-	must(fer_ah_destroy(ah));
+	OK(fer_ah_destroy(ah));
 }
 
 static void an_address_that_moves_is_followed(void **state __rte_unused)
@@ -467,12 +465,12 @@ static void an_address_that_moves_is_followed(void **state __rte_unused)
 		sim_settle(rig.sim);
 		sim_mac(peer->node, mac);
 		expect_neighbour((*address)[0], FER_NEIGHBOUR_REACHABLE, mac);
-		must(fer_dev_remove_address(peer->dev, &moving));
-		must(try_address(standby, (*address)[1], NULL, 0));
+		OK(fer_dev_remove_address(peer->dev, &moving));
+		OK(try_address(standby, (*address)[1], NULL, 0));
 		sim_settle(rig.sim);
 		sim_mac(standby->node, mac);
 		expect_neighbour((*address)[0], FER_NEIGHBOUR_REACHABLE, mac);
-		must(fer_ah_destroy(ah));
+		OK(fer_ah_destroy(ah));
 	}
 }
 
@@ -480,8 +478,8 @@ static void addresses_are_announced_twice(void **state __rte_unused)
 {
 	const struct fer_ip v6 = sim_ip6(0);
 
-	must(fer_dev_remove_address(us->dev, &v6));
-	must(fer_dev_announce(us->dev));
+	OK(fer_dev_remove_address(us->dev, &v6));
+	OK(fer_dev_announce(us->dev));
 	expect_sent(arp(1, us4, who_is_us4));
 	sim_run(rig.sim, 10 * SIM_S);
 	expect_sent(arp(1, us4, who_is_us4));
@@ -497,12 +495,12 @@ static void an_announcement_reports_the_group(void **state __rte_unused)
 				    "ff02::1:ff12:3456"};
 	const struct frame report = tagged(mld(REPORT, reporter, group, group.ip, 0, 1), 7);
 
-	must(try_address(us, "fd01::12:3456/64", NULL, 7));
+	OK(try_address(us, "fd01::12:3456/64", NULL, 7));
 	sim_run(rig.sim, 10 * SIM_S);
-	assert_int_equal(tap->count, 4);
+	assert_int_equal(wire.count, 4);
 	for (unsigned int i = 1; i < 4; i += 2) {
-		assert_int_equal(tap->frames[i].length, report.length);
-		assert_memory_equal(tap->frames[i].bytes, report.bytes, report.length);
+		assert_int_equal(wire.log[i].length, report.length);
+		assert_memory_equal(wire.log[i].bytes, report.bytes, report.length);
 	}
 }
 
@@ -542,7 +540,7 @@ static void other_listener_queries_are_ignored(void **state __rte_unused)
 		receive(frame);
 	}
 	sim_run(rig.sim, 10 * SIM_S);
-	assert_int_equal(tap->count, 0);
+	assert_int_equal(wire.count, 0);
 }
 
 static void questions_wait_for_room_in_the_outbox(void **state __rte_unused)
@@ -556,7 +554,7 @@ static void questions_wait_for_room_in_the_outbox(void **state __rte_unused)
 	sim_stall_tx(rig.sim, us->node, true);
 	EACH(ah, ahs) {
 		put_be16(path.peer.bytes + 14, (uint16_t)(0x6400 + (ah - ahs)));
-		must(fer_ah_create(us->pd, &path, ah));
+		OK(fer_ah_create(us->pd, &path, ah));
 	}
 
 	struct fer_ah *last = route_to("10.0.0.2");
@@ -564,10 +562,10 @@ static void questions_wait_for_room_in_the_outbox(void **state __rte_unused)
 	sim_run(rig.sim, 200 * SIM_US);
 	sim_stall_tx(rig.sim, us->node, false);
 	EACH(ah, ahs)
-		must(fer_ah_destroy(*ah));
+		OK(fer_ah_destroy(*ah));
 	sim_run(rig.sim, 500 * SIM_US);
 	expect_neighbour("10.0.0.2", FER_NEIGHBOUR_REACHABLE, (uint8_t[]){2, 0, 0, 0, 0, 2});
-	must(fer_ah_destroy(last));
+	OK(fer_ah_destroy(last));
 }
 
 static void a_flood_takes_no_memory_and_stops_no_transfer(void **state __rte_unused)
@@ -577,7 +575,7 @@ static void a_flood_takes_no_memory_and_stops_no_transfer(void **state __rte_unu
 
 	rig_pair(us, peer, connect_opts(1024), ends);
 
-	const uint64_t before = host_info(us).memory_bytes;
+	const uint64_t before = dev_info(us).memory_bytes;
 
 	for (uint16_t round = 1; round <= 200; round++) {
 		for (unsigned int i = 0; i < 256; i++) {
@@ -585,11 +583,11 @@ static void a_flood_takes_no_memory_and_stops_no_transfer(void **state __rte_unu
 			sim_inject(rig.sim, us->node, question.bytes, question.length, 0);
 		}
 		end_post(&ends[round % 2], FER_OP_WRITE, 0, 0, 4096);
-		host_expect(ends[round % 2].host, FER_STATUS_SUCCESS);
+		await_status(ends[round % 2].host->cq, FER_STATUS_SUCCESS);
 	}
-	assert_int_equal(host_info(us).memory_bytes, before);
+	assert_int_equal(dev_info(us).memory_bytes, before);
 	assert_in_range(neighbour_count(), 200, 257);
-	assert_int_equal(host_counter(us, FER_COUNTER_TIMEOUTS), 0);
+	assert_int_equal(counted(us, FER_COUNTER_TIMEOUTS), 0);
 }
 
 static void own_addresses_turn_round(void **state __rte_unused)
@@ -598,9 +596,9 @@ static void own_addresses_turn_round(void **state __rte_unused)
 
 	rig_pair(us, us, connect_opts(1024), ends);
 	end_post(&ends[0], FER_OP_WRITE, 0, 2048, 2048);
-	host_expect(us, FER_STATUS_SUCCESS);
-	assert_memory_equal(us->memory, us->memory + 2048, 2048);
-	assert_int_equal(tap->count + neighbour_count(), 0);
+	await_status(us->cq, FER_STATUS_SUCCESS);
+	assert_memory_equal(us->mem, us->mem + 2048, 2048);
+	assert_int_equal(wire.count + neighbour_count(), 0);
 }
 
 static int members[2]; /* Of all nodes, and of the group of fd01::12:3456. */
@@ -631,7 +629,7 @@ static void an_ipv6_address_joins_its_groups(void **state __rte_unused)
 	link->ops = &watched;
 	add_address(us, "fd01::12:3456/64", NULL, 0);
 	assert_true(members[0] == 1 && members[1] == 1);
-	must(fer_dev_remove_address(us->dev, &address));
+	OK(fer_dev_remove_address(us->dev, &address));
 	for (refused_group = 0; refused_group < 2; refused_group++)
 		assert_int_equal(try_address(us, "fd01::12:3456/64", NULL, 0), -ENOSPC);
 	assert_true(members[0] == 0 && members[1] == 0);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* How RC recovers, how it gives up, and how it answers congestion. */
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MTU = 1024,
@@ -15,7 +15,7 @@ static struct host *const near = &rig.hosts[0], *const far = &rig.hosts[1];
 
 static void start(enum fer_op op, uint32_t length)
 {
-	dice_fill(&(struct dice){sim_now(rig.sim)}, near->memory, length);
+	dice_fill(&(struct dice){sim_now(rig.sim)}, near->mem, length);
 	if (op == FER_OP_SEND)
 		end_post_recv(&ends[1], 0, length);
 	end_post(&ends[0], op, 0, 0, length);
@@ -27,8 +27,8 @@ static uint64_t transfer(enum fer_op op, uint32_t length)
 	const uint64_t started = sim_now(rig.sim);
 
 	start(op, length);
-	host_expect(near, FER_STATUS_SUCCESS);
-	assert_memory_equal(near->memory, far->memory, length);
+	await_status(near->cq, FER_STATUS_SUCCESS);
+	assert_memory_equal(near->mem, far->mem, length);
 	return sim_now(rig.sim) - started;
 }
 
@@ -60,7 +60,7 @@ static void a_lost_last_packet_or_resend_costs_round_trips_and_no_retry(void **s
 			sim_set_hook(rig.sim, lose_data, &lost);
 			assert_in_range(transfer(*op, 4 * MTU), 20 * SIM_US, 200 * SIM_US);
 			assert_int_equal(lost, 0);
-			assert_int_equal(host_counter(near, FER_COUNTER_TIMEOUTS), 0);
+			assert_int_equal(counted(near, FER_COUNTER_TIMEOUTS), 0);
 			rig_close(&rig);
 		}
 	}
@@ -78,9 +78,9 @@ static void without_adaptive_recovery_the_timeout_is_exact(void **state __rte_un
 	const uint64_t expected = sim_now(rig.sim) + 4 * (4096 << 10);
 
 	start(FER_OP_WRITE, 1);
-	host_expect(near, FER_STATUS_RETRY_EXCEEDED);
+	await_status(near->cq, FER_STATUS_RETRY_EXCEEDED);
 	assert_in_range(sim_now(rig.sim), expected, expected + SIM_MS);
-	assert_int_equal(host_counter(near, FER_COUNTER_RETRANSMITS), 3);
+	assert_int_equal(counted(near, FER_COUNTER_RETRANSMITS), 3);
 	rig_close(&rig);
 }
 
@@ -94,12 +94,12 @@ static void total_loss_does_not_pin_the_cpu(void **state __rte_unused)
 		sim_run(rig.sim, 40 * SIM_US);
 
 		const uint64_t started = sim_now(rig.sim), frames = sim_stats(rig.sim)->sent;
-		const uint64_t polls = host_counter(near, FER_COUNTER_BUSY_POLLS);
+		const uint64_t polls = counted(near, FER_COUNTER_BUSY_POLLS);
 
-		host_expect(near, FER_STATUS_RETRY_EXCEEDED);
+		await_status(near->cq, FER_STATUS_RETRY_EXCEEDED);
 		assert_in_range(sim_now(rig.sim) - started, 4 * SIM_S, 5 * SIM_S);
 		assert_in_range(sim_stats(rig.sim)->sent - frames, 8, 100);
-		assert_in_range(host_counter(near, FER_COUNTER_BUSY_POLLS) - polls, 8, 200);
+		assert_in_range(counted(near, FER_COUNTER_BUSY_POLLS) - polls, 8, 200);
 		rig_close(&rig);
 	}
 }
@@ -125,7 +125,7 @@ static void retry_exceeded_says_when_only_large_frames_vanish(void **state __rte
 		transfer(transfers[i / 2], 100);
 		sim_set_side(rig.sim, 0, peer_is_dead);
 		start(transfers[i / 2], 3 * 4096);
-		host_expect(near, FER_STATUS_RETRY_EXCEEDED);
+		await_status(near->cq, FER_STATUS_RETRY_EXCEEDED);
 		assert_int_equal(qp_why(ends[0].qp).mtu_likely, !peer_is_dead);
 		assert_true(peer_is_dead || strstr(qp_why(ends[0].qp).text, "MTU"));
 		rig_close(&rig);
@@ -145,11 +145,11 @@ static void psns_wrap(void **state __rte_unused)
 		sim_set_faults(rig.sim, &(struct sim_faults){.loss = chance, .duplicate = chance});
 		EACH(op, transfers)
 			transfer(*op, 4 * MTU);
-		memset(far->memory, 0, 8);
+		memset(far->mem, 0, 8);
 		for (uint64_t count = 0; count < 4; count++) {
 			end_post(&ends[0], FER_OP_FETCH_ADD, 0, 0, 8);
-			host_expect(near, FER_STATUS_SUCCESS);
-			assert_memory_equal(near->memory, &count, sizeof(count));
+			await_status(near->cq, FER_STATUS_SUCCESS);
+			assert_memory_equal(near->mem, &count, sizeof(count));
 		}
 		assert_int_equal(qp_info(ends[1].qp).rq_psn, 15 - i % 16);
 		rig_close(&rig);
@@ -169,7 +169,7 @@ static void a_path_slower_than_the_first_guess_gets_measured(void **state __rte_
 	for (unsigned int i = 0; i < 20; i++)
 		transfer(FER_OP_WRITE, 1);
 	assert_in_range(qp_info(ends[0].qp).rtt_ns, 5 * SIM_MS, 6 * SIM_MS);
-	assert_in_range(host_counter(near, FER_COUNTER_EARLY_RESENDS), 1, 4);
+	assert_in_range(counted(near, FER_COUNTER_EARLY_RESENDS), 1, 4);
 	rig_close(&rig);
 }
 
@@ -184,9 +184,9 @@ static void a_peer_that_is_only_late_costs_no_window(void **state __rte_unused)
 	start(FER_OP_WRITE, MEMORY);
 	sim_run(rig.sim, 2 * SIM_MS);
 	sim_pause(rig.sim, far->node, false);
-	host_expect(near, FER_STATUS_SUCCESS);
+	await_status(near->cq, FER_STATUS_SUCCESS);
 	assert_true(qp_info(ends[0].qp).window >= window);
-	assert_in_range(host_counter(near, FER_COUNTER_RETRANSMITS), 1, 8);
+	assert_in_range(counted(near, FER_COUNTER_RETRANSMITS), 1, 8);
 	rig_close(&rig);
 }
 
@@ -196,10 +196,10 @@ static void a_cnp_slows_requests_and_responses(void **state __rte_unused)
 	transfer(FER_OP_READ, MEMORY);
 
 	const uint64_t unhindered = transfer(FER_OP_READ, MEMORY);
-	const struct roce cnp = end_next_packet(&ends[1], CNP);
+	const struct roce cnp = forge_next(&ends[1], CNP);
 
 	for (unsigned int i = 0; i < 10; i++) {
-		host_inject(far, &cnp);
+		inject(far, cnp);
 		sim_run(rig.sim, 60 * SIM_US);
 	}
 	assert_int_equal(qp_info(ends[1].qp).window, 1);
@@ -216,7 +216,7 @@ static void post_unsignalled_write(void)
 	const struct fer_send_wr write = {
 		.op = FER_OP_WRITE, .sge = &sge, .num_sge = 1, .remote.rkey = far->key};
 
-	memset(near->memory, ~far->memory[7], 8);
+	memset(near->mem, ~far->mem[7], 8);
 	assert_int_equal(fer_post_send(ends[0].qp, &write, 1), 1);
 }
 
@@ -229,7 +229,7 @@ static void open_quiet_pair(struct fer_connect_opts opts)
 		struct fer_qp_opts qp = host_qp_opts(host, FER_QP_RC);
 
 		qp.signal_all = 0;
-		ends[i] = (struct end){host, host_qp(host, &qp), &rig.hosts[!i]};
+		ends[i] = (struct end){host, new_qp_with(host, &qp), &rig.hosts[!i]};
 	}
 	rig_connect(ends, opts);
 }
@@ -239,10 +239,10 @@ static void a_destroyed_qp_sends_the_ack_that_it_had_put_off(void **state __rte_
 	open_quiet_pair(connect_opts(MTU));
 	sim_run(rig.sim, SIM_MS);
 	post_unsignalled_write();
-	for (unsigned int i = 0; i < 100 && far->memory[7] != near->memory[7]; i++)
+	for (unsigned int i = 0; i < 100 && far->mem[7] != near->mem[7]; i++)
 		sim_run(rig.sim, SIM_US);
-	assert_int_equal(host_counter(far, FER_COUNTER_TX_PACKETS), 0);
-	host_destroy_qp(far, ends[1].qp);
+	assert_int_equal(counted(far, FER_COUNTER_TX_PACKETS), 0);
+	OK(destroy(ends[1].qp));
 	sim_run(rig.sim, 100 * SIM_US);
 	assert_int_equal(qp_info(ends[0].qp).sends_posted, 0);
 	rig_close(&rig);
@@ -261,7 +261,7 @@ static void a_write_that_asks_for_no_ack_gets_one_behind_a_read(void **state __r
 	post_unsignalled_write();
 	sim_run(rig.sim, 10 * SIM_MS);
 	assert_int_equal(qp_info(ends[0].qp).sends_posted, 0);
-	assert_int_equal(host_counter(near, FER_COUNTER_RETRANSMITS), 0);
+	assert_int_equal(counted(near, FER_COUNTER_RETRANSMITS), 0);
 	rig_close(&rig);
 }
 
@@ -270,13 +270,13 @@ static void a_read_stops_when_its_qp_loses_the_right(void **state __rte_unused)
 	rig_open_pair(&rig, MEMORY, connect_opts(MTU), ends);
 	start(FER_OP_READ, MEMORY);
 	sim_run(rig.sim, 20 * SIM_US);
-	must(fer_qp_set_access(ends[1].qp, 0));
+	OK(fer_qp_set_access(ends[1].qp, 0));
 
-	const uint64_t sent = host_counter(far, FER_COUNTER_TX_BYTES);
+	const uint64_t sent = counted(far, FER_COUNTER_TX_BYTES);
 
 	assert_in_range(sent, MTU, MEMORY - 16 * MTU);
-	host_expect(near, FER_STATUS_REMOTE_ACCESS_ERROR);
-	assert_int_equal(host_counter(far, FER_COUNTER_TX_BYTES), sent);
+	await_status(near->cq, FER_STATUS_REMOTE_ACCESS_ERROR);
+	assert_int_equal(counted(far, FER_COUNTER_TX_BYTES), sent);
 	rig_close(&rig);
 }
 
@@ -287,17 +287,17 @@ static void a_local_request_that_waited_for_arp_leaves_no_timeout(void **state _
 
 	opts.transport.retries = 0;
 	open_quiet_pair(opts);
-	must(fer_mw_create(near->pd, FER_MW_TYPE_1, &window));
+	OK(fer_mw_create(near->pd, FER_MW_TYPE_1, &window));
 
 	const struct fer_send_wr bind = {.op = FER_OP_BIND,
 					 .flags = FER_SEND_SIGNALED,
 					 .bind.rkey = fer_mw_next_rkey(window)};
 
 	assert_int_equal(fer_post_send(ends[0].qp, &bind, 1), 1);
-	host_expect(near, FER_STATUS_SUCCESS);
+	await_status(near->cq, FER_STATUS_SUCCESS);
 	sim_run(rig.sim, 200 * SIM_MS);
 	assert_int_equal(qp_info(ends[0].qp).state, FER_QP_RTS);
-	must(fer_mw_destroy(window));
+	OK(fer_mw_destroy(window));
 	rig_close(&rig);
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Bugs that the seeded runs and the fuzzers have found. */
 #include "engine/engine.h"
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	MTU = 256,
@@ -20,10 +20,10 @@ static void uc_invalidation_behind_a_send_ends(void **state __rte_unused)
 	EACH(end, ends) {
 		const struct fer_qp_opts opts = host_qp_opts(end->host, FER_QP_UC);
 
-		end->qp = host_qp(end->host, &opts);
+		end->qp = new_qp_with(end->host, &opts);
 	}
 	rig_connect(ends, connect_opts(MTU));
-	must(fer_mw_create(near->pd, FER_MW_TYPE_2, &window));
+	OK(fer_mw_create(near->pd, FER_MW_TYPE_2, &window));
 
 	const uint32_t key = fer_mw_next_rkey(window);
 	const struct fer_send_wr wrs[] = {
@@ -34,23 +34,23 @@ static void uc_invalidation_behind_a_send_ends(void **state __rte_unused)
 
 	assert_int_equal(fer_post_send(ends[0].qp, wrs, RTE_DIM(wrs)), RTE_DIM(wrs));
 	EACH(wr, wrs)
-		assert_int_equal(host_expect(near, FER_STATUS_SUCCESS).op, wr->op);
-	must(fer_mw_destroy(window));
+		assert_int_equal(await_status(near->cq, FER_STATUS_SUCCESS).op, wr->op);
+	OK(fer_mw_destroy(window));
 }
 
 /* Reads through a key that is then deregistered. Returns the request as it was on the wire. */
 static struct roce read_and_deregister(void)
 {
-	struct roce read = end_next_packet(&ends[1], READ_REQUEST);
+	struct roce read = forge_next(&ends[1], READ_REQUEST);
 	const uint32_t lasting_key = far->key;
 	struct fer_mr *region;
 
-	must(fer_mr_register_at(far->pd, far->memory, MTU, 0, FER_ACCESS_REMOTE_READ, &region));
+	OK(fer_mr_register_at(far->pd, far->mem, MTU, 0, FER_ACCESS_REMOTE_READ, &region));
 	read.rkey = far->key = fer_mr_rkey(region);
 	read.dma_length = MTU;
 	end_post(&ends[0], FER_OP_READ, 0, 0, MTU);
-	host_expect(near, FER_STATUS_SUCCESS);
-	must(fer_mr_deregister(region));
+	await_status(near->cq, FER_STATUS_SUCCESS);
+	OK(fer_mr_deregister(region));
 	far->key = lasting_key;
 	return read;
 }
@@ -60,10 +60,10 @@ static void a_late_copy_of_a_finished_read_harms_nobody(void **state __rte_unuse
 {
 	const struct roce read = read_and_deregister();
 
-	host_inject(far, &read);
-	assert_int_equal(host_counter(far, FER_COUNTER_TX_BYTES), MTU);
+	inject(far, read);
+	assert_int_equal(counted(far, FER_COUNTER_TX_BYTES), MTU);
 	end_post(&ends[0], FER_OP_READ, 0, 0, MTU);
-	host_expect(near, FER_STATUS_SUCCESS);
+	await_status(near->cq, FER_STATUS_SUCCESS);
 }
 
 /* Duplicates of an older READ could try one key after another, at no cost. */
@@ -72,9 +72,9 @@ static void a_duplicate_read_gets_one_guess_at_a_key(void **state __rte_unused)
 	struct roce read = read_and_deregister();
 
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
-	host_expect(near, FER_STATUS_SUCCESS);
+	await_status(near->cq, FER_STATUS_SUCCESS);
 	read.rkey ^= 1;
-	host_inject(far, &read);
+	inject(far, read);
 	assert_int_equal(qp_info(ends[1].qp).state, FER_QP_ERROR);
 }
 
@@ -85,9 +85,9 @@ static void only_flushes_follow_a_flush(void **state __rte_unused)
 	end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
 	end_post(&ends[0], FER_OP_WRITE, MEMORY, 0, MTU);
 	sim_settle(rig.sim);
-	must(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
-	host_expect(near, FER_STATUS_FLUSHED);
-	host_expect(near, FER_STATUS_FLUSHED);
+	OK(fer_qp_set_state(ends[0].qp, FER_QP_ERROR));
+	await_status(near->cq, FER_STATUS_FLUSHED);
+	await_status(near->cq, FER_STATUS_FLUSHED);
 }
 
 /* An ARP reply that gives a host the wrong MAC address for its peer, as a corrupt one can. */
@@ -118,21 +118,21 @@ static void a_wrong_mac_address_at_either_end_is_mended(void **state __rte_unuse
 
 		mislead(end);
 		end_post(&ends[0], FER_OP_WRITE, 0, 0, MTU);
-		host_expect(near, FER_STATUS_SUCCESS);
+		await_status(near->cq, FER_STATUS_SUCCESS);
 		assert_true(sim_stats(rig.sim)->lost > lost);
 		sim_run(rig.sim, SIM_S);
 		mislead(end);
 		rig_cm_pair(near, far, channels, 7471, pair, ids);
 		assert_in_range(sim_now(rig.sim) - start, 0, 5 * SIM_S);
 		EACH(id, ids)
-			must(fer_cm_destroy(*id));
+			OK(fer_cm_destroy(*id));
 		sim_run(rig.sim, 5 * SIM_S);
 		EACH(channel, channels)
 			assert_int_equal(fer_cm_poll(*channel, &(struct fer_cm_event){0}, 1), 0);
 	}
-	must(fer_cm_destroy(listener));
+	OK(fer_cm_destroy(listener));
 	EACH(channel, channels)
-		must(fer_cm_channel_destroy(*channel));
+		OK(fer_cm_channel_destroy(*channel));
 }
 
 /* It returned 0, which tells the program that the last ACKs are out. */

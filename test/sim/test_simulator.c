@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The simulator keeps to its own figures, as seen by raw QPs and the RoCE counters. */
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	FRAME = 1226,
@@ -23,11 +23,11 @@ static void open_raw(const struct sim_opts *opts, const struct sim_node_opts *no
 		qp.sq_depth = qp.rq_depth = FRAMES;
 		qp.ethertype = ETHERTYPE;
 		qp.signal_all = 0;
-		*end = (struct end){host, host_qp(host, &qp), &rig.hosts[0]};
-		sim_mac(0, host->memory);
-		sim_mac(host->node, host->memory + 6);
-		host->memory[12] = ETHERTYPE >> 8;
-		host->memory[13] = ETHERTYPE & 0xff;
+		*end = (struct end){host, new_qp_with(host, &qp), &rig.hosts[0]};
+		sim_mac(0, host->mem);
+		sim_mac(host->node, host->mem + 6);
+		host->mem[12] = ETHERTYPE >> 8;
+		host->mem[13] = ETHERTYPE & 0xff;
 	}
 	sim_run(rig.sim, 10 * SIM_S);
 	for (unsigned int i = 0; i < FRAMES; i++)
@@ -66,13 +66,13 @@ static void frames_take_the_time_that_ethernet_needs(void **state __rte_unused)
 
 	send_frames(1, FRAMES);
 	for (unsigned int i = 0; i < FRAMES; i++)
-		host_expect(&rig.hosts[0], FER_STATUS_SUCCESS);
+		await_status(rig.hosts[0].cq, FER_STATUS_SUCCESS);
 
 	/* The switch stores and forwards, which costs one more frame time. */
 	const uint64_t expected = opts.round_trip_ns / 2 + (FRAMES + 1) * ON_WIRE_NS;
 
 	assert_in_range(sim_now(rig.sim) - start, expected, expected + 10);
-	assert_int_not_equal(host_counter(&rig.hosts[1], FER_COUNTER_TX_FULL), 0);
+	assert_int_not_equal(counted(&rig.hosts[1], FER_COUNTER_TX_FULL), 0);
 	rig_close(&rig);
 }
 
@@ -113,8 +113,7 @@ static void faults_strike_as_often_as_asked(void **state __rte_unused)
 	unsigned int flipped = 0;
 
 	for (unsigned int i = 0; i < FRAME; i++)
-		flipped +=
-			__builtin_popcount(rig.hosts[0].memory[FRAME + i] ^ rig.hosts[1].memory[i]);
+		flipped += __builtin_popcount(rig.hosts[0].mem[FRAME + i] ^ rig.hosts[1].mem[i]);
 	assert_int_equal(flipped, 1);
 	rig_close(&rig);
 }
@@ -152,11 +151,11 @@ static void reordering_and_marks_reach_the_stack(void **state __rte_unused)
 			1 << 16);
 		rig_pair(&rig.hosts[0], &rig.hosts[1], connect, ends);
 		end_post(&ends[0], FER_OP_WRITE, 0, 0, 1 << 16);
-		host_expect(&rig.hosts[0], FER_STATUS_SUCCESS);
-		assert_int_not_equal(host_counter(&rig.hosts[1], FER_COUNTER_OUT_OF_SEQUENCE), 0);
-		assert_int_not_equal(host_counter(&rig.hosts[1], FER_COUNTER_ECN_MARKS), 0);
-		assert_int_equal(host_counter(&rig.hosts[1], FER_COUNTER_DROP_MALFORMED), 0);
-		assert_int_equal(host_counter(&rig.hosts[1], FER_COUNTER_DROP_ICRC), 0);
+		await_status(rig.hosts[0].cq, FER_STATUS_SUCCESS);
+		assert_int_not_equal(counted(&rig.hosts[1], FER_COUNTER_OUT_OF_SEQUENCE), 0);
+		assert_int_not_equal(counted(&rig.hosts[1], FER_COUNTER_ECN_MARKS), 0);
+		assert_int_equal(counted(&rig.hosts[1], FER_COUNTER_DROP_MALFORMED), 0);
+		assert_int_equal(counted(&rig.hosts[1], FER_COUNTER_DROP_ICRC), 0);
 		rig_close(&rig);
 	}
 }
@@ -165,10 +164,10 @@ static void idle_time_is_skipped(void **state __rte_unused)
 {
 	open_raw(NULL, NULL);
 
-	const uint64_t polls = host_counter(&rig.hosts[0], FER_COUNTER_IDLE_POLLS);
+	const uint64_t polls = counted(&rig.hosts[0], FER_COUNTER_IDLE_POLLS);
 
 	sim_run(rig.sim, 3600 * SIM_S);
-	assert_in_range(host_counter(&rig.hosts[0], FER_COUNTER_IDLE_POLLS) - polls, 1, 10000);
+	assert_in_range(counted(&rig.hosts[0], FER_COUNTER_IDLE_POLLS) - polls, 1, 10000);
 	rig_close(&rig);
 }
 

@@ -10,7 +10,7 @@
 
 #include <ferrule/ferrule.h>
 
-#include "../unit/check.h"
+#include "../rig/check.h"
 #include "cable.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include <semaphore.h>
 #include <string.h>
 
-#include "../unit/check.h"
+#include "../rig/check.h"
 
 enum {
 	LONG_TURN = 32, /* Enough for any actor that does not wait for another. */

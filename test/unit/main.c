@@ -3,8 +3,8 @@
 #include <err.h>
 #include <stdio.h>
 
-#include "rig.h"
 #include "support/eal.h"
+#include "unit.h"
 
 static struct CMUnitTest tests[512];
 static const char *files[RTE_DIM(tests)];
@@ -12,13 +12,13 @@ static size_t test_count;
 
 static int set_up(__rte_unused void **state)
 {
-	rig_open(NULL);
+	pair_open(NULL);
 	return 0;
 }
 
 static int tear_down(__rte_unused void **state)
 {
-	rig_close();
+	pair_close();
 	return 0;
 }
 

@@ -12,16 +12,17 @@ test('perf-tools', executable('test_perf_tools', 'test_perf_tools.c',
 ), suite: 'unit')
 
 test('timer', executable('test_timer', 'test_timer.c',
+	include_directories: test_inc,
 	dependencies: [ferrule_internal_dep, cmocka_dep],
 ), suite: 'unit')
 
-roce_codec = files('roce.c')
 test('captures', executable('test_captures', 'test_captures.c', roce_codec,
+	include_directories: test_inc,
 	dependencies: [ferrule_internal_dep, cmocka_dep, pcap_dep],
 ), suite: 'unit')
 
-# Each group is a file of tests on the two simulated devices of rig.h.
-rig_groups = [
+# Each group is a file of tests on the two simulated hosts of rig/pair.h.
+unit_groups = [
 	'arguments',
 	'bursts',
 	'completion_queues',
@@ -46,15 +47,15 @@ rig_groups = [
 	'windows',
 	'work_queues',
 ]
-rig_sources = files('expect.c', 'main.c', 'rig.c', 'use.c', 'wire.c') + roce_codec
-foreach group : rig_groups
-	rig_sources += files('test_' + group + '.c')
+unit_sources = files('main.c')
+foreach group : unit_groups
+	unit_sources += files('test_' + group + '.c')
 endforeach
-unit = executable('unit', rig_sources,
-	dependencies: [sim_dep, support_dep, cmocka_dep, pcap_dep],
+unit = executable('unit', unit_sources,
+	dependencies: [rig_dep, support_dep],
 	override_options: ['optimization=1'],
 )
-foreach group : rig_groups
+foreach group : unit_groups
 	test(group, unit, args: group, suite: 'unit')
 endforeach
 

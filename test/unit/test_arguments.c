@@ -2,7 +2,7 @@
 /* A bad argument gets an error that names the cause, and changes nothing. */
 #include <rte_malloc.h>
 
-#include "rig.h"
+#include "unit.h"
 
 static struct fer_dev_info before;
 
@@ -127,7 +127,7 @@ TEST(a_device_holds_65536_qps_and_refuses_one_more)
 
 TEST(a_qp_and_its_queues_belong_to_one_engine)
 {
-	rig_reopen(2, FER_DMA_KEY_DEVICE);
+	pair_reopen(2, FER_DMA_KEY_DEVICE);
 	b.engine = fer_dev_engine(b.dev, 1);
 	assert_null(fer_dev_engine(b.dev, 2));
 
@@ -176,8 +176,8 @@ TEST(the_path_mtu_must_fit_the_link)
 
 	sim_node_opts_init(&opts);
 	opts.mtu = 1500;
-	rig_close();
-	rig_open(&opts);
+	pair_close();
+	pair_open(&opts);
 	b.connect.mtu = FER_MTU_AUTO;
 	reconnect();
 	assert_true(qp_info(b.qp).mtu == 1024 && dev_info(&b).max_mtu == 1024);
@@ -335,7 +335,7 @@ TEST(running_out_of_memory_changes_nothing)
 	struct fer_mr *mr;
 	int result;
 
-	rig_reopen(1, FER_DMA_KEY_PER_PD);
+	pair_reopen(1, FER_DMA_KEY_PER_PD);
 
 	void **taken = exhaust_dpdk();
 

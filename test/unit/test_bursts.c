@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Packets that arrive together take the fast paths, and must fare exactly as they do one by one. */
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	PACKETS = 7,

@@ -7,8 +7,8 @@
 
 #include <pcap/pcap.h>
 
-#include "check.h"
-#include "roce.h"
+#include "rig/check.h"
+#include "rig/roce.h"
 #include "wire/crc.h"
 #include "wire/packet.h"
 

@@ -2,7 +2,7 @@
 /* CQs: sharing, discarding, resizing and notification. */
 #include <unistd.h>
 
-#include "rig.h"
+#include "unit.h"
 
 static void complete_writes(uint64_t first, uint64_t count)
 {

@@ -8,7 +8,7 @@
 #include <rte_mbuf.h>
 #include <rte_memzone.h>
 
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	UNSAFE = FER_PD_PRIVILEGED | FER_PD_UNSAFE_GLOBAL_RKEY,
@@ -197,7 +197,7 @@ TEST(a_window_is_no_way_round_the_unsafe_flag)
 
 TEST(per_pd_mode_has_no_key_0)
 {
-	rig_reopen(1, FER_DMA_KEY_PER_PD);
+	pair_reopen(1, FER_DMA_KEY_PER_PD);
 	assert_int_equal(dev_info(&b).local_dma_lkey, FER_KEY_INVALID);
 	assert_int_equal(fer_pd_local_dma_lkey(b.pd), FER_KEY_INVALID);
 	move_to_new_pd(FER_PD_PRIVILEGED);
@@ -210,7 +210,7 @@ TEST(per_pd_mode_gives_each_privileged_pd_a_key_that_dies_with_it)
 {
 	struct fer_pd *pds[300];
 
-	rig_reopen(1, FER_DMA_KEY_PER_PD);
+	pair_reopen(1, FER_DMA_KEY_PER_PD);
 	EACH(pd, pds)
 		*pd = new_pd(&b, FER_PD_PRIVILEGED);
 	move_to_new_pd(FER_PD_PRIVILEGED);

@@ -6,7 +6,7 @@
 #include <rte_malloc.h>
 #include <rte_memory.h>
 
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	BLOCK = 40 << 20, /* More than DPDK took at the start, which it never gives back. */
@@ -67,7 +67,7 @@ TEST(memory_from_before_the_device_opened_is_followed_too)
 	uint8_t *block = grow();
 	const struct span span = span_at(block + BLOCK / 2, 8, 0);
 
-	rig_reopen(1, FER_DMA_KEY_DEVICE);
+	pair_reopen(1, FER_DMA_KEY_DEVICE);
 	move_to_new_pd(FER_PD_PRIVILEGED);
 	ALLOWED(LOCAL, span);
 	shrink(block);

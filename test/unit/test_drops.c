@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Frames that are dropped, each under its own counter, and odd ones that must be accepted. */
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	IP = 14,

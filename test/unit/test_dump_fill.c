@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The dump-and-fill key. */
-#include "rig.h"
+#include "unit.h"
 
 static const uint8_t zeros[2 * MTU];
 
 TEST(the_key_is_reserved_and_works_on_any_queue_in_either_mode)
 {
 	for (int mode = FER_DMA_KEY_DEVICE; mode <= FER_DMA_KEY_PER_PD; mode++) {
-		rig_reopen(1, mode);
+		pair_reopen(1, mode);
 		assert_int_not_equal(b.dump_key, 0);
 		ALLOWED(LOCAL | ATOMIC_INTO, ((struct span){0, 8, b.dump_key}));
 		move_to_new_pd(FER_PD_PRIVILEGED);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Fast registration from page lists, and both kinds of invalidation. */
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	PAGES = 8
@@ -217,7 +217,7 @@ TEST(invalidation_makes_the_region_free_again)
 TEST(invalidation_needs_the_exact_key_and_the_qps_pd)
 {
 	const struct fer_fast_reg mapping = new_mapping(b.pd);
-	const struct end own_a = a, own_b = b;
+	const struct host own_a = a, own_b = b;
 
 	OK(try_fast_reg(mapping));
 	EACH(invalidate, invalidations)

@@ -2,7 +2,7 @@
 /* A full CQ holds work back, and loses none of it. */
 #include <unistd.h>
 
-#include "rig.h"
+#include "unit.h"
 
 static void use_cqs_of(uint32_t depth, enum fer_qp_type type)
 {
@@ -19,13 +19,13 @@ static void post_writes(struct fer_qp *qp, uint64_t count)
 }
 
 /* With a completion of another QP, which is flushed. */
-static void fill_cq(struct end *end)
+static void fill_cq(struct host *host)
 {
-	struct fer_qp *qp = new_qp(end);
+	struct fer_qp *qp = new_qp(host);
 
 	OK(fer_qp_set_state(qp, FER_QP_ERROR));
-	for (uint32_t i = 0; i < fer_cq_depth(end->cq); i++)
-		POST(qp, .op = FER_OP_SEND, .ud.ah = new_ah(end, end->ip));
+	for (uint32_t i = 0; i < fer_cq_depth(host->cq); i++)
+		POST(qp, .op = FER_OP_SEND, .ud.ah = new_ah(host, host->ip));
 	sim_settle(sim);
 }
 

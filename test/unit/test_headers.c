@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Every opcode in each encapsulation, with the path's marks. test_tshark.py decodes them too. */
-#include "rig.h"
+#include "unit.h"
 
-static void use_address(struct end *end, const char *text, uint16_t vlan)
+static void use_address(struct host *host, const char *text, uint16_t vlan)
 {
 	struct fer_address address;
 
 	OK(fer_address_parse(text, &address));
 	address.vlan = vlan;
-	OK(fer_dev_add_address(end->dev, &address));
-	end->ip = address.ip;
+	OK(fer_dev_add_address(host->dev, &address));
+	host->ip = address.ip;
 }
 
 static void check_marks(uint32_t vlan)

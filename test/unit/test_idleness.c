@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A poll returns 0 only when the program may stop polling. */
-#include "rig.h"
+#include "unit.h"
 
 static void check_busy_until_answered(void)
 {

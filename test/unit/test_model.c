@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Random lives of keys, compared step by step with a small model of the rules. */
-#include "rig.h"
+#include "unit.h"
 
 /* The model gives every reason for a refusal; the stack may report any one of them. */
 #define WHEN(condition, cause) ((condition) ? UINT64_C(1) << FER_COUNTER_##cause : 0)
@@ -149,7 +149,8 @@ static void create(struct key *key)
 	} else if (key->kind <= DMA) {
 		key->kind = PLAIN;
 		key->access = ALL_RIGHTS;
-		key->handle = new_region_at(key->span.bytes, key->span.length, key->span.addr);
+		key->handle =
+			new_region_at(b.pd, key->span.bytes, key->span.length, key->span.addr);
 	} else if (key->kind == FAST) {
 		key->handle = new_fast_region(b.pd, PAGES, PAGE);
 	} else {
@@ -312,7 +313,7 @@ static void enter_lane(int next)
 
 static void begin(void)
 {
-	rig_reopen(1, FER_DMA_KEY_DEVICE);
+	pair_reopen(1, FER_DMA_KEY_DEVICE);
 	for (int i = 0; i < LANES; i++) {
 		b.pd = i < PDS ? pds[i] = new_pd(&b, pd_flags[i]) : pds[i % PDS];
 		new_pair(FER_QP_RC);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Every operation moves the right bytes in the right packets, whatever is lost on the way. */
 
-#include "rig.h"
+#include "unit.h"
 
 #define IMMEDIATE 0x11223344U
 
@@ -26,7 +26,7 @@ static const struct operation operations[] = {
 
 static void check_packets(const struct operation *operation, uint32_t size, uint32_t psn)
 {
-	const struct end *sender = operation->op == FER_OP_READ ? &b : &a;
+	const struct host *sender = operation->op == FER_OP_READ ? &b : &a;
 	const uint32_t mtu = a.connect.mtu, count = size ? (size + mtu - 1) / mtu : 1;
 	const uint32_t transport = a.qp_opts.type == FER_QP_UC ? UC : 0;
 
@@ -192,8 +192,8 @@ TEST(atomics_run_once_whatever_is_dropped)
 	}
 }
 
-/* Up to 32 pieces, some empty, that run backwards through an end's memory. */
-static unsigned int random_sges(const struct end *end, struct fer_sge *sges, uint32_t total,
+/* Up to 32 pieces, some empty, that run backwards through a host's memory. */
+static unsigned int random_sges(const struct host *host, struct fer_sge *sges, uint32_t total,
 				uint64_t *seed)
 {
 	const unsigned int count = 1 + draw(seed) % 32;
@@ -205,7 +205,7 @@ static unsigned int random_sges(const struct end *end, struct fer_sge *sges, uin
 		length = i == count - 1 ? total : length;
 		total -= length;
 		offset -= length + draw(seed) % 9;
-		sges[i] = AT(*end, offset, length);
+		sges[i] = AT(*host, offset, length);
 	}
 	return count;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A requester whose peer behaves as RNICs and rxe do, which the test plays. */
-#include "rig.h"
+#include "unit.h"
 
 static void use_default_timers(uint8_t retries)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Raw Ethernet QPs and indirection tables. */
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	EXPERIMENTAL = 0x88b5,
@@ -59,13 +59,13 @@ static size_t make_ip_frame(const struct vector *vector, uint8_t protocol, bool 
 
 static void spread(uint32_t engines, const uint8_t *key)
 {
-	rig_reopen(engines, FER_DMA_KEY_DEVICE);
+	pair_reopen(engines, FER_DMA_KEY_DEVICE);
 	for (size_t i = 0; i < WQS; i++) {
 		b.engine = fer_dev_engine(b.dev, i % engines);
 		cqs[i] = new_cq(&b, 16);
 		wqs[i] = new_wq(new_pd(&b, FER_PD_PRIVILEGED), cqs[i]);
 	}
-	b.qp_opts.ind_table = new_table(wqs, WQS, key);
+	b.qp_opts.ind_table = new_table(&b, wqs, WQS, key);
 	new_pair(FER_QP_RAW);
 }
 
@@ -238,7 +238,7 @@ TEST(a_bad_receive_ends_a_raw_qp_unless_it_is_on_one_wq_of_a_table)
 	check_hash(60, 0);
 	assert_int_equal(counted(&b, FER_COUNTER_RX_PACKETS), 1);
 
-	rig_reopen(1, FER_DMA_KEY_DEVICE);
+	pair_reopen(1, FER_DMA_KEY_DEVICE);
 	new_pair(FER_QP_RAW);
 	RECEIVE(b.qp, SGES({VA(b.mem), 60, FER_KEY_INVALID}));
 	inject_frame(&b, frame, 60);

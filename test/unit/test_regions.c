@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "rig.h"
+#include "unit.h"
 
 static uint32_t new_key(void *bytes, uint64_t length, uint32_t access)
 {
@@ -143,8 +143,8 @@ TEST(an_atomic_needs_all_of_its_8_bytes)
 
 TEST(range_checks_do_not_overflow)
 {
-	const uint32_t at_zero = fer_mr_lkey(new_region_at(b.mem, 64, 0));
-	const uint32_t at_top = fer_mr_lkey(new_region_at(b.mem, 64, UINT64_MAX - 64));
+	const uint32_t at_zero = fer_mr_lkey(new_region_at(b.pd, b.mem, 64, 0));
+	const uint32_t at_top = fer_mr_lkey(new_region_at(b.pd, b.mem, 64, UINT64_MAX - 64));
 	const struct span spans[] = {
 		{UINT64_MAX - 7, 16, b.key},   {VA(b.mem) + (UINT64_C(1) << 32), 8, b.key},
 		{UINT64_MAX - 7, 16, at_zero}, {UINT64_MAX, 1, at_zero},
@@ -161,7 +161,7 @@ TEST(a_region_may_have_its_own_base_zero_included)
 	static const uint64_t bases[] = {0, 5, UINT64_C(1) << 63, UINT64_MAX - 300};
 
 	EACH(base, bases) {
-		const uint32_t key = fer_mr_lkey(new_region_at(b.mem + 7, 300, *base));
+		const uint32_t key = fer_mr_lkey(new_region_at(b.pd, b.mem + 7, 300, *base));
 
 		check_bounds(ANY_SIZE, (struct span){*base, 300, key, b.mem + 7});
 		DENIED(ANY_SIZE, span_at(b.mem + 7, 8, key), KEY_RANGE);
@@ -241,7 +241,7 @@ TEST(revocation_in_mid_message_stops_further_bytes)
 }
 
 /* The memory is unmapped as soon as the key is gone, so any later touch is a crash. */
-static void revoke_in_flight(enum fer_op op, struct end *owner, enum fer_status status)
+static void revoke_in_flight(enum fer_op op, struct host *owner, enum fer_status status)
 {
 	const size_t size = 16 << 20;
 	void *big = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

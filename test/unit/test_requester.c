@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* An RC requester: signalling, fences, limits, retries, forged replies, and its reasons. */
-#include "rig.h"
+#include "unit.h"
 
 static uint64_t timeout_ns(void)
 {
@@ -374,7 +374,7 @@ TEST(why_says_that_a_healthy_qp_has_not_failed)
 
 TEST(why_names_the_key_the_check_and_the_range)
 {
-	const uint32_t key = fer_mr_rkey(new_region_at(b.mem, 0x100, 0x7000));
+	const uint32_t key = fer_mr_rkey(new_region_at(b.pd, b.mem, 0x100, 0x7000));
 
 	POST(a.qp, .op = FER_OP_READ, SGES(AT(a, 0, 77)), .remote = {0x70f0, key});
 	completion(a.cq, FER_STATUS_REMOTE_ACCESS_ERROR);
@@ -459,11 +459,11 @@ TEST(every_packet_that_is_sent_again_is_counted)
 	check_bytes(b.mem, a.mem, 9 * MTU);
 }
 
-/* Polls a paused end by hand, and lets its frames arrive. */
-static void take_turn(struct end *end, unsigned int polls)
+/* Polls a paused host by hand, and lets its frames arrive. */
+static void take_turn(struct host *host, unsigned int polls)
 {
 	while (polls-- > 0)
-		fer_engine_poll(end->engine);
+		fer_engine_poll(host->engine);
 	sim_run(sim, 100000);
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What an RC responder makes of each kind of request, mostly forged. */
-#include "rig.h"
+#include "unit.h"
 
 static void check_invalid(struct roce packet, enum fer_counter cause)
 {
@@ -277,7 +277,7 @@ TEST(an_atomic_on_memory_that_only_looks_aligned_is_invalid)
 {
 	struct roce packet = forge(&b, FETCH_ADD, 0);
 
-	packet.rkey = fer_mr_rkey(new_region_at(b.mem + 60, 64, 0));
+	packet.rkey = fer_mr_rkey(new_region_at(b.pd, b.mem + 60, 64, 0));
 	check_invalid(packet, FER_COUNTER_BAD_ALIGNMENT);
 
 	/* And the reverse. */

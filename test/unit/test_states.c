@@ -2,7 +2,7 @@
 /* QP states, flushing, draining, reuse, and events. */
 #include <poll.h>
 
-#include "rig.h"
+#include "unit.h"
 
 static void enter(enum fer_qp_state wanted)
 {

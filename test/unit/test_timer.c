@@ -5,7 +5,7 @@
 #include <rte_common.h>
 
 #include "base/timer.h"
-#include "check.h"
+#include "rig/check.h"
 
 enum {
 	TIMERS = 600,

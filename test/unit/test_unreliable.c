@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* UC and UD QPs, and address handles. */
-#include "rig.h"
+#include "unit.h"
 
 static struct fer_datagram to_b(void)
 {
@@ -87,7 +87,7 @@ static void check_datagram(uint32_t size)
 	assert_int_equal(wc.flags, FER_WC_GRH | FER_WC_IMM);
 	assert_int_equal(wc.source_qpn, fer_qp_number(a.qp));
 	assert_int_equal(wire.count, 1);
-	memcpy(grh + (ipv4 ? 20 : 0), wire.log[0].frame + 14, ipv4 ? 20 : 40);
+	memcpy(grh + (ipv4 ? 20 : 0), wire.log[0].bytes + 14, ipv4 ? 20 : 40);
 	check_bytes(b.mem, grh, sizeof(grh));
 	check_bytes(b.mem + FER_GRH_SIZE, a.mem + 1, size);
 	check_memory();

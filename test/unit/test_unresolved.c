@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Unreliable traffic for next hops that have not answered. */
-#include "rig.h"
+#include "unit.h"
 
 enum {
 	NOBODY = 100 /* The first of the nodes that do not exist. */

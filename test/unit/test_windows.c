@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Windows of both types. */
-#include "rig.h"
+#include "unit.h"
 
 static const enum fer_mw_type types[] = {FER_MW_TYPE_1, FER_MW_TYPE_2};
 
@@ -94,7 +94,7 @@ TEST(a_window_is_no_lkey)
 TEST(a_window_may_be_zero_based_and_follows_its_regions_base)
 {
 	struct fer_bind bind = binding(new_window(b.pd, FER_MW_TYPE_1),
-				       fer_mr_lkey(new_region_at(b.mem + 9, 500, 7000)));
+				       fer_mr_lkey(new_region_at(b.pd, b.mem + 9, 500, 7000)));
 
 	bind.addr = 7100;
 	OK(try_bind(bind));
@@ -220,7 +220,7 @@ TEST(rebinding_type_1_ends_the_old_key_unless_it_is_refused)
 TEST(type_2_works_only_through_the_qp_that_bound_it)
 {
 	const struct fer_bind bind = binding(new_window(b.pd, FER_MW_TYPE_2), b.key);
-	const struct end own_a = a, own_b = b;
+	const struct host own_a = a, own_b = b;
 
 	OK(try_bind(bind));
 	new_pair(FER_QP_RC);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* WQs: receive queues with a PD of their own, shared by QPs. */
-#include "rig.h"
+#include "unit.h"
 
 static struct fer_wq *wq;
 static struct fer_cq *wq_cq;

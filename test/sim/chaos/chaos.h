@@ -3,7 +3,7 @@
 #ifndef FERRULE_TEST_CHAOS_H
 #define FERRULE_TEST_CHAOS_H
 
-#include "rig.h"
+#include "rig/rig.h"
 
 enum {
 	NODES = 4,

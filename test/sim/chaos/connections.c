@@ -20,31 +20,30 @@ void node_open(struct world *world, struct node *node)
 	node->host = rig_add(&world->rig, &opts, 1);
 	node->cqs[0] = node->host->cq;
 	for (unsigned int i = 1; i < node->engines; i++)
-		must(fer_cq_create(fer_dev_engine(node->host->dev, i), NULL, &node->cqs[i]));
+		OK(fer_cq_create(fer_dev_engine(node->host->dev, i), NULL, &node->cqs[i]));
 	for (unsigned int i = 0; i < node->engines; i++)
 		if (one_in(world, 3))
-			must(fer_cq_resize(node->cqs[i], 1 + below(world, 12)));
+			OK(fer_cq_resize(node->cqs[i], 1 + below(world, 12)));
 
 	fer_wq_opts_init(&wq, sizeof(wq));
 	wq.depth = REQUESTS;
 	wq.cq = node->cqs[0];
-	must(fer_wq_create(node->host->pd, &wq, &node->wq));
+	OK(fer_wq_create(node->host->pd, &wq, &node->wq));
 
 	fer_cm_listen_opts_init(&listen, sizeof(listen));
 	listen.port = PORT;
-	must(fer_cm_channel_create(node->host->dev, &node->channel));
-	must(fer_cm_listen(node->channel, &listen, &node->listener));
+	OK(fer_cm_channel_create(node->host->dev, &node->channel));
+	OK(fer_cm_listen(node->channel, &listen, &node->listener));
 }
 
 void node_close(struct node *node)
 {
-	while (node->host->qp_count)
-		must(fer_qp_destroy(node->host->qps[--node->host->qp_count]));
-	must(fer_cm_destroy(node->listener));
-	must(fer_cm_channel_destroy(node->channel));
-	must(fer_wq_destroy(node->wq));
+	destroy_qps(node->host);
+	OK(fer_cm_destroy(node->listener));
+	OK(fer_cm_channel_destroy(node->channel));
+	OK(fer_wq_destroy(node->wq));
 	for (unsigned int i = 1; i < node->engines; i++)
-		must(fer_cq_destroy(node->cqs[i]));
+		OK(fer_cq_destroy(node->cqs[i]));
 }
 
 static void side_open(struct world *world, struct side *side)
@@ -59,7 +58,7 @@ static void side_open(struct world *world, struct side *side)
 	opts.context = side;
 	opts.sq_depth = opts.rq_depth = side->connection->depth;
 	opts.signal_all = 0;
-	side->qp = host_qp(node->host, &opts);
+	side->qp = new_qp_with(node->host, &opts);
 	side->qpn = fer_qp_number(side->qp);
 	side->counter = buffer_create(world, sizeof(side->counter_value), 0);
 	buffer_register(side->counter, side->peer->node);
@@ -119,7 +118,7 @@ static void connect_through_cm(struct world *world, struct side *side)
 	opts.private_data = &index;
 	opts.private_len = sizeof(index);
 	side->asked = true;
-	must(fer_cm_connect(side->node->channel, side->qp, &opts, &side->id));
+	OK(fer_cm_connect(side->node->channel, side->qp, &opts, &side->id));
 }
 
 static void connect_by_hand(struct connection *connection)
@@ -131,7 +130,7 @@ static void connect_by_hand(struct connection *connection)
 		const struct fer_path path = path_to(side->peer);
 
 		if (connection->type == FER_QP_UD)
-			must(fer_ah_create(side->node->host->pd, &path, &side->ah));
+			OK(fer_ah_create(side->node->host->pd, &path, &side->ah));
 		ends[i] = (struct end){.host = side->node->host, .qp = side->qp};
 		side->ready = true;
 	}
@@ -172,7 +171,7 @@ void connection_open(struct world *world)
 static void destroy_id(struct side *side)
 {
 	if (side->id)
-		must(fer_cm_destroy(side->id));
+		OK(fer_cm_destroy(side->id));
 	side->id = NULL;
 }
 
@@ -180,7 +179,7 @@ static void destroy_qp(struct side *side)
 {
 	if (!side->qp)
 		return;
-	host_destroy_qp(side->node->host, side->qp);
+	OK(destroy(side->qp));
 	side->qp = NULL;
 	side->node->shared_lost |= side->shares_wq;
 	for (unsigned int i = side->ended; i < side->posted; i++)
@@ -196,10 +195,10 @@ void connection_close(struct connection *connection)
 		destroy_qp(side);
 		destroy_id(side);
 		if (side->ah)
-			must(fer_ah_destroy(side->ah));
+			OK(fer_ah_destroy(side->ah));
 		for (unsigned int i = 0; i < side->grant_count; i++) {
 			if (side->grants[i]->window)
-				must(fer_mw_destroy(side->grants[i]->window));
+				OK(fer_mw_destroy(side->grants[i]->window));
 			free(side->grants[i]);
 		}
 	}
@@ -214,9 +213,9 @@ void side_disrupt(struct world *world, struct side *side)
 	if (how == 0 && side->id) {
 		destroy_id(side);
 	} else if (how == 1 && side->id && side->ready) {
-		must(fer_cm_disconnect(side->id));
+		OK(fer_cm_disconnect(side->id));
 	} else if (how == 2 && side->qp) {
-		must(fer_qp_set_state(side->qp, FER_QP_ERROR));
+		OK(fer_qp_set_state(side->qp, FER_QP_ERROR));
 	} else {
 		world->tally->destroyed += side->qp != NULL;
 		destroy_qp(side);
@@ -246,7 +245,7 @@ static void on_request(struct world *world, const struct fer_cm_event *event)
 			"cannot reject: %s", fer_last_error());
 	}
 	connection->doomed = true;
-	must(fer_cm_destroy(event->id));
+	OK(fer_cm_destroy(event->id));
 }
 
 static void on_cm_event(struct world *world, const struct fer_cm_event *event)

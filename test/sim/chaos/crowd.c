@@ -14,7 +14,7 @@ static struct fer_qp *idle_qp(struct world *world, unsigned int node)
 	/* On a WQ, a QP that fails raises an event. */
 	opts.wq = world->nodes[node].wq;
 	opts.sq_depth = 1;
-	return host_qp(host, &opts);
+	return new_qp_with(host, &opts);
 }
 
 void crowd_open(struct world *world)
@@ -29,17 +29,17 @@ void crowd_open(struct world *world)
 	listen.port = CROWD_PORT;
 	listen.backlog = one_in(world, 2) ? BURST : 16 + below(world, 100);
 	for (unsigned int i = 0; i < world->rig.count; i++) {
-		must(fer_cm_channel_create(world->nodes[i].host->dev, &crowd->servers[i]));
-		must(fer_cm_listen(crowd->servers[i], &listen, &crowd->listeners[i]));
+		OK(fer_cm_channel_create(world->nodes[i].host->dev, &crowd->servers[i]));
+		OK(fer_cm_listen(crowd->servers[i], &listen, &crowd->listeners[i]));
 	}
-	must(fer_cm_channel_create(world->nodes[0].host->dev, &crowd->clients));
+	OK(fer_cm_channel_create(world->nodes[0].host->dev, &crowd->clients));
 	fer_cm_opts_init(&opts, sizeof(opts));
 	opts.port = CROWD_PORT;
 	crowd->size = BURST - below(world, BURST / 2);
 	while (crowd->id_count < crowd->size) {
 		opts.path.peer = sim_ip(below(world, world->rig.count));
-		must(fer_cm_connect(crowd->clients, idle_qp(world, 0), &opts,
-				    &crowd->ids[crowd->id_count++]));
+		OK(fer_cm_connect(crowd->clients, idle_qp(world, 0), &opts,
+				  &crowd->ids[crowd->id_count++]));
 	}
 }
 
@@ -54,7 +54,7 @@ static void serve_channel(struct world *world, struct fer_cm_channel *channel, u
 		if (event->type == FER_CM_REQUEST) {
 			require(crowd->id_count < 2 * crowd->size, "a request was reported twice");
 			crowd->ids[crowd->id_count++] = event->id;
-			must(fer_cm_accept(event->id, idle_qp(world, node), NULL));
+			OK(fer_cm_accept(event->id, idle_qp(world, node), NULL));
 		} else {
 			require(event->type == FER_CM_ESTABLISHED, "%s in a crowd",
 				fer_cm_event_name(event->type));
@@ -85,10 +85,10 @@ void crowd_close(struct world *world)
 		return;
 	assert_int_equal(crowd->established, 2 * crowd->size);
 	while (crowd->id_count)
-		must(fer_cm_destroy(crowd->ids[--crowd->id_count]));
+		OK(fer_cm_destroy(crowd->ids[--crowd->id_count]));
 	for (unsigned int i = 0; i < world->rig.count; i++) {
-		must(fer_cm_destroy(crowd->listeners[i]));
-		must(fer_cm_channel_destroy(crowd->servers[i]));
+		OK(fer_cm_destroy(crowd->listeners[i]));
+		OK(fer_cm_channel_destroy(crowd->servers[i]));
 	}
-	must(fer_cm_channel_destroy(crowd->clients));
+	OK(fer_cm_channel_destroy(crowd->clients));
 }

@@ -30,15 +30,15 @@ struct buffer *buffer_create(struct world *world, uint32_t length, uint64_t patt
 /* The key covers the second guard, so that the stack's care is tested and not the key's range. */
 void buffer_register(struct buffer *buffer, const struct node *node)
 {
-	must(fer_mr_register_at(node->host->pd, buffer->bytes, buffer->length + GUARD, 0,
-				ALL_ACCESS | FER_ACCESS_BIND, &buffer->mr));
+	OK(fer_mr_register_at(node->host->pd, buffer->bytes, buffer->length + GUARD, 0, ALL_RIGHTS,
+			      &buffer->mr));
 	buffer->key = fer_mr_lkey(buffer->mr);
 }
 
 void buffer_deregister(struct buffer *buffer)
 {
 	if (buffer->mr)
-		must(fer_mr_deregister(buffer->mr));
+		OK(fer_mr_deregister(buffer->mr));
 	buffer->mr = NULL;
 }
 

@@ -164,13 +164,13 @@ static struct fer_send_wr map_fast_region(struct world *world, struct side *side
 	const uint32_t offset = (uintptr_t)buffer->bytes % PAGE;
 	const uint32_t pages = (offset + buffer->length + PAGE - 1) / PAGE;
 
-	must(fer_mr_create_fast(side->node->host->pd, RTE_DIM(grant->pages), PAGE, &buffer->mr));
+	OK(fer_mr_create_fast(side->node->host->pd, RTE_DIM(grant->pages), PAGE, &buffer->mr));
 	for (size_t i = 0; i < pages; i++)
 		grant->pages[i] = (void *)((uintptr_t)buffer->bytes - offset + i * PAGE);
 	grant->rkey = fer_key_with_tag(fer_mr_rkey(buffer->mr), below(world, 256));
 	return (struct fer_send_wr){
 		.op = FER_OP_FAST_REG,
-		.fast_reg = {grant->pages, 0, buffer->length, grant->rkey, ALL_ACCESS, pages,
+		.fast_reg = {grant->pages, 0, buffer->length, grant->rkey, DATA_RIGHTS, pages,
 			     offset},
 	};
 }
@@ -178,9 +178,8 @@ static struct fer_send_wr map_fast_region(struct world *world, struct side *side
 static struct fer_send_wr bind_window(struct side *side, struct grant *grant)
 {
 	buffer_register(grant->buffer, side->node);
-	must(fer_mw_create(side->node->host->pd,
-			   grant->kind == WINDOW_1 ? FER_MW_TYPE_1 : FER_MW_TYPE_2,
-			   &grant->window));
+	OK(fer_mw_create(side->node->host->pd,
+			 grant->kind == WINDOW_1 ? FER_MW_TYPE_1 : FER_MW_TYPE_2, &grant->window));
 	grant->rkey = fer_mw_next_rkey(grant->window);
 	return (struct fer_send_wr){
 		.op = FER_OP_BIND,
@@ -384,7 +383,7 @@ void revoke_grant(struct world *world, struct side *side)
 		return;
 	}
 	if (grant->window)
-		must(fer_mw_destroy(grant->window));
+		OK(fer_mw_destroy(grant->window));
 	else
 		buffer_deregister(grant->buffer);
 	grant->window = NULL;

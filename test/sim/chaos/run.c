@@ -83,7 +83,7 @@ static void set_drained(struct side *side, bool drained)
 {
 	if (side->qp && side->ready &&
 	    qp_info(side->qp).state == (drained ? FER_QP_RTS : FER_QP_SQD))
-		must(fer_qp_set_state(side->qp, drained ? FER_QP_SQD : FER_QP_RTS));
+		OK(fer_qp_set_state(side->qp, drained ? FER_QP_SQD : FER_QP_RTS));
 }
 
 static void act(struct world *world)
@@ -150,7 +150,7 @@ static unsigned int receives_posted(const struct side *side)
 
 	if (!side->shares_wq)
 		return side->receives.posted - side->receives.ended_count;
-	must(fer_wq_query(side->node->wq, &info, sizeof(info)));
+	OK(fer_wq_query(side->node->wq, &info, sizeof(info)));
 	return info.posted;
 }
 
@@ -202,10 +202,10 @@ static void flush(struct world *world)
 	{
 		side->connection->doomed = true;
 		if (side->qp)
-			must(fer_qp_set_state(side->qp, FER_QP_ERROR));
+			OK(fer_qp_set_state(side->qp, FER_QP_ERROR));
 	}
 	for (unsigned int i = 0; i < world->rig.count; i++)
-		must(fer_wq_set_state(world->nodes[i].wq, FER_WQ_ERROR));
+		OK(fer_wq_set_state(world->nodes[i].wq, FER_WQ_ERROR));
 	crowd_close(world);
 	settle(world);
 }
@@ -256,7 +256,7 @@ uint64_t chaos_run(uint64_t seed, struct tally *tally)
 	sim_set_hook(world.rig.sim, NULL, NULL);
 	reckon(&world);
 	for (unsigned int i = 0; i < world.rig.count; i++)
-		tally->held_back += host_counter(&world.rig.hosts[i], FER_COUNTER_CQ_FULL);
+		tally->held_back += counted(&world.rig.hosts[i], FER_COUNTER_CQ_FULL);
 
 	const struct sim_stats stats = *sim_stats(world.rig.sim);
 

@@ -98,16 +98,16 @@ int bench_close(void **state __rte_unused)
 	unlink(bench.image);
 	bench_run(SIM_S);
 
-	const struct fer_dev_info info = host_info(&bench.rig.hosts[0]);
+	const struct fer_dev_info info = dev_info(&bench.rig.hosts[0]);
 
 	assert_int_equal(info.qps, 0);
-	assert_int_equal(host_counter(&bench.rig.hosts[0], FER_COUNTER_CQ_FULL), 0);
+	assert_int_equal(counted(&bench.rig.hosts[0], FER_COUNTER_CQ_FULL), 0);
 	assert_int_equal(info.pds, 2); /* The rig's, and that of the WQs. */
 	for (unsigned int i = 0; i < bench.target->worker_count; i++) {
 		const struct worker *worker = bench.target->workers[i];
 		struct fer_wq_info wq;
 
-		must(fer_wq_query(worker->wq, &wq, sizeof(wq)));
+		OK(fer_wq_query(worker->wq, &wq, sizeof(wq)));
 		assert_int_equal(wq.posted, WORKER_CAPSULES);
 		assert_int_equal(worker->pools[BUFFER_PAGE].free_count, SHARED_PAGES);
 		assert_int_equal(worker->pools[BUFFER_LARGE].free_count, SHARED_LARGE_BUFFERS);
@@ -168,12 +168,12 @@ uint16_t session_dial(struct session *session, unsigned int node, struct nvme_rd
 	struct fer_cm_opts opts;
 
 	*session = (struct session){.host = host, .qid = request.qid};
-	must(fer_cm_channel_create(host->dev, &session->channel));
-	must(fer_cq_create(fer_dev_engine(host->dev, 0), NULL, &session->cq));
+	OK(fer_cm_channel_create(host->dev, &session->channel));
+	OK(fer_cq_create(fer_dev_engine(host->dev, 0), NULL, &session->cq));
 	qp.send_cq = session->cq;
 	qp.signal_all = 0;
 	qp.sq_depth = 4 * SLOTS;
-	must(fer_qp_create(host->pd, &qp, &session->qp));
+	OK(fer_qp_create(host->pd, &qp, &session->qp));
 	for (unsigned int i = 0; i < SLOTS; i++)
 		post_receive(session, DATA_BYTES + request.qid * RESPONSE_AREA +
 					      i * sizeof(struct nvme_completion));
@@ -184,7 +184,7 @@ uint16_t session_dial(struct session *session, unsigned int node, struct nvme_rd
 	opts.transport.reads_out = 0;
 	opts.private_data = &request;
 	opts.private_len = sizeof(request);
-	must(fer_cm_connect(session->channel, session->qp, &opts, &session->id));
+	OK(fer_cm_connect(session->channel, session->qp, &opts, &session->id));
 
 	const struct fer_cm_event event = next_event(session);
 
@@ -207,10 +207,10 @@ void session_open(struct session *session, unsigned int node, uint16_t qid)
 
 void session_close(struct session *session)
 {
-	must(fer_cm_destroy(session->id));
-	must(fer_cm_channel_destroy(session->channel));
-	must(fer_qp_destroy(session->qp));
-	must(fer_cq_destroy(session->cq));
+	OK(fer_cm_destroy(session->id));
+	OK(fer_cm_channel_destroy(session->channel));
+	OK(fer_qp_destroy(session->qp));
+	OK(fer_cq_destroy(session->cq));
 }
 
 void session_expect_hang_up(struct session *session)
@@ -257,7 +257,7 @@ struct nvme_command connect_command(const struct session *session, const char *n
 	struct nvme_command command = keyed(session, NVME_FABRICS, NVME_CONNECT, 0, sizeof(data));
 
 	strlcpy(data.subsystem_nqn, nqn, sizeof(data.subsystem_nqn));
-	memcpy(session->host->memory, &data, sizeof(data));
+	memcpy(session->host->mem, &data, sizeof(data));
 	command.connect.qid = session->qid;
 	command.connect.last_slot = SLOTS - 1;
 	return command;
@@ -293,7 +293,7 @@ void session_send(struct session *session, struct nvme_command command, uint32_t
 	const struct fer_sge sges[] = {{place, first, session->host->key},
 				       {0, length - first, session->host->key}};
 
-	memcpy(session->host->memory + place, &command, sizeof(command));
+	memcpy(session->host->mem + place, &command, sizeof(command));
 	assert_int_equal(
 		fer_post_send(session->qp, &(struct fer_send_wr){.sge = sges, .num_sge = 2}, 1), 1);
 }
@@ -306,7 +306,7 @@ uint16_t session_wait(struct session *session)
 		step(deadline);
 	assert_int_equal(session->last_wc.status, FER_STATUS_SUCCESS);
 	assert_int_equal(session->last_wc.length, sizeof(session->last));
-	memcpy(&session->last, session->host->memory + session->last_wc.id, sizeof(session->last));
+	memcpy(&session->last, session->host->mem + session->last_wc.id, sizeof(session->last));
 	post_receive(session, session->last_wc.id);
 	assert_int_equal(session->last.qid, session->qid);
 	return session->last.status >> 1 & ~NVME_DO_NOT_RETRY;
@@ -329,7 +329,7 @@ void attach(uint32_t keep_alive_ms)
 {
 	session_admin(&admin, 1, NQN, keep_alive_ms);
 	session_io(&io, &admin, 1);
-	memory = admin.host->memory;
+	memory = admin.host->mem;
 }
 
 void detach(void)

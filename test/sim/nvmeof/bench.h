@@ -4,7 +4,7 @@
 #define FERRULE_TEST_NVMEOF_BENCH_H
 
 #include "nvmeof-target/target.h"
-#include "rig.h"
+#include "rig/rig.h"
 
 #define NQN "nqn.2026-01.com.example:test"
 #define HOST_NQN "nqn.2026-01.com.example:host"

@@ -122,7 +122,7 @@ static void a_host_that_takes_no_responses_delays_nobody(void **state __rte_unus
 
 		/* A long delay saves the simulator most of the repeats. */
 		transport.rnr_delay = 28;
-		must(fer_qp_set_transport(queue->qp, &transport));
+		OK(fer_qp_set_transport(queue->qp, &transport));
 		fill(queue, keyed(queue, NVME_FLUSH, RAM, 0, 0), 0);
 		fill(queue, blocks(queue, NVME_READ, (queue - queues) % 4 < 2 ? IMAGE : RAM, 0, 16),
 		     0);
@@ -139,7 +139,7 @@ static void a_host_that_floods_a_slow_disk_delays_nobody(void **state __rte_unus
 {
 	struct session *queues = add_controller(2, 20);
 	static uint8_t model[DISK_BYTES];
-	const uint8_t *data = queues->host->memory;
+	const uint8_t *data = queues->host->mem;
 
 	kernel.stalls = UINT_MAX;
 	for (uint32_t i = 0; i < 20; i++) {
@@ -233,22 +233,22 @@ static void a_crowd_beyond_the_backlog_gets_in(void **state __rte_unused)
 	opts.port = NVME_PORT;
 	opts.private_data = &request;
 	opts.private_len = sizeof(request);
-	must(fer_cm_channel_create(host->dev, &channel));
+	OK(fer_cm_channel_create(host->dev, &channel));
 	for (unsigned int i = 0; i < RTE_DIM(crowd); i++) {
-		must(fer_qp_create(host->pd, &qp, &crowd[i].qp));
-		must(fer_cm_connect(channel, crowd[i].qp, &opts, &crowd[i].id));
+		OK(fer_qp_create(host->pd, &qp, &crowd[i].qp));
+		OK(fer_cm_connect(channel, crowd[i].qp, &opts, &crowd[i].id));
 	}
 	sim_run(bench.rig.sim, SIM_MS);
-	assert_int_not_equal(host_counter(&bench.rig.hosts[0], FER_COUNTER_BACKLOG_FULL), 0);
+	assert_int_not_equal(counted(&bench.rig.hosts[0], FER_COUNTER_BACKLOG_FULL), 0);
 	expect_service(0);
 	for (unsigned int left = RTE_DIM(crowd); left; bench_run(10 * SIM_MS))
 		for (; fer_cm_poll(channel, &event, 1) == 1; left--)
 			assert_int_equal(event.type, FER_CM_ESTABLISHED);
 	EACH(member, crowd) {
-		must(fer_cm_destroy(member->id));
-		must(fer_qp_destroy(member->qp));
+		OK(fer_cm_destroy(member->id));
+		OK(fer_qp_destroy(member->qp));
 	}
-	must(fer_cm_channel_destroy(channel));
+	OK(fer_cm_channel_destroy(channel));
 }
 
 #define ISOLATION(name) cmocka_unit_test_setup_teardown(name, open_bench, close_bench)

@@ -51,7 +51,7 @@ static void unwritten_ram_is_never_read(void **state __rte_unused)
 	expect(&io, blocks(&io, NVME_READ, RAM, 0, 256), NVME_SUCCESS);
 	assert_memory_equal(memory, blank, 256 * 512);
 	/* Nor has anything been registered: the one key is the rig's. */
-	assert_int_equal(host_info(&bench.rig.hosts[0]).keys, 1);
+	assert_int_equal(dev_info(&bench.rig.hosts[0]).keys, 1);
 	detach();
 }
 
@@ -81,7 +81,7 @@ static void the_response_invalidates_the_key_if_asked(void **state __rte_unused)
 	struct fer_mw *window;
 
 	attach(0);
-	must(fer_mw_create(io.host->pd, FER_MW_TYPE_2, &window));
+	OK(fer_mw_create(io.host->pd, FER_MW_TYPE_2, &window));
 	for (int opcode = NVME_WRITE; opcode <= NVME_READ + 1; opcode++) {
 		const struct fer_send_wr bind = {
 			.op = FER_OP_BIND,
@@ -97,7 +97,7 @@ static void the_response_invalidates_the_key_if_asked(void **state __rte_unused)
 		assert_true(io.last_wc.flags & FER_WC_INVALIDATED);
 		assert_int_equal(io.last_wc.invalidated_key, bind.bind.rkey);
 	}
-	must(fer_mw_destroy(window));
+	OK(fer_mw_destroy(window));
 	detach();
 }
 
@@ -282,7 +282,7 @@ static void connect_is_checked(void **state __rte_unused)
 	struct nvme_command bad;
 
 	session_open(&admin, 1, 0);
-	memory = admin.host->memory;
+	memory = admin.host->mem;
 	expect(&admin, identify(NVME_ID_CONTROLLER, 0), NVME_SEQUENCE_ERROR);
 	expect(&admin, property(NVME_PROPERTY_GET, NVME_CAP, 0), NVME_SEQUENCE_ERROR);
 	expect_bad_parameter(&admin, connect_command(&admin, NQN "2", 0xffff), 0x10100);
@@ -326,7 +326,7 @@ static void connect_is_checked(void **state __rte_unused)
 static void discovery_names_the_subsystem_and_gives_no_storage(void **state __rte_unused)
 {
 	session_admin(&admin, 1, NVME_DISCOVERY_NQN, 0);
-	memory = admin.host->memory;
+	memory = admin.host->mem;
 	expect(&admin, log_page(&admin, NVME_LOG_DISCOVERY, 20000, 1024), NVME_SUCCESS);
 	assert_memory_equal(memory + 32, "4420 ", 5);
 	assert_string_equal((char *)memory + 256, NQN);
@@ -344,7 +344,7 @@ static uint16_t connect_as(struct session *session, const char *host, const char
 {
 	const struct nvme_command command = connect_command(session, subsystem, controller);
 
-	strlcpy((char *)session->host->memory + offsetof(struct nvme_connect_data, host_nqn), host,
+	strlcpy((char *)session->host->mem + offsetof(struct nvme_connect_data, host_nqn), host,
 		NVME_NQN_FIELD);
 	return session_run(session, command);
 }
@@ -440,7 +440,7 @@ static void hosts_have_their_own_pds_and_share_the_engines(void **state __rte_un
 	for (unsigned int i = 0; i < 4; i++)
 		session_io(&queues[i], &admins[i / 2], 1 + i % 2);
 
-	const struct fer_dev_info info = host_info(&bench.rig.hosts[0]);
+	const struct fer_dev_info info = dev_info(&bench.rig.hosts[0]);
 
 	assert_true(info.pds == 2 + 2 && info.wqs == 2 && info.qps == 6);
 	EACH(queue, queues)
@@ -484,7 +484,7 @@ static void a_host_that_vanishes_is_cleaned_up(void **state __rte_unused)
 		sim_set_side(bench.rig.sim, 1, 1);
 		bench_run(c->gone_after);
 		assert_int_equal(bench.target->queue_count, 2);
-		assert_int_equal(host_info(&bench.rig.hosts[0]).pds, 3);
+		assert_int_equal(dev_info(&bench.rig.hosts[0]).pds, 3);
 		expect(&its_queue, blocks(&its_queue, NVME_READ, IMAGE, 0, 256), NVME_SUCCESS);
 		sim_set_side(bench.rig.sim, 1, 0);
 		detach();

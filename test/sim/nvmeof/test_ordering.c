@@ -25,7 +25,7 @@ static void end(uint32_t nsid)
 {
 	expect_disk(nsid, model);
 	for (unsigned int lba = 0; lba < DISK_BLOCKS; lba += 256) {
-		memset(new_io.host->memory + lba * 512, 0, MAX_TRANSFER);
+		memset(new_io.host->mem + lba * 512, 0, MAX_TRANSFER);
 		expect(&new_io, blocks(&new_io, NVME_WRITE, nsid, lba, 256), NVME_SUCCESS);
 	}
 	session_close(&new_io);
@@ -49,7 +49,7 @@ static struct nvme_command write_of(const struct session *session, uint32_t nsid
 	command.io.control |= flags;
 	command.sgl.address = (1 + made++ % 12) * MAX_TRANSFER;
 
-	uint8_t *data = session->host->memory + command.sgl.address;
+	uint8_t *data = session->host->mem + command.sgl.address;
 
 	dice_fill(&dice, data, range.count * 512);
 	memcpy(model + range.lba * 512, data, range.count * 512);
@@ -212,7 +212,7 @@ static bool watch_network(void *arg __rte_unused, unsigned int from, uint8_t *fr
 /* It writes the first block. */
 static void send_in_capsule(struct session *session, uint32_t nsid, uint8_t value)
 {
-	memset(session->host->memory, value, 512);
+	memset(session->host->mem, value, 512);
 	session_send(session, in_capsule(nsid, 0, 1), sizeof(struct nvme_command) + 512);
 }
 

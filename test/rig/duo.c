@@ -9,7 +9,7 @@ enum {
 static void note_idle(struct duo *duo)
 {
 	for (unsigned int side = 0; side < 2; side++)
-		duo->idle_bytes[side] = host_info(&duo->hosts[side]).memory_bytes;
+		duo->idle_bytes[side] = dev_info(&duo->hosts[side]).memory_bytes;
 }
 
 void duo_open(struct duo *duo, const struct sim_node_opts *client,
@@ -23,7 +23,7 @@ void duo_open(struct duo *duo, const struct sim_node_opts *client,
 	duo->listener =
 		rig_cm_listen(&duo->hosts[CLIENT], &duo->hosts[SERVER], duo->channels, PORT);
 	sim_run(duo->sim, 2 * SIM_S);
-	duo->tap = tap_start(duo->sim);
+	tap_start(ALL_FRAMES);
 	note_idle(duo);
 }
 
@@ -35,8 +35,8 @@ void duo_listen(struct duo *duo, uint32_t backlog, enum fer_qp_type type)
 	opts.port = PORT;
 	opts.backlog = backlog;
 	opts.type = type;
-	must(fer_cm_destroy(duo->listener));
-	must(fer_cm_listen(duo->channels[SERVER], &opts, &duo->listener));
+	OK(fer_cm_destroy(duo->listener));
+	OK(fer_cm_listen(duo->channels[SERVER], &opts, &duo->listener));
 	note_idle(duo);
 }
 
@@ -47,29 +47,28 @@ void duo_clear(struct duo *duo)
 		struct fer_wc wc;
 
 		if (duo->ids[side])
-			must(fer_cm_destroy(duo->ids[side]));
+			OK(fer_cm_destroy(duo->ids[side]));
 		duo->ids[side] = NULL;
-		while (host->qp_count)
-			must(fer_qp_destroy(host->qps[--host->qp_count]));
+		destroy_qps(host);
 		assert_int_equal(fer_cq_poll(host->cq, &wc, 1), 0);
 	}
 	duo_expect_silence(duo, EVENTUALLY);
 	for (unsigned int side = 0; side < 2; side++) {
-		const struct fer_dev_info info = host_info(&duo->hosts[side]);
+		const struct fer_dev_info info = dev_info(&duo->hosts[side]);
 
 		/* The channel, and the server's listener. */
 		assert_int_equal(info.cm_objects, 1 + side);
 		assert_int_equal(info.memory_bytes, duo->idle_bytes[side]);
 	}
-	tap_start(duo->sim);
+	tap_start(ALL_FRAMES);
 }
 
 void duo_close(struct duo *duo)
 {
 	duo_clear(duo);
-	must(fer_cm_destroy(duo->listener));
-	must(fer_cm_channel_destroy(duo->channels[CLIENT]));
-	must(fer_cm_channel_destroy(duo->channels[SERVER]));
+	OK(fer_cm_destroy(duo->listener));
+	OK(fer_cm_channel_destroy(duo->channels[CLIENT]));
+	OK(fer_cm_channel_destroy(duo->channels[SERVER]));
 	rig_close(&duo->rig);
 }
 
@@ -87,7 +86,7 @@ static struct fer_qp *new_end(struct duo *duo, unsigned int side)
 {
 	struct host *host = &duo->hosts[side];
 
-	duo->ends[side] = (struct end){host, host_qp(host, NULL), &duo->hosts[!side]};
+	duo->ends[side] = (struct end){host, new_qp(host), &duo->hosts[!side]};
 	return duo->ends[side].qp;
 }
 
@@ -95,13 +94,13 @@ void duo_connect(struct duo *duo, const struct fer_cm_opts *opts)
 {
 	const struct fer_cm_opts usual = duo_opts();
 
-	must(fer_cm_connect(duo->channels[CLIENT], new_end(duo, CLIENT), opts ? opts : &usual,
-			    &duo->ids[CLIENT]));
+	OK(fer_cm_connect(duo->channels[CLIENT], new_end(duo, CLIENT), opts ? opts : &usual,
+			  &duo->ids[CLIENT]));
 }
 
 void duo_accept(struct duo *duo, const struct fer_cm_opts *opts)
 {
-	must(fer_cm_accept(duo->ids[SERVER], new_end(duo, SERVER), opts));
+	OK(fer_cm_accept(duo->ids[SERVER], new_end(duo, SERVER), opts));
 }
 
 struct fer_cm_event duo_expect(struct duo *duo, unsigned int side, enum fer_cm_event_type type)
@@ -144,10 +143,9 @@ void duo_check_data(struct duo *duo)
 	static struct dice dice;
 
 	for (unsigned int side = 0; side < 2; side++) {
-		dice_fill(&dice, duo->hosts[side].memory, MESSAGE);
+		dice_fill(&dice, duo->hosts[side].mem, MESSAGE);
 		end_post(&duo->ends[side], FER_OP_WRITE, 0, MESSAGE, MESSAGE);
-		host_expect(&duo->hosts[side], FER_STATUS_SUCCESS);
-		assert_memory_equal(duo->hosts[side].memory, duo->hosts[!side].memory + MESSAGE,
-				    MESSAGE);
+		await_status(duo->hosts[side].cq, FER_STATUS_SUCCESS);
+		assert_memory_equal(duo->hosts[side].mem, duo->hosts[!side].mem + MESSAGE, MESSAGE);
 	}
 }

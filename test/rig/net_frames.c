@@ -9,7 +9,7 @@ struct fer_ip ip(const char *text)
 {
 	struct fer_ip parsed;
 
-	must(fer_ip_parse(text, &parsed));
+	OK(fer_ip_parse(text, &parsed));
 	return parsed;
 }
 

@@ -3,7 +3,7 @@
 #ifndef FERRULE_TEST_DUO_H
 #define FERRULE_TEST_DUO_H
 
-#include "tap.h"
+#include "rig.h"
 
 enum {
 	CLIENT,
@@ -17,7 +17,6 @@ enum {
 struct duo {
 	struct rig rig;
 	struct sim *sim;
-	struct tap *tap;
 	struct host *hosts;
 	struct fer_cm_channel *channels[2];
 	struct fer_cm_id *listener;

@@ -2,7 +2,7 @@
 /* Uses a key of `b` in each possible way, and checks every trace that the attempt leaves. */
 #include <stdio.h>
 
-#include "rig.h"
+#include "pair.h"
 
 #define ADDEND UINT64_C(0x0102030405060708)
 

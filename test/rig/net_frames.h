@@ -3,7 +3,7 @@
 #ifndef FERRULE_TEST_NET_FRAMES_H
 #define FERRULE_TEST_NET_FRAMES_H
 
-#include "tap.h"
+#include "rig.h"
 
 enum icmpv6_type {
 	QUERY = 130,

@@ -19,7 +19,7 @@
 
 #include <ferrule/ferrule.h>
 
-#include "rping/rping.h"
+#include "support/rping.h"
 
 enum {
 	PORT = 0,

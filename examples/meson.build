@@ -3,6 +3,6 @@
 subdir('nvmeof-target')
 subdir('rping')
 
-embedded_example = executable('embedded', 'embedded.c', 'rping/rping.c', dependencies: ferrule_dep)
+embedded_example = executable('embedded', 'embedded.c', dependencies: [ferrule_dep, support_dep])
 hello_example = executable('hello', 'hello.c', dependencies: ferrule_dep)
 subdir('keys')

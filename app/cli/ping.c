@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* rping: the protocol of Linux's rping, in both roles. */
 
-#include "../../examples/rping/rping.h"
 #include "objects.h"
+#include "support/rping.h"
 
 #define DEFAULT_PINGS 10
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* rping on a DPDK port, with the options and the output of Linux's. */
+/*
+ * rping on a DPDK port, with the options and the output of Linux's. The connections and requests
+ * are in lib/support/rping.c, which the shell uses too.
+ */
 
 #include <ctype.h>
 #include <err.h>
@@ -10,10 +13,10 @@
 
 #include <rte_eal.h>
 
-#include "rping.h"
 #include "support/device.h"
 #include "support/eal.h"
 #include "support/parse.h"
+#include "support/rping.h"
 
 enum {
 	IDLE_POLLS_BEFORE_SLEEP = 1000,

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
-rping_example = executable('rping', 'main.c', 'rping.c',
+rping_example = executable('rping', 'main.c',
 	dependencies: [ferrule_dep, support_dep],
 )

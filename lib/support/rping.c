@@ -15,7 +15,8 @@
 
 enum {
 	MAX_CLIENTS = 1024,
-	/* A peer that keeps to the protocol never has us owe more than a few requests. */
+	/* A peer that keeps to the protocol never has more than a few of our requests outstanding.
+	 */
 	QUEUE_DEPTH = 16,
 };
 

@@ -4,8 +4,8 @@
  * engine. For each ping the client offers a buffer, which the server READs, and then another, into
  * which the server WRITEs the same text back.
  */
-#ifndef FERRULE_EXAMPLES_RPING_H
-#define FERRULE_EXAMPLES_RPING_H
+#ifndef FERRULE_SUPPORT_RPING_H
+#define FERRULE_SUPPORT_RPING_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -10,9 +10,16 @@
 #define KEY_INTERVAL_NS (20 * NS_PER_MS)
 #define ERASE_LINE "\r\033[K"
 
+/* The counters that are used, so that the highest of them sizes a sample. */
+static const bool sampled[] __rte_unused = {
+	[FER_COUNTER_RX_PACKETS] = true,  [FER_COUNTER_RX_BYTES] = true,
+	[FER_COUNTER_TX_PACKETS] = true,  [FER_COUNTER_TX_BYTES] = true,
+	[FER_COUNTER_RETRANSMITS] = true,
+};
+
 struct sample {
 	uint64_t ns;
-	uint64_t counters[FER_COUNTER_RETRANSMITS + 1];
+	uint64_t counters[RTE_DIM(sampled)];
 	uint64_t operations;
 };
 

@@ -9,12 +9,27 @@ static struct fer_qp *find_qp(const struct conn *conn)
 	return qp && qp->serial == conn->qp_serial ? qp : NULL;
 }
 
+static bool has_been_connected(enum fer_qp_state state)
+{
+	switch (state) {
+	case FER_QP_RTR:
+	case FER_QP_RTS:
+	case FER_QP_SQD:
+	case FER_QP_ERROR:
+		return true;
+	case FER_QP_RESET:
+	case FER_QP_INIT:
+		break;
+	}
+	return false;
+}
+
 /* The application may have reset it and connected it elsewhere. */
 static struct fer_qp *find_connected_qp(const struct conn *conn)
 {
 	struct fer_qp *qp = conn->drives_qp ? find_qp(conn) : NULL;
 
-	return qp && qp->state >= FER_QP_RTR && qp->peer_qpn == conn->theirs.qpn &&
+	return qp && has_been_connected(qp->state) && qp->peer_qpn == conn->theirs.qpn &&
 			       qp->first_psn == conn->theirs.psn
 		       ? qp
 		       : NULL;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Asynchronous events. */
 #include "api/device.h"
+#include "api/names.h"
 
 static void abort_all_qps(struct fer_dev *dev)
 {
@@ -55,13 +56,20 @@ static struct fer_event describe(struct event_node *node, enum fer_event_type ty
 {
 	struct fer_event event = {.type = type};
 
-	if (type <= FER_EVENT_QP_LAST_WQE) {
+	switch (event_object_of(type)) {
+	case EVENT_OBJECT_QP:
 		event.qp = container_of(node, struct fer_qp, events.node);
 		event.qpn = event.qp->qpn;
 		event.context = event.qp->context;
-	} else if (type == FER_EVENT_WQ_LOW_WATER) {
+		break;
+	case EVENT_OBJECT_WQ:
 		event.wq = container_of(node, struct fer_wq, events.node);
 		event.context = event.wq->context;
+		break;
+	case EVENT_OBJECT_CQ: /* A CQ has no event node, so none is raised. */
+	case EVENT_OBJECT_DEVICE:
+	case EVENT_OBJECT_UNKNOWN:
+		break;
 	}
 	return event;
 }

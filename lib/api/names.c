@@ -6,6 +6,7 @@
 
 #include <ferrule/ferrule.h>
 
+#include "api/names.h"
 #include "base/counters.h"
 
 #define NAME_IN(names, value) \
@@ -85,24 +86,34 @@ const char *fer_wq_state_name(enum fer_wq_state state)
 	return NAME_IN(names, state);
 }
 
+static const struct {
+	const char *name;
+	enum event_object object;
+} events[] = {
+	[FER_EVENT_QP_ESTABLISHED] = {"qp-established", EVENT_OBJECT_QP},
+	[FER_EVENT_QP_DRAINED] = {"qp-drained", EVENT_OBJECT_QP},
+	[FER_EVENT_QP_ACCESS_ERROR] = {"qp-access-error", EVENT_OBJECT_QP},
+	[FER_EVENT_QP_INVALID_REQUEST] = {"qp-invalid-request", EVENT_OBJECT_QP},
+	[FER_EVENT_QP_FATAL] = {"qp-fatal", EVENT_OBJECT_QP},
+	[FER_EVENT_QP_LAST_WQE] = {"qp-last-wqe", EVENT_OBJECT_QP},
+	[FER_EVENT_WQ_LOW_WATER] = {"wq-low-water", EVENT_OBJECT_WQ},
+	[FER_EVENT_WQ_FATAL] = {"wq-fatal", EVENT_OBJECT_WQ},
+	[FER_EVENT_CQ_OVERFLOW] = {"cq-overflow", EVENT_OBJECT_CQ},
+	[FER_EVENT_LINK_DOWN] = {"link-down", EVENT_OBJECT_DEVICE},
+	[FER_EVENT_LINK_UP] = {"link-up", EVENT_OBJECT_DEVICE},
+	[FER_EVENT_PORT_RESET] = {"port-reset", EVENT_OBJECT_DEVICE},
+};
+
+_Static_assert(RTE_DIM(events) <= 32, "each event is a bit of event_node::unread");
+
 const char *fer_event_name(enum fer_event_type type)
 {
-	static const char *const names[] = {
-		[FER_EVENT_QP_ESTABLISHED] = "qp-established",
-		[FER_EVENT_QP_DRAINED] = "qp-drained",
-		[FER_EVENT_QP_ACCESS_ERROR] = "qp-access-error",
-		[FER_EVENT_QP_INVALID_REQUEST] = "qp-invalid-request",
-		[FER_EVENT_QP_FATAL] = "qp-fatal",
-		[FER_EVENT_QP_LAST_WQE] = "qp-last-wqe",
-		[FER_EVENT_WQ_LOW_WATER] = "wq-low-water",
-		[FER_EVENT_WQ_FATAL] = "wq-fatal",
-		[FER_EVENT_CQ_OVERFLOW] = "cq-overflow",
-		[FER_EVENT_LINK_DOWN] = "link-down",
-		[FER_EVENT_LINK_UP] = "link-up",
-		[FER_EVENT_PORT_RESET] = "port-reset",
-	};
+	return (size_t)type < RTE_DIM(events) && events[type].name ? events[type].name : "unknown";
+}
 
-	return NAME_IN(names, type);
+enum event_object event_object_of(enum fer_event_type type)
+{
+	return (size_t)type < RTE_DIM(events) ? events[type].object : EVENT_OBJECT_UNKNOWN;
 }
 
 const char *fer_counter_name(enum fer_counter counter)

@@ -11,6 +11,11 @@ test('perf-tools', executable('test_perf_tools', 'test_perf_tools.c',
 	dependencies: [support_dep, cmocka_dep],
 ), suite: 'unit')
 
+test('names', executable('test_names', 'test_names.c',
+	include_directories: test_inc,
+	dependencies: [ferrule_internal_dep, cmocka_dep],
+), suite: 'unit')
+
 test('timer', executable('test_timer', 'test_timer.c',
 	include_directories: test_inc,
 	dependencies: [ferrule_internal_dep, cmocka_dep],

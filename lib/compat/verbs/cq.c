@@ -51,13 +51,36 @@ static __rte_cold void explain(const struct fer_wc *wc)
 		warnx("%s", failure.text);
 }
 
+/* There is no default, so that the compiler asks about a new operation. */
+static bool is_receive(enum fer_op op)
+{
+	switch (op) {
+	case FER_OP_RECV:
+	case FER_OP_RECV_WRITE_IMM:
+		return true;
+	case FER_OP_SEND:
+	case FER_OP_SEND_IMM:
+	case FER_OP_SEND_INV:
+	case FER_OP_WRITE:
+	case FER_OP_WRITE_IMM:
+	case FER_OP_READ:
+	case FER_OP_COMPARE_SWAP:
+	case FER_OP_FETCH_ADD:
+	case FER_OP_FAST_REG:
+	case FER_OP_BIND:
+	case FER_OP_LOCAL_INV:
+		break;
+	}
+	return false;
+}
+
 /* Frees the places that a completion covers, and returns the program's ID for it. */
 static uint64_t retire(const struct fer_wc *wc)
 {
 	struct qp *qp = wc->context;
 
 	/* The releases pair with the acquire in free_places(). */
-	if (wc->op < FER_OP_RECV) {
+	if (!is_receive(wc->op)) {
 		uint64_t wr_id = qp->send_ids[wc->id & qp->send_id_mask];
 
 		atomic_store_explicit(&qp->sends.reaped, wc->id + 1, memory_order_release);

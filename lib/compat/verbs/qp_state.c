@@ -243,7 +243,8 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *wanted, int mask)
 		return err;
 	if (mask & COMPAT_QP_BY_CM) {
 		mask &= ~COMPAT_QP_BY_CM;
-		if (wanted->qp_state != IBV_QPS_INIT || info.state > FER_QP_INIT) {
+		if (wanted->qp_state != IBV_QPS_INIT ||
+		    (info.state != FER_QP_RESET && info.state != FER_QP_INIT)) {
 			qp->verbs.state = wanted->qp_state;
 			return mask & IBV_QP_ACCESS_FLAGS ? set_access(qp, wanted->qp_access_flags)
 							  : 0;

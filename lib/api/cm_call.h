@@ -34,12 +34,11 @@ static inline struct listener *listener_of(struct fer_cm_id *id)
 /* Checks that a QP can serve a connection, and describes it for the peer. */
 int cm_qp_offer(struct fer_dev *dev, struct fer_qp *qp, bool datagram, struct cm_offer *offer);
 
-/* Settles the READ depths with the peer's offer, and connects the QP. Changes nothing on failure.
- */
+/* Negotiates the READ depths, and connects the QP. Changes nothing on failure. */
 int cm_qp_connect(struct conn *conn, uint32_t mtu);
 
 /* Whether the peer's packets have reached the QP. */
-bool cm_qp_heard(struct conn *conn);
+bool cm_qp_has_received(struct conn *conn);
 
 /* Does nothing unless the QP is still in this connection. */
 void cm_qp_flush(struct conn *conn);

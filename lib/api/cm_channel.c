@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Channels: from what the engine has raised, to events and the QP states that match. */
+/* Channels: turning the bits that engine 0 raises into events and QP state changes. */
 #include "api/cm_call.h"
 
 int fer_cm_channel_create(struct fer_dev *dev, struct fer_cm_channel **channel)
@@ -50,15 +50,15 @@ int fer_cm_channel_fd(struct fer_cm_channel *channel)
 	return fd;
 }
 
-/* These return whether the application is to hear of it. */
+/* These return whether to report the event to the application. */
 
-static bool introduce(struct conn *conn)
+static bool report_request(struct conn *conn)
 {
 	if (conn->state != CONN_REQ_RECEIVED) {
 		conn_release(conn);
 		return false;
 	}
-	conn->seen = true;
+	conn->reported = true;
 	conn_register(conn);
 	conn->id.channel->ids++;
 	return true;
@@ -79,7 +79,7 @@ static bool establish(struct conn *conn)
 	if (err == 0)
 		conn_establish(conn);
 	else
-		conn_abandon(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_REJECTED);
+		conn_abort(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_REJECTED);
 	return err == 0;
 }
 
@@ -87,14 +87,14 @@ static bool apply(struct conn *conn, unsigned int event)
 {
 	switch (event) {
 	case FER_CM_REQUEST:
-		return introduce(conn);
+		return report_request(conn);
 	case FER_CM_ESTABLISHED:
 		return establish(conn);
 	case CM_CHECK_FOR_DATA:
-		if (conn->state == CONN_REP_SENT && cm_qp_heard(conn))
+		if (conn->state == CONN_REP_SENT && cm_qp_has_received(conn))
 			conn_establish(conn);
 		else if (conn->state == CONN_REP_SENT && !timer_running(&conn->timer))
-			conn_abandon(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
+			conn_abort(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
 		return false;
 	default:
 		listener_refill(conn);
@@ -169,7 +169,7 @@ int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel)
 	cm_enter(channel->dev);
 	if (id->listens) {
 		TAILQ_FOREACH(child, &listener_of(id)->children, member)
-			if (!child->seen)
+			if (!child->reported)
 				move_events(&child->id, channel);
 	}
 	move_events(id, channel);

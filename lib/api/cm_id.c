@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listening, connecting, accepting and ending. */
+/* Listening, connecting, accepting, rejecting and disconnecting. */
 #include "api/cm_call.h"
 
 enum {
 	DEFAULT_BACKLOG = 128,
 	FIRST_SOURCE_PORT = 0x8000,
-	/* A peer that never backs off is as patient as we are with a timeout this much longer. */
+	/*
+	 * Added to the REQ's Local ACK Timeout code, so that a peer without back-off retries for as
+	 * long as our adaptive timeout does.
+	 */
 	BACK_OFF_ALLOWANCE = 4,
 	LINUX_ACK_TIMEOUT = 19,
 };
@@ -112,7 +115,7 @@ static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
 	cm->objects++;
 	conn->id.channel->ids++;
 	conn->id.context = opts->context;
-	conn->seen = true;
+	conn->reported = true;
 	conn->transaction = conn->by_id.number;
 	conn->peer_port = opts->port;
 	conn->local_port = opts->source_port
@@ -126,7 +129,7 @@ static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
 	conn->ours.reads_in = opts->transport.reads_in;
 	conn->ours.reads_out = opts->transport.reads_out;
 	private_data_set(&conn->sent, opts->private_data, opts->private_len);
-	conn_ask(conn, CONN_REQ_SENT, conn->id.datagram ? CM_SIDR_REQ : CM_REQ);
+	conn_send_with_retries(conn, CONN_REQ_SENT, conn->id.datagram ? CM_SIDR_REQ : CM_REQ);
 }
 
 static int offer_qp(struct conn *conn, struct fer_qp *qp, const struct fer_cm_opts *opts)
@@ -269,7 +272,7 @@ int fer_cm_reject(struct fer_cm_id *id, const void *private_data, size_t private
 	struct conn *conn = conn_of(id);
 
 	private_data_set(&conn->sent, private_data, private_len);
-	conn_refuse(conn, FER_CM_REJECT_BY_APPLICATION);
+	conn_reject(conn, FER_CM_REJECT_BY_APPLICATION);
 	listener_refill(conn);
 	return cm_leave(dev, 0);
 }
@@ -282,7 +285,7 @@ static int disconnect(struct conn *conn)
 	case CONN_REP_RECEIVED:
 		return refuse(ENOTCONN, "the ID is not connected yet; destroy it to give up");
 	case CONN_MTU_REFUSED:
-		conn_abandon(conn, FER_CM_REJECT_BY_APPLICATION, FER_CM_DISCONNECTED);
+		conn_abort(conn, FER_CM_REJECT_BY_APPLICATION, FER_CM_DISCONNECTED);
 		break;
 	case CONN_REP_SENT:
 	case CONN_ESTABLISHED:

@@ -59,7 +59,7 @@ int cm_qp_offer(struct fer_dev *dev, struct fer_qp *qp, bool datagram, struct cm
 	return 0;
 }
 
-/* Some RNICs round the depth that they have promised down to a power of two. */
+/* Some RNICs round the Responder Resources that they advertise down to a power of two. */
 static uint8_t safe_read_depth(const struct conn *conn)
 {
 	const bool is_ferrule = conn->theirs.psn == cm_first_psn(conn->peer_id);
@@ -99,7 +99,7 @@ int cm_qp_connect(struct conn *conn, uint32_t mtu)
 	return 0;
 }
 
-bool cm_qp_heard(struct conn *conn)
+bool cm_qp_has_received(struct conn *conn)
 {
 	struct fer_qp *qp = find_connected_qp(conn);
 

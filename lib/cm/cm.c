@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The lives of the connection manager and its connections. */
+/* Creating and destroying the connection manager and its connections. */
 #include "cm/conn.h"
 
 struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
@@ -11,7 +11,7 @@ struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct poll
 		return NULL;
 	*cm = (struct cm){.heap = *heap, .link = link, .ctx = ctx, .net = net, .random = random};
 	TAILQ_INIT(&cm->closing);
-	TAILQ_INIT(&cm->lingering);
+	TAILQ_INIT(&cm->time_wait);
 	TAILQ_INIT(&cm->finished);
 	sender_init(cm);
 	return cm;
@@ -26,8 +26,8 @@ void cm_destroy(struct cm *cm)
 
 	while (!TAILQ_EMPTY(&cm->closing))
 		conn_set_state(TAILQ_FIRST(&cm->closing), CONN_CLOSED);
-	while (!TAILQ_EMPTY(&cm->lingering))
-		conn_set_state(TAILQ_FIRST(&cm->lingering), CONN_CLOSED);
+	while (!TAILQ_EMPTY(&cm->time_wait))
+		conn_set_state(TAILQ_FIRST(&cm->time_wait), CONN_CLOSED);
 	cm_reap(cm);
 	timer_stop(&cm->sender);
 	heap_free(&heap, cm, sizeof(*cm));
@@ -63,13 +63,13 @@ static struct conn_list *released_list(const struct conn *conn)
 {
 	if (conn->state == CONN_CLOSED)
 		return &conn->cm->finished;
-	return conn->state == CONN_TIME_WAIT ? &conn->cm->lingering : &conn->cm->closing;
+	return conn->state == CONN_TIME_WAIT ? &conn->cm->time_wait : &conn->cm->closing;
 }
 
-static void file_released(struct conn *conn)
+static void insert_released(struct conn *conn)
 {
 	TAILQ_INSERT_TAIL(released_list(conn), conn, member);
-	conn->cm->lingering_count += conn->state == CONN_TIME_WAIT;
+	conn->cm->time_wait_count += conn->state == CONN_TIME_WAIT;
 }
 
 static bool half_open(enum conn_state state)
@@ -85,7 +85,7 @@ void conn_set_state(struct conn *conn, enum conn_state state)
 	conn_unqueue(conn);
 	if (conn->listener)
 		conn->listener->half_open += half_open(state) - half_open(conn->state);
-	/* The peer may use its QP's number again as soon as the connection starts to end. */
+	/* The peer may reuse its QPN in a new REQ as soon as disconnection starts. */
 	if (state == CONN_CLOSED || state >= CONN_DREQ_SENT)
 		index_remove(&cm->by_peer_qpn, &conn->by_peer_qpn);
 	if (state == CONN_CLOSED) {
@@ -94,11 +94,11 @@ void conn_set_state(struct conn *conn, enum conn_state state)
 	}
 	if (!conn->id.channel) {
 		TAILQ_REMOVE(released_list(conn), conn, member);
-		cm->lingering_count -= conn->state == CONN_TIME_WAIT;
+		cm->time_wait_count -= conn->state == CONN_TIME_WAIT;
 	}
 	conn->state = state;
 	if (!conn->id.channel)
-		file_released(conn);
+		insert_released(conn);
 }
 
 void conn_raise(struct conn *conn, unsigned int event)
@@ -107,21 +107,22 @@ void conn_raise(struct conn *conn, unsigned int event)
 		event_queue_raise(&conn->id.channel->events, &conn->id.node, 1U << event);
 }
 
-static void say_goodbye(struct conn *conn)
+static void reject_or_disconnect(struct conn *conn)
 {
 	switch (conn->state) {
 	case CONN_REQ_SENT:
 		if (conn->id.datagram)
 			conn_set_state(conn, CONN_CLOSED);
 		else
-			conn_abandon(conn, FER_CM_REJECT_TIMEOUT, FER_CM_REJECTED);
+			conn_abort(conn, FER_CM_REJECT_TIMEOUT, FER_CM_REJECTED);
 		break;
 	case CONN_REQ_RECEIVED:
 	case CONN_MTU_REFUSED:
 	case CONN_REP_RECEIVED:
-		conn_abandon(conn,
-			     conn->seen ? FER_CM_REJECT_BY_APPLICATION : FER_CM_REJECT_NO_LISTENER,
-			     FER_CM_REJECTED);
+		conn_abort(conn,
+			   conn->reported ? FER_CM_REJECT_BY_APPLICATION
+					  : FER_CM_REJECT_NO_LISTENER,
+			   FER_CM_REJECTED);
 		break;
 	case CONN_REP_SENT:
 	case CONN_ESTABLISHED:
@@ -136,14 +137,14 @@ void conn_release(struct conn *conn)
 {
 	struct cm *cm = conn->cm;
 
-	say_goodbye(conn);
-	listener_forget(conn);
+	reject_or_disconnect(conn);
+	listener_unlink(conn);
 	conn_close_route(conn);
 	event_queue_cancel(&conn->id.channel->events, &conn->id.node);
 	conn->id.channel = NULL;
-	file_released(conn);
-	while (cm->lingering_count > CM_MAX_LINGERING)
-		conn_set_state(TAILQ_FIRST(&cm->lingering), CONN_CLOSED);
+	insert_released(conn);
+	while (cm->time_wait_count > CM_MAX_TIME_WAIT)
+		conn_set_state(TAILQ_FIRST(&cm->time_wait), CONN_CLOSED);
 	cm_reap(cm);
 }
 

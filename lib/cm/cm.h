@@ -20,7 +20,7 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 /* Whether messages wait for room in the outbox. */
 bool cm_has_unsent(const struct cm *cm);
 
-/* What peers know the device as: the EUI-64 of its MAC address. */
+/* The CA GUID in our CM messages: the EUI-64 of the MAC address. */
 uint64_t cm_guid(const struct cm *cm);
 
 /* Frees what has finished time-wait, and counts the rest. A control call, with engine 0 paused. */

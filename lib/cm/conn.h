@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listeners and connections. All of this needs engine 0: in its poll, or paused. */
+/* Listeners and connections. Use them only in the poll of engine 0, or while it is paused. */
 #ifndef FERRULE_CM_CONN_H
 #define FERRULE_CM_CONN_H
 
@@ -13,28 +13,28 @@
 enum {
 	CM_MAX_BACKLOG = 1 << 16,
 	CM_MAX_HALF_OPEN = 1024, /* Per listener, beyond its backlog. */
-	CM_MAX_LINGERING = 1 << 14,
+	CM_MAX_TIME_WAIT = 1 << 14,
 	CM_MAX_RETRIES = 15,
 
-	/* Codes, as on the wire. */
+	/* Timeouts as CM messages encode them: 4.096 us * 2^code. */
 	CM_DEFAULT_TIMEOUT = 16,      /* 268 ms. */
 	CM_LONGEST_PEER_TIMEOUT = 20, /* 4.3 s, which Linux asks for. */
-	CM_ANSWER_TIMEOUT = 23,	      /* 34 s, for the application to accept or reject. */
-	CM_SERVICE_TIMEOUT = 24,      /* What our MRA asks for, and the most that all others get. */
+	CM_APPLICATION_TIMEOUT = 23,  /* 34 s, for the application to accept or reject. */
+	CM_SERVICE_TIMEOUT = 24,      /* In our MRAs; also the cap on a peer's. */
 
-	/* Raised among the events: see whether data has shown that the RTU was lost. */
+	/* An internal event: check whether the QP has received data, in case the RTU was lost. */
 	CM_CHECK_FOR_DATA = 31,
-	/* Raised on a listener: a request found it short of spares. */
+	/* An internal event on a listener: a request found no spare connection. */
 	CM_REFILL = 30,
 };
 
 struct fer_cm_channel {
 	struct event_queue events;
 	struct fer_dev *dev;
-	uint32_t ids; /* That the application holds. */
+	uint32_t ids; /* IDs that the application holds. */
 };
 
-/* The start of a listener or a connection. */
+/* The first member of a listener and of a connection. */
 struct fer_cm_id {
 	struct fer_cm_channel *channel; /* NULL once it is destroyed. */
 	void *context;
@@ -51,7 +51,7 @@ struct listener {
 	struct index_entry by_port;
 	uint16_t max_mtu[2]; /* Over IPv6 and IPv4. */
 	uint32_t backlog;
-	uint32_t places; /* Spares, and requests that were not yet replaced by one. */
+	uint32_t backlog_slots; /* Spares, plus requests not yet replaced by a spare. */
 	uint32_t half_open;
 	struct conn_list spares;
 	struct conn_list children;
@@ -59,14 +59,14 @@ struct listener {
 
 enum conn_state {
 	CONN_CLOSED,
-	CONN_REQ_SENT, /* Also a look-up, like the next. */
+	CONN_REQ_SENT, /* This and the next also cover a SIDR_REQ. */
 	CONN_REQ_RECEIVED,
-	CONN_MTU_REFUSED, /* Accepted, if the peer comes back with our MTU. */
+	CONN_MTU_REFUSED, /* Accepted, pending a new REQ with the MTU of our REJ. */
 	CONN_REP_SENT,
 	CONN_REP_RECEIVED,
 	CONN_ESTABLISHED,
 	CONN_DREQ_SENT,
-	CONN_TIME_WAIT, /* Repeats its last word to a peer that missed it. */
+	CONN_TIME_WAIT, /* Resends its REJ, DREP or SIDR_REP if the peer retries. */
 };
 
 struct private_data {
@@ -86,14 +86,14 @@ struct conn {
 
 	uint8_t state;
 	bool passive;
-	bool seen;	 /* The application knows of it. */
-	bool in_backlog; /* It holds one of the listener's places. */
+	bool reported;	 /* The application has its ID. */
+	bool in_backlog; /* It counts in the listener's backlog_slots. */
 	bool queued;	 /* On cm::unsent. */
 	bool failed;	 /* It was never established. */
 	bool rnr_retries_from_peer;
 	bool drives_qp; /* It connected the QP, and has not flushed it. */
 
-	uint16_t message; /* The kind that it sends now. */
+	uint16_t message; /* The enum cm_kind that conn_send() sends. */
 	uint8_t subject;
 	uint8_t cm_timeout;
 	uint8_t cm_retries;
@@ -110,10 +110,10 @@ struct conn {
 	struct timer timer;
 	uint64_t resend_at;
 	uint64_t hop_wait;
-	uint64_t extensible_until; /* By MRAs; 0 until the first. */
+	uint64_t extensible_until; /* The latest time that MRAs can give; 0 until the first. */
 
 	struct route route;	   /* Its headers are valid even while it is closed. */
-	struct rte_ether_addr mac; /* Where to send while the route does not know; or zeros. */
+	struct rte_ether_addr mac; /* The destination MAC until the route resolves, or zeros. */
 	struct cm_offer ours, theirs;
 	struct fer_transport_opts transport;
 	struct private_data sent, received;
@@ -131,8 +131,8 @@ struct cm {
 	struct conn_list unsent; /* Waiting for room in the outbox. */
 	struct timer sender;
 	/* Destroyed connections, by state: in DREQ_SENT, in time-wait, and ready to be freed. */
-	struct conn_list closing, lingering, finished;
-	uint32_t lingering_count;
+	struct conn_list closing, time_wait, finished;
+	uint32_t time_wait_count;
 };
 
 static inline uint64_t cm_duration(unsigned int code)
@@ -141,24 +141,24 @@ static inline uint64_t cm_duration(unsigned int code)
 }
 
 /*
- * Our first PSN is this function of our random ID, which shows a peer that we are Ferrule. To any
- * other it is one more random number.
+ * Our Starting PSN is this hash of our random Local Communication ID, so a Ferrule peer can
+ * recognise us. To any other peer it is a random PSN.
  */
 static inline uint32_t cm_first_psn(uint32_t id)
 {
 	return rte_jhash_1word(id, 0x46657272) & PSN_MASK;
 }
 
-/* cm.c: objects. These are control calls, but for the first two. */
+/* cm.c: objects. All but the first two are control calls. */
 
 void conn_set_state(struct conn *conn, enum conn_state state);
 void conn_raise(struct conn *conn, unsigned int event);
 
 struct conn *conn_alloc(struct cm *cm);
 void conn_free(struct conn *conn);
-/* Gives it an ID of its own, under which messages find it. */
+/* Assigns and indexes an unused Local Communication ID. */
 void conn_register(struct conn *conn);
-/* Tells the peer, and leaves the rest of its life to the CM. */
+/* Sends any REJ or DREQ that is due, and detaches the connection; the CM frees it later. */
 void conn_release(struct conn *conn);
 /* Frees released connections that have finished. */
 void cm_reap(struct cm *cm);
@@ -175,9 +175,9 @@ int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct
 void listener_destroy(struct listener *listener);
 /* Returns false if memory ran out. The next request that finds no spare raises CM_REFILL. */
 bool listener_add_spares(struct listener *listener);
-/* Once a request has stopped waiting, puts a spare in its place. */
+/* Once a request has left CONN_REQ_RECEIVED, replaces it with a spare. */
 void listener_refill(struct conn *conn);
-void listener_forget(struct conn *conn);
+void listener_unlink(struct conn *conn);
 
 /* send.c */
 
@@ -189,22 +189,22 @@ bool conn_send(struct conn *conn);
 void conn_unqueue(struct conn *conn);
 void conn_close_route(struct conn *conn);
 
-/* exchange.c: the steps that start on this side. */
+/* exchange.c: transitions caused by a call or a timer. */
 
 void conn_on_timer(struct timer *timer);
-/* Moves to a state in which `kind` is repeated until it is answered. */
-void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind);
-/* Repeats a REQ shortly, with all its tries, in case the peer has begun to listen. */
+/* Enters `state`, and resends `kind` at each CM timeout until a response or the last retry. */
+void conn_send_with_retries(struct conn *conn, enum conn_state state, enum cm_kind kind);
+/* After a REJ for Invalid Service ID: resends the REQ shortly, with a full retry count. */
 void conn_await_listener(struct conn *conn);
-/* The peer has sent an MRA: it wants so much more time. */
-void conn_extend(struct conn *conn, uint8_t service_timeout);
-void conn_await_answer(struct conn *conn);
+/* Waits longer for a response, as the Service Timeout of the peer's MRA asks. */
+void conn_extend_timeout(struct conn *conn, uint8_t service_timeout);
+void conn_await_application(struct conn *conn);
 void conn_accept(struct conn *conn, uint32_t mtu);
 void conn_establish(struct conn *conn);
-/* Ends a connection that is not established, with the private data in `sent`. */
-void conn_refuse(struct conn *conn, uint16_t reason);
-/* The same without private data, and tells the application. */
-void conn_abandon(struct conn *conn, uint16_t reason, enum fer_cm_event_type event);
+/* Sends a REJ, or a SIDR_REP with an error, with the private data in `sent`. */
+void conn_reject(struct conn *conn, uint16_t reason);
+/* The same without private data, and raises `event`. */
+void conn_abort(struct conn *conn, uint16_t reason, enum fer_cm_event_type event);
 void conn_disconnect(struct conn *conn);
 void conn_time_wait(struct conn *conn);
 void private_data_set(struct private_data *data, const void *bytes, size_t length);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The steps of a connection that start on this side: by a call, or by its timer. */
+/* Connection state transitions caused by a call or a timer. */
 #include "cm/conn.h"
 
 #define FIRST_HOP_WAIT (10 * MICROSECONDS)
@@ -22,8 +22,10 @@ static void wake_at(struct conn *conn, uint64_t when)
 	timer_start(&conn->cm->ctx->timers, &conn->timer, when);
 }
 
-/* While the next hop is unknown, looks again well before a resend would be due. */
-static void attempt(struct conn *conn)
+/*
+ * While the next hop is unresolved, retries the send with a back-off shorter than the CM timeout.
+ */
+static void send_when_resolved(struct conn *conn)
 {
 	if (conn_send(conn)) {
 		wake_at(conn, conn->resend_at);
@@ -33,21 +35,21 @@ static void attempt(struct conn *conn)
 	conn->hop_wait = RTE_MIN(2 * conn->hop_wait, LAST_HOP_WAIT);
 }
 
-static void spend_try(struct conn *conn)
+static void send_next_try(struct conn *conn)
 {
 	conn->tries--;
 	conn->resend_at = conn->cm->ctx->now + cm_duration(conn->cm_timeout);
-	attempt(conn);
+	send_when_resolved(conn);
 }
 
-void conn_ask(struct conn *conn, enum conn_state state, enum cm_kind kind)
+void conn_send_with_retries(struct conn *conn, enum conn_state state, enum cm_kind kind)
 {
 	conn_set_state(conn, state);
 	conn->message = kind;
 	conn->tries = conn->cm_retries + 1;
 	conn->hop_wait = FIRST_HOP_WAIT;
 	conn->extensible_until = 0;
-	spend_try(conn);
+	send_next_try(conn);
 }
 
 void conn_await_listener(struct conn *conn)
@@ -60,8 +62,11 @@ void conn_await_listener(struct conn *conn)
 	wake_at(conn, again_at);
 }
 
-/* It keeps repeating, without haste, so that a lost refusal does not cost the whole wait. */
-void conn_extend(struct conn *conn, uint8_t service_timeout)
+/*
+ * Resends continue during the Service Timeout, at the default CM timeout or slower, so that a lost
+ * REJ is recovered before that time ends.
+ */
+void conn_extend_timeout(struct conn *conn, uint8_t service_timeout)
 {
 	const uint64_t now = conn->cm->ctx->now;
 
@@ -69,7 +74,7 @@ void conn_extend(struct conn *conn, uint8_t service_timeout)
 
 	const uint64_t period = cm_duration(conn->cm_timeout);
 
-	/* Requests that met a full backlog together must not all come back together. */
+	/* Spread the resends of REQs that met a full backlog at the same time. */
 	if (!conn->extensible_until) {
 		conn->extensible_until = now + cm_duration(CM_SERVICE_TIMEOUT);
 		conn->resend_at = now + period - conn->by_id.number % (period / 8 * 7);
@@ -83,23 +88,26 @@ void conn_extend(struct conn *conn, uint8_t service_timeout)
 }
 
 /* Caps the CM timeout: the client's value was meant for the RTU. */
-static void hurry(struct conn *conn)
+static void cap_cm_timeout(struct conn *conn)
 {
 	if (conn->passive)
 		conn->cm_timeout = RTE_MIN(conn->cm_timeout, CM_DEFAULT_TIMEOUT);
 }
 
-/* A repeat of the peer's message will be told that it is being worked on. */
-void conn_await_answer(struct conn *conn)
+/* Until the application accepts or rejects, a duplicate REQ or REP gets an MRA. */
+void conn_await_application(struct conn *conn)
 {
 	conn_set_state(conn, conn->passive ? CONN_REQ_RECEIVED : CONN_REP_RECEIVED);
 	conn->message = CM_MRA;
 	conn->subject = conn->passive ? ABOUT_REQ : ABOUT_REP;
-	wake_at(conn, conn->cm->ctx->now + cm_duration(CM_ANSWER_TIMEOUT));
+	wake_at(conn, conn->cm->ctx->now + cm_duration(CM_APPLICATION_TIMEOUT));
 	conn_raise(conn, conn->passive ? FER_CM_REQUEST : FER_CM_ESTABLISHED);
 }
 
-/* Long enough for the QP's packets to die out, or for a peer that misses our answer to give up. */
+/*
+ * Time-wait lasts two ACK timeouts, so that the QP's packets have left the network. After a
+ * rejection or a SIDR_REP it covers the peer's CM retries instead.
+ */
 void conn_time_wait(struct conn *conn)
 {
 	const uint64_t wait =
@@ -120,10 +128,10 @@ void conn_accept(struct conn *conn, uint32_t mtu)
 	} else if (mtu < conn->mtu) {
 		conn->mtu = (uint16_t)mtu;
 		conn->reason = FER_CM_REJECT_MTU;
-		hurry(conn);
-		conn_ask(conn, CONN_MTU_REFUSED, CM_REJ);
+		cap_cm_timeout(conn);
+		conn_send_with_retries(conn, CONN_MTU_REFUSED, CM_REJ);
 	} else {
-		conn_ask(conn, CONN_REP_SENT, CM_REP);
+		conn_send_with_retries(conn, CONN_REP_SENT, CM_REP);
 	}
 }
 
@@ -138,7 +146,7 @@ void conn_establish(struct conn *conn)
 	conn_send(conn);
 }
 
-void conn_refuse(struct conn *conn, uint16_t reason)
+void conn_reject(struct conn *conn, uint16_t reason)
 {
 	if (conn->state == CONN_REQ_SENT || conn->state == CONN_REP_SENT)
 		conn->subject = ABOUT_OTHER;
@@ -149,33 +157,33 @@ void conn_refuse(struct conn *conn, uint16_t reason)
 	conn_send(conn);
 }
 
-void conn_abandon(struct conn *conn, uint16_t reason, enum fer_cm_event_type event)
+void conn_abort(struct conn *conn, uint16_t reason, enum fer_cm_event_type event)
 {
 	conn->sent.length = conn->received.length = 0;
-	conn_refuse(conn, reason);
+	conn_reject(conn, reason);
 	conn_raise(conn, event);
 }
 
 void conn_disconnect(struct conn *conn)
 {
-	hurry(conn);
-	conn_ask(conn, CONN_DREQ_SENT, CM_DREQ);
+	cap_cm_timeout(conn);
+	conn_send_with_retries(conn, CONN_DREQ_SENT, CM_DREQ);
 }
 
-static void give_up(struct conn *conn)
+static void on_retries_exhausted(struct conn *conn)
 {
 	if (conn->state == CONN_DREQ_SENT) {
 		conn_time_wait(conn);
 		conn_raise(conn, FER_CM_DISCONNECTED);
 	} else if (conn->state == CONN_MTU_REFUSED) {
-		conn_abandon(conn, FER_CM_REJECT_MTU, FER_CM_REJECTED);
+		conn_abort(conn, FER_CM_REJECT_MTU, FER_CM_REJECTED);
 	} else if (conn->id.datagram) {
 		conn_set_state(conn, CONN_CLOSED);
 		conn_raise(conn, FER_CM_UNREACHABLE);
 	} else if (conn->state == CONN_REQ_SENT) {
-		conn_abandon(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
+		conn_abort(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
 	}
-	/* Only a control call can look at the QP, so that is where a REP is given up. */
+	/* A REP times out in CM_CHECK_FOR_DATA, since only a control call can read the QP. */
 }
 
 void conn_on_timer(struct timer *timer)
@@ -189,17 +197,19 @@ void conn_on_timer(struct timer *timer)
 		if (!conn->failed && !conn->id.datagram)
 			conn_raise(conn, FER_CM_TIMEWAIT_EXIT);
 	} else if (conn->message == CM_MRA) {
-		/* Linux would not match a REJ for a timeout to a REQ that it has sent. */
-		conn_abandon(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_UNREACHABLE);
+		/*
+		 * Not the reason Timeout: Linux would not match such a REJ to the REQ that it sent.
+		 */
+		conn_abort(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_UNREACHABLE);
 	} else if (conn->cm->ctx->now < conn->resend_at) {
-		attempt(conn);
+		send_when_resolved(conn);
 	} else if (conn->tries) {
 		net_route_doubt(&conn->route, conn->cm->ctx);
-		spend_try(conn);
+		send_next_try(conn);
 	} else if (conn->route.hop && hop_postponed(conn->route.hop, conn->cm->ctx->now)) {
 		conn->tries = 1;
-		spend_try(conn);
+		send_next_try(conn);
 	} else {
-		give_up(conn);
+		on_retries_exhausted(conn);
 	}
 }

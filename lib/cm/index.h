@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Objects by an address and a number, in trees: no allocation, and no key is slow. */
+/* Objects by an address and a number, in trees: no allocation, and O(log n) for any key. */
 #ifndef FERRULE_CM_INDEX_H
 #define FERRULE_CM_INDEX_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listeners, and the connections that they keep ready so that a poll allocates none. */
+/* Listeners, and their preallocated connections: a poll must not allocate. */
 #include "base/error.h"
 #include "cm/conn.h"
 #include "net/ip.h"
@@ -26,7 +26,7 @@ struct conn *listener_take(struct listener *listener)
 {
 	struct conn *conn = TAILQ_FIRST(&listener->spares);
 
-	if (!conn && listener->places < listener->backlog)
+	if (!conn && listener->backlog_slots < listener->backlog)
 		event_queue_raise(&listener->id.channel->events, &listener->id.node,
 				  1U << CM_REFILL);
 	if (!conn || listener->half_open >= listener->backlog + CM_MAX_HALF_OPEN)
@@ -43,7 +43,7 @@ struct conn *listener_take(struct listener *listener)
 
 bool listener_add_spares(struct listener *listener)
 {
-	for (; listener->places < listener->backlog; listener->places++) {
+	for (; listener->backlog_slots < listener->backlog; listener->backlog_slots++) {
 		struct conn *conn = conn_alloc(listener->cm);
 
 		if (!conn)
@@ -58,11 +58,11 @@ void listener_refill(struct conn *conn)
 	if (!conn->listener || !conn->in_backlog || conn->state == CONN_REQ_RECEIVED)
 		return;
 	conn->in_backlog = false;
-	conn->listener->places--;
+	conn->listener->backlog_slots--;
 	listener_add_spares(conn->listener);
 }
 
-void listener_forget(struct conn *conn)
+void listener_unlink(struct conn *conn)
 {
 	if (!conn->listener)
 		return;
@@ -136,7 +136,7 @@ void listener_destroy(struct listener *listener)
 	for (conn = TAILQ_FIRST(&listener->children); conn; conn = next) {
 		next = TAILQ_NEXT(conn, member);
 		conn->listener = NULL;
-		if (!conn->seen)
+		if (!conn->reported)
 			conn_release(conn);
 	}
 	for (conn = TAILQ_FIRST(&listener->spares); conn; conn = next) {

@@ -22,9 +22,9 @@ enum {
 	REQ_QPN = 32,
 	REQ_READS_IN = 35,
 	REQ_READS_OUT = 39,
-	REQ_THEIR_TIMEOUT = 43, /* And the transport. */
+	REQ_REMOTE_CM_TIMEOUT = 43, /* And the transport. */
 	REQ_PSN = 44,
-	REQ_OUR_TIMEOUT = 47, /* And the retries. */
+	REQ_LOCAL_CM_TIMEOUT = 47, /* And the retries. */
 	REQ_PKEY = 48,
 	REQ_MTU = 50,	     /* And the RNR retries. */
 	REQ_CM_RETRIES = 51, /* And the SRQ bit. */
@@ -130,9 +130,9 @@ static void write_req(uint8_t *body, const struct cm_message *message)
 	put_be24(body + REQ_QPN, message->offer.qpn);
 	body[REQ_READS_IN] = message->offer.reads_in;
 	body[REQ_READS_OUT] = message->offer.reads_out;
-	body[REQ_THEIR_TIMEOUT] = (uint8_t)(message->cm_timeout << 3);
+	body[REQ_REMOTE_CM_TIMEOUT] = (uint8_t)(message->cm_timeout << 3);
 	put_be24(body + REQ_PSN, message->offer.psn);
-	body[REQ_OUR_TIMEOUT] = (uint8_t)(message->cm_timeout << 3 | message->retries);
+	body[REQ_LOCAL_CM_TIMEOUT] = (uint8_t)(message->cm_timeout << 3 | message->retries);
 	put_be16(body + REQ_PKEY, DEFAULT_PKEY);
 	body[REQ_MTU] = mtu_bits(message->mtu) | message->offer.rnr_retries;
 	body[REQ_CM_RETRIES] =
@@ -162,7 +162,7 @@ static void write_rep(uint8_t *body, const struct cm_message *message)
 
 static void write_rej(uint8_t *body, const struct cm_message *message)
 {
-	/* Refusing a REQ leaves nothing that could be named. */
+	/* A REJ of a REQ has a Local Communication ID of 0, since no connection exists. */
 	if (message->subject == ABOUT_REQ)
 		put_be32(body + SENDER_ID, 0);
 	body[SUBJECT] = (uint8_t)(message->subject << 6);
@@ -233,7 +233,7 @@ void cm_message_write(const struct cm_message *message, uint8_t mad[MAD_SIZE])
 	}
 }
 
-/* The addresses that count are those of the packet, where the answer goes. */
+/* Ignores the addresses in the IP CM header: responses go to the packet's source address. */
 static void read_ports(struct cm_message *message, uint64_t service, uint64_t first_service,
 		       const uint8_t *header)
 {
@@ -255,13 +255,13 @@ static void read_req(struct cm_message *message, const uint8_t *body)
 		.reads_out = body[REQ_READS_OUT],
 		.rnr_retries = body[REQ_MTU] & 7,
 	};
-	message->cm_timeout = body[REQ_OUR_TIMEOUT] >> 3;
+	message->cm_timeout = body[REQ_LOCAL_CM_TIMEOUT] >> 3;
 	message->cm_retries = body[REQ_CM_RETRIES] >> 4;
 	message->ack_timeout = body[REQ_ACK_TIMEOUT] >> 3;
 	message->mtu = mtu_of(body[REQ_MTU]);
 	message->path.flow_label = get_be32(body + REQ_FLOW_LABEL) >> 12;
 	message->path.dscp = body[REQ_CLASS] >> 2;
-	if (body[REQ_THEIR_TIMEOUT] & 6)
+	if (body[REQ_REMOTE_CM_TIMEOUT] & 6)
 		message->reason = REJECT_TRANSPORT;
 	else if (message->offer.qpn <= CM_QPN)
 		message->reason = REJECT_UNSUPPORTED;

@@ -25,7 +25,7 @@ enum cm_kind {
 	CM_SIDR_REP,
 };
 
-/* What a REJ or an MRA answers. */
+/* The field Message REJected of a REJ, or Message MRAed of an MRA. */
 enum cm_subject {
 	ABOUT_REQ,
 	ABOUT_REP,
@@ -39,10 +39,10 @@ enum {
 	REJECT_TRANSPORT = 9,
 };
 
-/* What one end tells the other about its QP. */
+/* The sender's QP, as a REQ, REP or SIDR_REP describes it. */
 struct cm_offer {
 	uint32_t qpn;
-	uint32_t psn; /* The first that it expects to receive. */
+	uint32_t psn; /* Starting PSN: the first that the QP expects. */
 	uint32_t qkey;
 	uint8_t reads_in;
 	uint8_t rnr_retries;
@@ -61,10 +61,10 @@ struct cm_message {
 	struct fer_path path;  /* Requests. Only the DSCP and the flow label are read. */
 	uint16_t port;
 	uint16_t source_port;
-	uint16_t mtu;	 /* In a REJ, one that would suit. 0: none that is valid. */
-	uint16_t reason; /* To refuse. Reading a request sets it if no listener could accept. */
+	uint16_t mtu;	 /* In a REJ, a supported MTU. 0: no valid MTU. */
+	uint16_t reason; /* Of a REJ. Also set by reading a request that must be rejected. */
 	uint8_t subject;
-	uint8_t cm_timeout; /* In an MRA, how long the answer may take. */
+	uint8_t cm_timeout; /* In an MRA, the Service Timeout. */
 	uint8_t cm_retries;
 	uint8_t ack_timeout;
 	uint8_t retries;
@@ -72,7 +72,7 @@ struct cm_message {
 	const uint8_t *private_data;
 };
 
-/* Bytes of the application's that a message of this kind carries. */
+/* How many bytes of the application's private data a message of this kind carries. */
 unsigned int cm_private_max(enum cm_kind kind);
 
 void cm_message_write(const struct cm_message *message, uint8_t mad[MAD_SIZE]);

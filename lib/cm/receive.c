@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What each message from a peer does to a connection. */
+/* Handling received CM messages. */
 #include "cm/conn.h"
 #include "net/ip.h"
 
@@ -8,7 +8,7 @@ enum {
 	FIRST_UDP_PORT = 0xc000
 };
 
-/* A message, and how it came. */
+/* A received message, and the packet that carried it. */
 struct cm_rx {
 	struct cm *cm;
 	const struct packet *packet;
@@ -17,8 +17,8 @@ struct cm_rx {
 	struct cm_message message;
 };
 
-/* The way back, through whichever host delivered the frame. */
-static void route_back(const struct cm_rx *rx, struct route *route)
+/* A route to the packet's source IP address, by way of the frame's source MAC address. */
+static void init_reply_route(const struct cm_rx *rx, struct route *route)
 {
 	const struct packet *packet = rx->packet;
 	const bool tagged = packet->ip - rx->frame > ETH_SIZE;
@@ -38,20 +38,20 @@ static void route_back(const struct cm_rx *rx, struct route *route)
 	route->lane = net_is_local(rx->cm->net, &path.peer, packet->vlan) ? LANE_LOCAL : LANE_WIRE;
 }
 
-/* Answers with no state kept. If the answer is lost, the peer asks again. */
-static void reply(const struct cm_rx *rx, struct cm_message answer)
+/* Responds without keeping state. If the response is lost, the peer resends its message. */
+static void reply(const struct cm_rx *rx, struct cm_message response)
 {
 	struct route route;
 
-	answer.transaction = rx->message.transaction;
-	answer.sender_id = rx->message.receiver_id;
-	answer.receiver_id = rx->message.sender_id;
-	answer.port = rx->message.port;
-	route_back(rx, &route);
-	cm_transmit(rx->cm, &route, &answer);
+	response.transaction = rx->message.transaction;
+	response.sender_id = rx->message.receiver_id;
+	response.receiver_id = rx->message.sender_id;
+	response.port = rx->message.port;
+	init_reply_route(rx, &route);
+	cm_transmit(rx->cm, &route, &response);
 }
 
-static void refuse_with_mtu(const struct cm_rx *rx, uint16_t reason, uint16_t mtu)
+static void reply_reject_with_mtu(const struct cm_rx *rx, uint16_t reason, uint16_t mtu)
 {
 	const uint16_t kind = rx->message.kind;
 
@@ -63,16 +63,17 @@ static void refuse_with_mtu(const struct cm_rx *rx, uint16_t reason, uint16_t mt
 		  });
 }
 
-static void turn_away(const struct cm_rx *rx, uint16_t reason)
+static void reply_reject(const struct cm_rx *rx, uint16_t reason)
 {
-	refuse_with_mtu(rx, reason, 0);
+	reply_reject_with_mtu(rx, reason, 0);
 }
 
 /*
- * Leaves a request to be sent again. The MRA keeps its sender from giving up, and is short because
- * Linux does not resend until that time is over. A look-up has no MRA.
+ * Drops a request that found the backlog full, for the peer to resend. A REQ gets an MRA so that
+ * the peer does not time out. Its Service Timeout is short because Linux resends only after it.
+ * SIDR has no MRA.
  */
-static void put_off(const struct cm_rx *rx)
+static void reply_backlog_full(const struct cm_rx *rx)
 {
 	rx->cm->ctx->counters[FER_COUNTER_BACKLOG_FULL]++;
 	if (rx->message.kind == CM_REQ)
@@ -102,8 +103,8 @@ static bool is_from_peer(const struct conn *conn, const struct cm_rx *rx)
 	       conn->id.datagram == (rx->message.kind >= CM_SIDR_REQ);
 }
 
-/* The peer's QP is in a connection that the peer has forgotten: ends that, and returns true. */
-static bool end_stale(const struct cm_rx *rx)
+/* If the message's QPN is already in a connection, that one is stale: ends it, and returns true. */
+static bool close_stale_connection(const struct cm_rx *rx)
 {
 	struct index_entry *entry =
 		index_find(&rx->cm->by_peer_qpn, &rx->from, rx->message.offer.qpn);
@@ -119,7 +120,7 @@ static bool end_stale(const struct cm_rx *rx)
 	if (old->state == CONN_ESTABLISHED)
 		conn_disconnect(old);
 	else
-		conn_abandon(old, FER_CM_REJECT_STALE, FER_CM_REJECTED);
+		conn_abort(old, FER_CM_REJECT_STALE, FER_CM_REJECTED);
 	return true;
 }
 
@@ -128,8 +129,8 @@ static void keep_private_data(struct conn *conn, const struct cm_message *messag
 	private_data_set(&conn->received, message->private_data, message->private_len);
 }
 
-/* From a request or a REP. */
-static void meet_peer(struct conn *conn, const struct cm_rx *rx)
+/* Records the peer's Communication ID, QP and private data from a REQ, SIDR_REQ or REP. */
+static void record_peer(struct conn *conn, const struct cm_rx *rx)
 {
 	const struct cm_message *message = &rx->message;
 
@@ -142,10 +143,10 @@ static void meet_peer(struct conn *conn, const struct cm_rx *rx)
 	if (!conn->id.datagram)
 		index_insert(&conn->cm->by_peer_qpn, &conn->by_peer_qpn, &rx->from,
 			     message->offer.qpn);
-	conn_await_answer(conn);
+	conn_await_application(conn);
 }
 
-static void on_repeated_request(struct conn *conn, const struct cm_rx *rx)
+static void on_duplicate_request(struct conn *conn, const struct cm_rx *rx)
 {
 	const struct cm_message *request = &rx->message;
 
@@ -153,7 +154,7 @@ static void on_repeated_request(struct conn *conn, const struct cm_rx *rx)
 	    request->offer.qpn == conn->theirs.qpn && request->offer.psn == conn->theirs.psn) {
 		conn->transaction = request->transaction;
 		conn->reason = 0;
-		conn_ask(conn, CONN_REP_SENT, CM_REP);
+		conn_send_with_retries(conn, CONN_REP_SENT, CM_REP);
 	} else if (conn->id.datagram) {
 		if (conn->state == CONN_TIME_WAIT)
 			conn_send(conn);
@@ -161,7 +162,7 @@ static void on_repeated_request(struct conn *conn, const struct cm_rx *rx)
 		   (conn->message == CM_REJ && conn->subject == ABOUT_REQ)) {
 		conn_send(conn);
 	} else if (conn->state != CONN_ESTABLISHED) {
-		turn_away(rx, FER_CM_REJECT_STALE);
+		reply_reject(rx, FER_CM_REJECT_STALE);
 	}
 }
 
@@ -169,7 +170,7 @@ static void start_request(struct conn *conn, const struct cm_rx *rx)
 {
 	const struct cm_message *request = &rx->message;
 
-	route_back(rx, &conn->route);
+	init_reply_route(rx, &conn->route);
 	conn->transaction = request->transaction;
 	conn->local_port = request->port;
 	conn->peer_port = request->source_port;
@@ -179,7 +180,7 @@ static void start_request(struct conn *conn, const struct cm_rx *rx)
 	conn->cm_timeout = conn->id.datagram
 				   ? CM_DEFAULT_TIMEOUT
 				   : RTE_MIN(request->cm_timeout, CM_LONGEST_PEER_TIMEOUT + 0);
-	meet_peer(conn, rx);
+	record_peer(conn, rx);
 }
 
 static void on_request(const struct cm_rx *rx)
@@ -190,45 +191,45 @@ static void on_request(const struct cm_rx *rx)
 
 	if (conn) {
 		if (is_from_peer(conn, rx))
-			on_repeated_request(conn, rx);
+			on_duplicate_request(conn, rx);
 		return;
 	}
 
 	struct listener *listener = listener_find(rx->cm, &rx->to, request->port, datagram);
 
 	if (request->reason || !listener) {
-		turn_away(rx, request->reason ? request->reason : FER_CM_REJECT_NO_LISTENER);
+		reply_reject(rx, request->reason ? request->reason : FER_CM_REJECT_NO_LISTENER);
 		return;
 	}
 
 	const uint16_t max_mtu = listener->max_mtu[packet_is_ipv4(rx->packet)];
 
 	if (!datagram && (request->mtu == 0 || request->mtu > max_mtu)) {
-		refuse_with_mtu(rx, FER_CM_REJECT_MTU, max_mtu);
-	} else if (!datagram && end_stale(rx)) {
-		turn_away(rx, FER_CM_REJECT_STALE);
+		reply_reject_with_mtu(rx, FER_CM_REJECT_MTU, max_mtu);
+	} else if (!datagram && close_stale_connection(rx)) {
+		reply_reject(rx, FER_CM_REJECT_STALE);
 	} else {
 		conn = listener_take(listener);
 		if (conn)
 			start_request(conn, rx);
 		else
-			put_off(rx);
+			reply_backlog_full(rx);
 	}
 }
 
 static void on_rep(struct conn *conn, const struct cm_rx *rx)
 {
 	if (conn->state == CONN_REQ_SENT) {
-		if (!end_stale(rx)) {
-			meet_peer(conn, rx);
+		if (!close_stale_connection(rx)) {
+			record_peer(conn, rx);
 			return;
 		}
 		conn->peer_id = rx->message.sender_id;
-		conn_await_answer(conn);
-		conn_abandon(conn, FER_CM_REJECT_STALE, FER_CM_REJECTED);
+		conn_await_application(conn);
+		conn_abort(conn, FER_CM_REJECT_STALE, FER_CM_REJECTED);
 	} else if (conn->peer_id != rx->message.sender_id) {
-		/* A repeat of our REQ was accepted too, or we gave up before this came. */
-		turn_away(rx, REJECT_UNKNOWN_ID);
+		/* The peer also accepted a duplicate of our REQ, or our REQ had timed out. */
+		reply_reject(rx, REJECT_UNKNOWN_ID);
 	} else if (conn->state != CONN_TIME_WAIT || conn->message == CM_REJ) {
 		conn_send(conn);
 	}
@@ -237,22 +238,22 @@ static void on_rep(struct conn *conn, const struct cm_rx *rx)
 static void on_mra(struct conn *conn, const struct cm_message *mra)
 {
 	if (conn->state == (mra->subject == ABOUT_REQ ? CONN_REQ_SENT : CONN_REP_SENT))
-		conn_extend(conn, mra->cm_timeout);
+		conn_extend_timeout(conn, mra->cm_timeout);
 }
 
-/* The ID stays, so that the peer knows a late copy of the first REQ for what it is. */
+/* The Communication ID stays, so that the peer sees a late copy of the first REQ as a duplicate. */
 static void offer_smaller_mtu(struct conn *conn, uint16_t suggested)
 {
 	conn->mtu = suggested && suggested < conn->mtu ? suggested : conn->mtu / 2;
 	conn->transaction += UINT64_C(1) << 32;
-	conn_ask(conn, CONN_REQ_SENT, CM_REQ);
+	conn_send_with_retries(conn, CONN_REQ_SENT, CM_REQ);
 }
 
-static void on_rejected(struct conn *conn, const struct cm_message *refusal)
+static void on_rejected(struct conn *conn, const struct cm_message *rejection)
 {
-	conn->reason = refusal->reason;
+	conn->reason = rejection->reason;
 	conn->failed = true;
-	keep_private_data(conn, refusal);
+	keep_private_data(conn, rejection);
 	conn_set_state(conn, CONN_CLOSED);
 	conn_raise(conn, FER_CM_REJECTED);
 }
@@ -288,7 +289,7 @@ static void on_dreq(struct conn *conn, const struct cm_rx *rx)
 {
 	if (rx->message.offer.qpn != conn->ours.qpn)
 		return;
-	/* Only a peer that had established the connection can end it. */
+	/* A DREQ implies that the peer sent an RTU, which was lost. */
 	if (conn->state == CONN_REP_SENT)
 		conn_establish(conn);
 	if (conn->state >= CONN_REP_RECEIVED && conn->state != CONN_TIME_WAIT)
@@ -302,19 +303,19 @@ static void on_dreq(struct conn *conn, const struct cm_rx *rx)
 	conn_send(conn);
 }
 
-static void on_sidr_rep(struct conn *conn, const struct cm_message *answer)
+static void on_sidr_rep(struct conn *conn, const struct cm_message *response)
 {
-	if (answer->reason) {
-		on_rejected(conn, answer);
+	if (response->reason) {
+		on_rejected(conn, response);
 		return;
 	}
-	conn->theirs = answer->offer;
-	keep_private_data(conn, answer);
+	conn->theirs = response->offer;
+	keep_private_data(conn, response);
 	conn_set_state(conn, CONN_CLOSED);
 	conn_raise(conn, FER_CM_ESTABLISHED);
 }
 
-/* `conn` is NULL if the message names none that is its sender's. */
+/* `conn` is NULL unless the message's IDs name a connection with its sender. */
 static void dispatch(struct conn *conn, const struct cm_rx *rx)
 {
 	const struct cm_message *message = &rx->message;
@@ -325,7 +326,7 @@ static void dispatch(struct conn *conn, const struct cm_rx *rx)
 		if (conn && !conn->passive)
 			on_rep(conn, rx);
 		else
-			turn_away(rx, REJECT_UNKNOWN_ID);
+			reply_reject(rx, REJECT_UNKNOWN_ID);
 		break;
 	case CM_MRA:
 		if (conn)
@@ -382,7 +383,7 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 		return;
 	}
 
-	/* A peer that gives up before our REP has never seen our ID. */
+	/* A REJ sent before our REP arrived has a Remote Communication ID of 0. */
 	struct conn *conn = message->kind == CM_REJ && message->receiver_id == 0
 				    ? find_by_sender(&rx)
 				    : find_by_receiver(&rx);

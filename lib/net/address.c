@@ -5,11 +5,11 @@
 #include "net/tables.h"
 
 enum {
-	ANNOUNCEMENTS = 2 /* One may be lost. */
+	ANNOUNCEMENTS = 2 /* In case one is lost. */
 };
 
 #define ANNOUNCE_INTERVAL (1 * SECONDS)
-/* The least keeps a flood of queries from drawing a report for every address each time. */
+/* The minimum delay merges a flood of MLD queries into one report for each address. */
 #define LEAST_REPORT_DELAY (10 * MILLISECONDS)
 #define MOST_REPORT_SPREAD (1 * SECONDS)
 
@@ -58,7 +58,7 @@ static void send_reports(struct timer *timer)
 void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *group,
 		       uint64_t max_delay)
 {
-	/* The seed keeps hosts from answering together; a poll cannot draw a random number. */
+	/* The seed spreads the hosts' reports in time; a poll cannot draw a random number. */
 	const uint64_t when = net->ctx->now + LEAST_REPORT_DELAY +
 			      net->seed % (RTE_MIN(max_delay / 2, MOST_REPORT_SPREAD) + 1);
 
@@ -90,7 +90,7 @@ static void announce(struct net *net, unsigned int round)
 			return;
 		}
 		if (fer_ip_is_v4(&own->config.ip))
-			arp_ask(net, &net->ctx->out, &own->config, &own->config.ip);
+			arp_request(net, &net->ctx->out, &own->config, &own->config.ip);
 		else
 			nd_announce(net, &own->config);
 		own->report_due = !fer_ip_is_v4(&own->config.ip);
@@ -130,7 +130,7 @@ static int check_gateway(const struct fer_address *address, unsigned int host_bi
 	    ip_equal(gateway, &address->ip))
 		return refuse(EINVAL, "the gateway %s must be another host of %s's IP version",
 			      IP_TEXT(gateway), IP_TEXT(&address->ip));
-	/* A lone address has no prefix in which its gateway could be. */
+	/* An address with a full-length prefix may have any gateway. */
 	if (address->prefix_len < host_bits && !ip_is_link_local(gateway) &&
 	    !ip_in_prefix(gateway, address))
 		return refuse(EINVAL, "the gateway %s is outside %s/%u", IP_TEXT(gateway),

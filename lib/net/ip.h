@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Questions about IP addresses. */
+/* Predicates on IP addresses. */
 #ifndef FERRULE_NET_IP_H
 #define FERRULE_NET_IP_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Neighbour discovery (RFC 4861), listener reports (RFC 2710) and answers to ping. */
+/* Neighbour discovery (RFC 4861), MLD reports (RFC 2710) and ICMPv6 echo replies. */
 #include <netinet/icmp6.h>
 
 #include <rte_ip.h>
@@ -14,7 +14,7 @@ enum {
 	ND_OPTION_UNIT = 8,
 	ND_SOLICITED = 0x40,
 	ND_OVERRIDE = 0x20,
-	ND_HOP_LIMIT = 255, /* Which proves that no router passed it on. */
+	ND_HOP_LIMIT = 255, /* Shows that no router forwarded it. */
 	HOP_OPTIONS_UNIT = 8,
 	MLD_MAX_DELAY = 4, /* In milliseconds. */
 	MLD_GROUP = 8,
@@ -25,7 +25,7 @@ static const struct fer_ip all_nodes = {{0xff, 2, [15] = 1}};
 
 /* The two ends of a message. */
 struct ends {
-	struct station own;
+	struct vlan_ip own;
 	struct fer_ip peer;
 	struct rte_ether_addr mac;
 };
@@ -130,8 +130,8 @@ static void nd_send(struct net *net, struct outbox *out, const struct ends *ends
 	icmp_send(net, out, ends, type, message, sizeof(message));
 }
 
-void nd_ask(struct net *net, struct outbox *out, const struct fer_address *own,
-	    const struct fer_ip *target)
+void nd_solicit(struct net *net, struct outbox *out, const struct fer_address *own,
+		const struct fer_ip *target)
 {
 	const struct fer_ip group = solicited_node(target);
 	const struct ends ends = {{own->ip, own->vlan}, group, group_mac(&group)};
@@ -147,8 +147,8 @@ void nd_announce(struct net *net, const struct fer_address *own)
 }
 
 /*
- * In version 1, which queriers of both versions understand. The source has to be link-local and
- * is never answered, so it is made from the MAC address.
+ * Sends an MLDv1 report, which MLDv2 queriers accept too. The source has to be link-local and gets
+ * no reply, so it is derived from the MAC address.
  */
 void mld_report(struct net *net, const struct fer_address *own)
 {
@@ -176,10 +176,10 @@ const uint8_t *mld_query_in(const uint8_t *ip, uint32_t length)
 	return at + MLD_SIZE <= end && ip[at] == MLD_LISTENER_QUERY ? ip + at : NULL;
 }
 
-/* A query of version 2 only adds to the end. No router passes on one sent to ff02::/16. */
-static void mld_receive(struct net *net, const struct arrival *arrival)
+/* An MLDv2 query only appends fields to MLDv1. Routers do not forward ff02::/16. */
+static void mld_receive(struct net *net, const struct net_rx *rx)
 {
-	const uint8_t *ip = arrival->body, *query = mld_query_in(ip, arrival->length);
+	const uint8_t *ip = rx->body, *query = mld_query_in(ip, rx->length);
 
 	if (!query || get_be16(ip + IPV6_SOURCE + sizeof(struct fer_ip)) != 0xff02 ||
 	    icmp_sum(ip, query, IPV6_SIZE + get_be16(ip + 4) - (uint32_t)(query - ip)) !=
@@ -188,8 +188,7 @@ static void mld_receive(struct net *net, const struct arrival *arrival)
 
 	const struct fer_ip group = ip_from_wire(query + MLD_GROUP, false);
 
-	addresses_queried(net, arrival->vlan, &group,
-			  get_be16(query + MLD_MAX_DELAY) * MILLISECONDS);
+	addresses_queried(net, rx->vlan, &group, get_be16(query + MLD_MAX_DELAY) * MILLISECONDS);
 }
 
 /* Checks the options, and takes the sender's MAC address from them if it is there. */
@@ -207,15 +206,14 @@ static bool read_options(const uint8_t *message, uint32_t size, struct rte_ether
 
 static bool answer_solicitation(struct net *net, const struct ends *ends)
 {
-	const struct station *own = &ends->own;
+	const struct vlan_ip *own = &ends->own;
 
 	if (!net_is_local(net, &own->ip, own->vlan))
 		return false;
-	neighbour_heard(net, &(struct station){ends->peer, own->vlan}, &ends->mac,
-			NEWS_INTRODUCTION);
+	neighbour_update(net, &(struct vlan_ip){ends->peer, own->vlan}, &ends->mac, UPDATE_OR_ADD);
 	if (!net->ctx->out.room)
 		return true;
-	/* A host that tests whether the address is free has none to be answered at. */
+	/* Duplicate address detection has no source address, so the reply goes to all nodes. */
 	if (ip_is_unicast(&ends->peer))
 		nd_send(net, &net->ctx->out, ends, ND_NEIGHBOR_ADVERT, ND_SOLICITED | ND_OVERRIDE,
 			&own->ip);
@@ -229,7 +227,7 @@ static bool nd_receive(struct net *net, struct ends *ends, const uint8_t *messag
 	if (size < ND_SIZE || !read_options(message, size, &ends->mac))
 		return false;
 
-	const struct station target = {ip_from_wire(message + ND_TARGET, false), ends->own.vlan};
+	const struct vlan_ip target = {ip_from_wire(message + ND_TARGET, false), ends->own.vlan};
 
 	if (fer_ip_is_v4(&target.ip))
 		return false;
@@ -237,27 +235,26 @@ static bool nd_receive(struct net *net, struct ends *ends, const uint8_t *messag
 		ends->own = target;
 		return answer_solicitation(net, ends);
 	}
-	neighbour_heard(net, &target, &ends->mac,
-			message[ND_FLAGS] & ND_OVERRIDE ? NEWS_UPDATE : NEWS_TENTATIVE);
+	neighbour_update(net, &target, &ends->mac,
+			 message[ND_FLAGS] & ND_OVERRIDE ? UPDATE_OVERRIDE : UPDATE_NO_OVERRIDE);
 	return net_is_local(net, &ends->own.ip, ends->own.vlan);
 }
 
-bool icmp6_receive(struct net *net, const struct arrival *arrival)
+bool icmp6_receive(struct net *net, const struct net_rx *rx)
 {
-	const uint8_t *ip = arrival->body, *message = ip + IPV6_SIZE;
+	const uint8_t *ip = rx->body, *message = ip + IPV6_SIZE;
 	const uint32_t size = get_be16(ip + 4);
 	struct ends ends = {
-		.own = {ip_from_wire(ip + IPV6_SOURCE + sizeof(struct fer_ip), false),
-			arrival->vlan},
+		.own = {ip_from_wire(ip + IPV6_SOURCE + sizeof(struct fer_ip), false), rx->vlan},
 		.peer = ip_from_wire(ip + IPV6_SOURCE, false),
-		.mac = *arrival->sender,
+		.mac = *rx->sender,
 	};
 
 	if (ip[6] != IPPROTO_ICMPV6) {
-		mld_receive(net, arrival);
+		mld_receive(net, rx);
 		return false;
 	}
-	if (ip[0] >> 4 != 6 || size < ICMP_SIZE || IPV6_SIZE + size > arrival->length ||
+	if (ip[0] >> 4 != 6 || size < ICMP_SIZE || IPV6_SIZE + size > rx->length ||
 	    message[1] != 0 || fer_ip_is_v4(&ends.peer) || fer_ip_is_v4(&ends.own.ip) ||
 	    icmp_sum(ip, message, size) != UINT16_MAX)
 		return false;

@@ -6,7 +6,7 @@ lib_sources += files(
 	'ipv4.c',
 	'ipv6.c',
 	'neighbour.c',
-	'questions.c',
 	'net.c',
 	'route.c',
+	'solicit.c',
 )

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The neighbour table: asking, ageing and static entries, for both IP versions. */
+/* The neighbour table: resolution, ageing and static entries, for both IP versions. */
 #include <rte_jhash.h>
 
 #include "base/error.h"
 #include "base/options.h"
 #include "net/tables.h"
 
-/* Questions start quickly, since a connection may be waiting, and then slow down. */
+/* Solicitations back off from a short interval, since a connection may be waiting. */
 #define FIRST_INTERVAL (1 * MILLISECONDS)
 #define RECHECK_INTERVAL (125 * MILLISECONDS)
 #define LAST_INTERVAL (1 * SECONDS)
@@ -17,45 +17,44 @@ enum {
 	INTERVAL_GROWTH = 8
 };
 
-static uint32_t station_hash(const struct net *net, const struct station *station)
+static uint32_t addr_hash(const struct net *net, const struct vlan_ip *addr)
 {
-	const uint8_t *bytes = station->ip.bytes;
+	const uint8_t *bytes = addr->ip.bytes;
 
 	return rte_jhash_3words(get_le32(bytes) ^ get_le32(bytes + 4), get_le32(bytes + 8),
-				get_le32(bytes + 12), net->seed + station->vlan);
+				get_le32(bytes + 12), net->seed + addr->vlan);
 }
 
-static bool station_equal(const struct station *a, const struct station *b)
+static bool addr_equal(const struct vlan_ip *a, const struct vlan_ip *b)
 {
 	return a->vlan == b->vlan && ip_equal(&a->ip, &b->ip);
 }
 
-static struct neighbour_list *bucket_of(struct net *net, const struct station *station)
+static struct neighbour_list *bucket_of(struct net *net, const struct vlan_ip *addr)
 {
-	return &net->buckets[station_hash(net, station) % NEIGHBOUR_BUCKETS];
+	return &net->buckets[addr_hash(net, addr) % NEIGHBOUR_BUCKETS];
 }
 
-static struct neighbour *find_neighbour(struct net *net, const struct station *station)
+static struct neighbour *find_neighbour(struct net *net, const struct vlan_ip *addr)
 {
 	struct neighbour *neighbour;
 
-	LIST_FOREACH(neighbour, bucket_of(net, station), entry)
-		if (station_equal(&neighbour->station, station))
+	LIST_FOREACH(neighbour, bucket_of(net, addr), entry)
+		if (addr_equal(&neighbour->addr, addr))
 			break;
 	return neighbour;
 }
 
-static struct neighbour_cache_entry *place_of(struct net *net, const struct station *station)
+static struct neighbour_cache_entry *cache_slot(struct net *net, const struct vlan_ip *addr)
 {
-	return &net->cache[station_hash(net, station) % CACHE_ENTRIES];
+	return &net->cache[addr_hash(net, addr) % CACHE_ENTRIES];
 }
 
-static struct neighbour_cache_entry *find_cached(struct net *net, const struct station *station)
+static struct neighbour_cache_entry *find_cached(struct net *net, const struct vlan_ip *addr)
 {
-	struct neighbour_cache_entry *seen = place_of(net, station);
+	struct neighbour_cache_entry *cached = cache_slot(net, addr);
 
-	return seen->expires > net->ctx->now && station_equal(&seen->station, station) ? seen
-										       : NULL;
+	return cached->expires > net->ctx->now && addr_equal(&cached->addr, addr) ? cached : NULL;
 }
 
 static void read_mac(const struct neighbour *neighbour, void *mac)
@@ -80,36 +79,38 @@ static bool in_use(const struct neighbour *neighbour)
 	return neighbour->routes || neighbour->hop.parked;
 }
 
-static void await_answer(struct neighbour *neighbour)
+static void start_resend_timer(struct neighbour *neighbour)
 {
 	wake_at(neighbour, neighbour->net->ctx->now + neighbour->interval);
 	neighbour->interval = RTE_MIN(INTERVAL_GROWTH * neighbour->interval, LAST_INTERVAL);
 }
 
-/* Traffic waits for an unknown host, so its time runs even while its question waits too. */
-static void ask(struct neighbour *neighbour, bool first)
+/*
+ * An unresolved neighbour's timer runs even while its solicitation is queued: traffic is waiting.
+ */
+static void solicit(struct neighbour *neighbour, bool first)
 {
 	if (is_known(neighbour)) {
-		question_queue(neighbour, URGENCY_RECHECK);
+		solicit_queue(neighbour, SOLICIT_PROBE);
 		return;
 	}
-	await_answer(neighbour);
-	question_queue(neighbour, first					     ? URGENCY_FIRST
-				  : neighbour->state == FER_NEIGHBOUR_FAILED ? URGENCY_FAILED
-									     : URGENCY_NEEDED);
-	if (neighbour->has_question && neighbour->urgency == URGENCY_NEEDED)
+	start_resend_timer(neighbour);
+	solicit_queue(neighbour, first					    ? SOLICIT_FIRST
+				 : neighbour->state == FER_NEIGHBOUR_FAILED ? SOLICIT_FAILED
+									    : SOLICIT_INCOMPLETE);
+	if (neighbour->solicit_queued && neighbour->priority == SOLICIT_INCOMPLETE)
 		neighbour->hop.word = HOP_POSTPONED;
 }
 
-void neighbour_asked(struct neighbour *neighbour)
+void neighbour_solicited(struct neighbour *neighbour)
 {
-	neighbour->last_asked = neighbour->net->ctx->now;
+	neighbour->last_solicited = neighbour->net->ctx->now;
 	if (is_known(neighbour))
-		await_answer(neighbour);
+		start_resend_timer(neighbour);
 }
 
-/* A MAC address that is known stays in use: silence may only mean that the peer is busy. */
-static void start_asking(struct neighbour *neighbour, uint64_t interval, bool first)
+/* A known MAC address stays in use while it is probed, since the peer may only be busy. */
+static void start_soliciting(struct neighbour *neighbour, uint64_t interval, bool first)
 {
 	neighbour->since = neighbour->net->ctx->now;
 	neighbour->interval = interval;
@@ -119,19 +120,22 @@ static void start_asking(struct neighbour *neighbour, uint64_t interval, bool fi
 	if (!is_known(neighbour))
 		neighbour->hop.word = 0;
 	timer_stop(&neighbour->timer);
-	ask(neighbour, first);
+	solicit(neighbour, first);
 }
 
-/* A pause in polling, or a crowd of silent hosts, must not fail one that was hardly asked. */
-static bool asked_in_vain(const struct neighbour *neighbour)
+/*
+ * FAIL_AFTER alone is not enough: a pause in polling, or the rate limit, may have kept most of the
+ * solicitations from being sent.
+ */
+static bool resolution_failed(const struct neighbour *neighbour)
 {
 	const uint64_t now = neighbour->net->ctx->now;
 
 	if (now - neighbour->since < FAIL_AFTER || neighbour->interval != LAST_INTERVAL)
 		return false;
 	return !hop_postponed(&neighbour->hop, now) ||
-	       (neighbour->last_asked >= neighbour->since + FAIL_AFTER - LAST_INTERVAL &&
-		now >= neighbour->last_asked + RECHECK_INTERVAL);
+	       (neighbour->last_solicited >= neighbour->since + FAIL_AFTER - LAST_INTERVAL &&
+		now >= neighbour->last_solicited + RECHECK_INTERVAL);
 }
 
 static void on_timer(struct timer *timer)
@@ -140,16 +144,16 @@ static void on_timer(struct timer *timer)
 	const bool wanted = in_use(neighbour);
 
 	if (wanted && neighbour->state == FER_NEIGHBOUR_REACHABLE) {
-		start_asking(neighbour, RECHECK_INTERVAL, false);
+		start_soliciting(neighbour, RECHECK_INTERVAL, false);
 		return;
 	}
-	if (!wanted || asked_in_vain(neighbour)) {
+	if (!wanted || resolution_failed(neighbour)) {
 		if (!is_known(neighbour))
 			neighbour->hop.word = HOP_FAILED;
 		neighbour->state = FER_NEIGHBOUR_FAILED;
 	}
 	if (wanted)
-		ask(neighbour, false);
+		solicit(neighbour, false);
 }
 
 static void confirm(struct neighbour *neighbour, const struct rte_ether_addr *mac, uint64_t when)
@@ -157,22 +161,22 @@ static void confirm(struct neighbour *neighbour, const struct rte_ether_addr *ma
 	neighbour->hop.word = hop_word(mac);
 	neighbour->state = FER_NEIGHBOUR_REACHABLE;
 	neighbour->since = when;
-	question_answered(neighbour);
+	solicit_answered(neighbour);
 	wake_at(neighbour, when + REACHABLE_FOR);
 }
 
-void neighbour_heard(struct net *net, const struct station *station,
-		     const struct rte_ether_addr *mac, enum news news)
+void neighbour_update(struct net *net, const struct vlan_ip *addr, const struct rte_ether_addr *mac,
+		      enum update_rule rule)
 {
-	struct neighbour *neighbour = find_neighbour(net, station);
+	struct neighbour *neighbour = find_neighbour(net, addr);
 
-	if (!rte_is_valid_assigned_ether_addr(mac) || !ip_is_unicast(&station->ip) ||
-	    net_is_local(net, &station->ip, station->vlan))
+	if (!rte_is_valid_assigned_ether_addr(mac) || !ip_is_unicast(&addr->ip) ||
+	    net_is_local(net, &addr->ip, addr->vlan))
 		return;
 	if (!neighbour) {
-		if (news == NEWS_INTRODUCTION || (news == NEWS_UPDATE && find_cached(net, station)))
-			*place_of(net, station) = (struct neighbour_cache_entry){
-				.station = *station,
+		if (rule == UPDATE_OR_ADD || (rule == UPDATE_OVERRIDE && find_cached(net, addr)))
+			*cache_slot(net, addr) = (struct neighbour_cache_entry){
+				.addr = *addr,
 				.mac = *mac,
 				.expires = net->ctx->now + REACHABLE_FOR};
 		return;
@@ -181,79 +185,80 @@ void neighbour_heard(struct net *net, const struct station *station,
 	const uint64_t word = neighbour->hop.word;
 	const bool contradicts = word & HOP_KNOWN && word != hop_word(mac);
 
-	if (neighbour->state != FER_NEIGHBOUR_STATIC && !(contradicts && news == NEWS_TENTATIVE))
+	if (neighbour->state != FER_NEIGHBOUR_STATIC &&
+	    !(contradicts && rule == UPDATE_NO_OVERRIDE))
 		confirm(neighbour, mac, net->ctx->now);
 }
 
-/* The new entry takes over from any cache entry. */
-static struct neighbour *create_neighbour(struct net *net, const struct station *station)
+/* Moves any cache entry into the new neighbour. */
+static struct neighbour *create_neighbour(struct net *net, const struct vlan_ip *addr)
 {
 	struct neighbour *neighbour = heap_alloc(&net->heap, sizeof(*neighbour), "a neighbour");
-	struct neighbour_cache_entry *seen = find_cached(net, station);
+	struct neighbour_cache_entry *cached = find_cached(net, addr);
 
 	if (!neighbour)
 		return NULL;
 	neighbour->net = net;
-	neighbour->station = *station;
+	neighbour->addr = *addr;
 	neighbour->state = FER_NEIGHBOUR_FAILED;
 	neighbour->timer.fire = on_timer;
-	LIST_INSERT_HEAD(bucket_of(net, station), neighbour, entry);
-	if (!seen)
+	LIST_INSERT_HEAD(bucket_of(net, addr), neighbour, entry);
+	if (!cached)
 		return neighbour;
-	if (rte_is_zero_ether_addr(&seen->mac)) {
+	if (rte_is_zero_ether_addr(&cached->mac)) {
 		neighbour->hop.word = HOP_FAILED;
-		neighbour->hop.asked_at = seen->asked_at;
+		neighbour->hop.asked_at = cached->asked_at;
 	} else {
-		confirm(neighbour, &seen->mac, seen->expires - REACHABLE_FOR);
+		confirm(neighbour, &cached->mac, cached->expires - REACHABLE_FOR);
 	}
-	seen->expires = 0;
+	cached->expires = 0;
 	return neighbour;
 }
 
-static void stop_asking(struct neighbour *neighbour)
+static void stop_soliciting(struct neighbour *neighbour)
 {
 	timer_stop(&neighbour->timer);
-	question_cancel(neighbour);
+	solicit_cancel(neighbour);
 }
 
-static void set_lingering(struct neighbour *neighbour, bool lingers)
+static void set_unrouted(struct neighbour *neighbour, bool is_unrouted)
 {
-	if (lingers && !neighbour->lingers)
-		LIST_INSERT_HEAD(&neighbour->net->lingering, neighbour, lingering_entry);
-	else if (!lingers && neighbour->lingers)
-		LIST_REMOVE(neighbour, lingering_entry);
-	neighbour->lingers = lingers;
+	if (is_unrouted && !neighbour->is_unrouted)
+		LIST_INSERT_HEAD(&neighbour->net->unrouted, neighbour, unrouted_entry);
+	else if (!is_unrouted && neighbour->is_unrouted)
+		LIST_REMOVE(neighbour, unrouted_entry);
+	neighbour->is_unrouted = is_unrouted;
 }
 
 static void free_neighbour(struct neighbour *neighbour)
 {
-	stop_asking(neighbour);
-	set_lingering(neighbour, false);
+	stop_soliciting(neighbour);
+	set_unrouted(neighbour, false);
 	LIST_REMOVE(neighbour, entry);
 	heap_free(&neighbour->net->heap, neighbour, sizeof(*neighbour));
 }
 
-static struct neighbour *find_or_create(struct net *net, const struct station *station)
+static struct neighbour *find_or_create(struct net *net, const struct vlan_ip *addr)
 {
-	struct neighbour *neighbour = find_neighbour(net, station);
+	struct neighbour *neighbour = find_neighbour(net, addr);
 
-	return neighbour ? neighbour : create_neighbour(net, station);
+	return neighbour ? neighbour : create_neighbour(net, addr);
 }
 
-/* Silence is remembered too, or each new route to a dead host would count as its first. */
-static void remember(const struct neighbour *neighbour)
+/* Failures are cached too, or each new route to a dead host would bypass the rate limit. */
+static void cache_neighbour(const struct neighbour *neighbour)
 {
-	struct neighbour_cache_entry *seen = place_of(neighbour->net, &neighbour->station);
+	struct neighbour_cache_entry *cached = cache_slot(neighbour->net, &neighbour->addr);
 	const uint64_t now = neighbour->net->ctx->now;
 
 	if (neighbour->state == FER_NEIGHBOUR_REACHABLE) {
-		seen->station = neighbour->station;
-		seen->expires = neighbour->since + REACHABLE_FOR;
-		read_mac(neighbour, &seen->mac);
-	} else if (!is_known(neighbour) && seen->expires <= now) {
-		*seen = (struct neighbour_cache_entry){.station = neighbour->station,
-						       .expires = now + LAST_INTERVAL,
-						       .asked_at = neighbour->hop.asked_at};
+		cached->addr = neighbour->addr;
+		cached->expires = neighbour->since + REACHABLE_FOR;
+		read_mac(neighbour, &cached->mac);
+	} else if (!is_known(neighbour) && cached->expires <= now) {
+		*cached = (struct neighbour_cache_entry){.addr = neighbour->addr,
+							 .expires = now + LAST_INTERVAL,
+							 .asked_at = neighbour->hop.asked_at};
 	}
 }
 
@@ -261,39 +266,39 @@ static void free_if_unused(struct neighbour *neighbour)
 {
 	const bool held = neighbour->routes || neighbour->state == FER_NEIGHBOUR_STATIC;
 
-	set_lingering(neighbour, !held);
+	set_unrouted(neighbour, !held);
 	if (held || neighbour->hop.parked)
 		return;
-	remember(neighbour);
+	cache_neighbour(neighbour);
 	free_neighbour(neighbour);
 }
 
-static void free_lingering(struct net *net)
+static void free_unrouted(struct net *net)
 {
-	for (struct neighbour *neighbour = LIST_FIRST(&net->lingering), *next; neighbour;
+	for (struct neighbour *neighbour = LIST_FIRST(&net->unrouted), *next; neighbour;
 	     neighbour = next) {
-		next = LIST_NEXT(neighbour, lingering_entry);
+		next = LIST_NEXT(neighbour, unrouted_entry);
 		free_if_unused(neighbour);
 	}
 }
 
-struct neighbour *neighbour_hold(struct net *net, const struct station *station)
+struct neighbour *neighbour_hold(struct net *net, const struct vlan_ip *addr)
 {
-	struct neighbour *neighbour = find_or_create(net, station);
+	struct neighbour *neighbour = find_or_create(net, addr);
 
 	if (!neighbour)
 		return NULL;
 	neighbour->routes++;
 	if (neighbour->state == FER_NEIGHBOUR_FAILED)
-		start_asking(neighbour, FIRST_INTERVAL, !hop_failed(&neighbour->hop));
+		start_soliciting(neighbour, FIRST_INTERVAL, !hop_failed(&neighbour->hop));
 	return neighbour;
 }
 
 void neighbour_release(struct neighbour *neighbour)
 {
 	neighbour->routes--;
-	set_lingering(neighbour, true);
-	free_lingering(neighbour->net);
+	set_unrouted(neighbour, true);
+	free_unrouted(neighbour->net);
 }
 
 void neighbours_recheck(struct net *net)
@@ -304,20 +309,20 @@ void neighbours_recheck(struct net *net)
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++)
 		LIST_FOREACH(neighbour, &net->buckets[i], entry)
 			if (neighbour->state != FER_NEIGHBOUR_STATIC)
-				start_asking(neighbour, FIRST_INTERVAL, true);
+				start_soliciting(neighbour, FIRST_INTERVAL, true);
 }
 
 void neighbours_fini(struct net *net)
 {
-	timer_stop(&net->questioner);
+	timer_stop(&net->solicit_timer);
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++)
 		while (!LIST_EMPTY(&net->buckets[i]))
 			free_neighbour(LIST_FIRST(&net->buckets[i]));
 }
 
-static void describe(struct fer_neighbour *entry, const struct station *station, uint8_t state)
+static void describe(struct fer_neighbour *entry, const struct vlan_ip *addr, uint8_t state)
 {
-	*entry = (struct fer_neighbour){.ip = station->ip, .vlan = station->vlan, .state = state};
+	*entry = (struct fer_neighbour){.ip = addr->ip, .vlan = addr->vlan, .state = state};
 }
 
 unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, unsigned int max)
@@ -325,22 +330,22 @@ unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, u
 	const struct neighbour *neighbour;
 	unsigned int count = 0;
 
-	free_lingering(net);
+	free_unrouted(net);
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++) {
 		LIST_FOREACH(neighbour, &net->buckets[i], entry) {
 			if (count++ >= max)
 				continue;
-			describe(neighbours, &neighbour->station, neighbour->state);
+			describe(neighbours, &neighbour->addr, neighbour->state);
 			read_mac(neighbour, neighbours++->mac);
 		}
 	}
-	for (const struct neighbour_cache_entry *seen = net->cache;
-	     seen < net->cache + CACHE_ENTRIES; seen++) {
-		if (seen->expires <= net->ctx->now || rte_is_zero_ether_addr(&seen->mac) ||
+	for (const struct neighbour_cache_entry *cached = net->cache;
+	     cached < net->cache + CACHE_ENTRIES; cached++) {
+		if (cached->expires <= net->ctx->now || rte_is_zero_ether_addr(&cached->mac) ||
 		    count++ >= max)
 			continue;
-		describe(neighbours, &seen->station, FER_NEIGHBOUR_REACHABLE);
-		memcpy(neighbours++->mac, &seen->mac, sizeof(seen->mac));
+		describe(neighbours, &cached->addr, FER_NEIGHBOUR_REACHABLE);
+		memcpy(neighbours++->mac, &cached->mac, sizeof(cached->mac));
 	}
 	return count;
 }
@@ -358,11 +363,11 @@ int net_add_neighbour(struct net *net, const struct fer_neighbour *entry)
 		return -EINVAL;
 
 	struct neighbour *neighbour =
-		find_or_create(net, &(struct station){entry->ip, entry->vlan});
+		find_or_create(net, &(struct vlan_ip){entry->ip, entry->vlan});
 
 	if (!neighbour)
 		return -ENOMEM;
-	stop_asking(neighbour);
+	stop_soliciting(neighbour);
 	neighbour->state = FER_NEIGHBOUR_STATIC;
 	neighbour->hop.word = hop_word(&mac);
 	return 0;
@@ -370,17 +375,17 @@ int net_add_neighbour(struct net *net, const struct fer_neighbour *entry)
 
 int net_remove_neighbour(struct net *net, const struct fer_ip *ip, uint16_t vlan)
 {
-	const struct station station = {*ip, vlan};
-	struct neighbour *neighbour = find_neighbour(net, &station);
-	struct neighbour_cache_entry *seen = find_cached(net, &station);
+	const struct vlan_ip addr = {*ip, vlan};
+	struct neighbour *neighbour = find_neighbour(net, &addr);
+	struct neighbour_cache_entry *cached = find_cached(net, &addr);
 
-	if (seen && !rte_is_zero_ether_addr(&seen->mac)) {
-		seen->expires = 0;
+	if (cached && !rte_is_zero_ether_addr(&cached->mac)) {
+		cached->expires = 0;
 	} else if (!neighbour) {
 		return refuse(ENOENT, "%s is not a neighbour on VLAN %u", IP_TEXT(ip), vlan);
 	} else if (in_use(neighbour)) {
 		neighbour->hop.word = 0;
-		start_asking(neighbour, FIRST_INTERVAL, true);
+		start_soliciting(neighbour, FIRST_INTERVAL, true);
 		free_if_unused(neighbour);
 	} else {
 		free_neighbour(neighbour);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of struct net, and the frames that reach and leave it. */
+/* Creating and destroying struct net, and its Ethernet input and output. */
 #include "net/tables.h"
 
 struct net *net_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
@@ -16,7 +16,7 @@ struct net *net_create(const struct heap *heap, struct fer_link *link, struct po
 	net->seed = random_draw(random);
 	net->self.word = hop_word(&link->mac);
 	addresses_init(net);
-	questions_init(net);
+	solicit_init(net);
 	return net;
 }
 
@@ -60,7 +60,7 @@ bool net_wants(const uint8_t *frame, uint32_t length)
 bool net_receive(struct net *net, const uint8_t *frame, uint32_t length)
 {
 	struct rte_ether_addr macs[2]; /* Destination and source. */
-	struct arrival arrival = {.sender = &macs[1]};
+	struct net_rx rx = {.sender = &macs[1]};
 	uint32_t offset;
 
 	if (!net_wants(frame, length))
@@ -71,14 +71,13 @@ bool net_receive(struct net *net, const uint8_t *frame, uint32_t length)
 	     !rte_is_same_ether_addr(&macs[0], &net->link->mac)))
 		return false;
 
-	const uint16_t type = frame_type(frame, length, &offset, &arrival.vlan);
+	const uint16_t type = frame_type(frame, length, &offset, &rx.vlan);
 
-	arrival.body = frame + offset;
-	arrival.length = RTE_MIN(length - offset, net->link->mtu);
+	rx.body = frame + offset;
+	rx.length = RTE_MIN(length - offset, net->link->mtu);
 	if (type == RTE_ETHER_TYPE_ARP)
-		return arp_receive(net, &arrival);
-	return type == RTE_ETHER_TYPE_IPV4 ? icmp4_receive(net, &arrival)
-					   : icmp6_receive(net, &arrival);
+		return arp_receive(net, &rx);
+	return type == RTE_ETHER_TYPE_IPV4 ? icmp4_receive(net, &rx) : icmp6_receive(net, &rx);
 }
 
 uint8_t *frame_begin(struct net *net, struct outbox *out, const struct rte_ether_addr *to,

@@ -24,14 +24,13 @@ int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struc
 /* Harmless on a closed route. A control call, with engine 0 paused. */
 void net_route_close(struct net *net, struct route *route);
 
-/* The peer is silent, so its next hop may have moved: asks for it again. On any engine's context.
- */
+/* After a timeout, solicits the next hop again in case its MAC address changed. Any engine. */
 void net_route_doubt(const struct route *route, struct poll_ctx *ctx);
 
 /* Whether the device has this address on this VLAN. Any engine: changes pause them all. */
 bool net_is_local(const struct net *net, const struct fer_ip *ip, uint16_t vlan);
 
-/* Whether a frame that is not RoCE must be shown to net_receive(). Any engine. */
+/* Whether a frame that is not RoCE must be passed to net_receive(). Any engine. */
 bool net_wants(const uint8_t *frame, uint32_t length);
 
 /* On engine 0. Returns false if a raw QP should have the frame too. */

@@ -35,7 +35,7 @@ static unsigned int reach_of(const struct fer_address *address, const struct fer
 	return ip_is_none(&address->gateway) ? REACH_NONE : REACH_GATEWAY;
 }
 
-/* Among equals, the oldest. */
+/* The address with the highest reach; on a tie, the one that was added first. */
 static struct choice choose(struct net *net, const struct fer_ip *peer, uint16_t vlan)
 {
 	struct choice best = {0};
@@ -50,49 +50,52 @@ static struct choice choose(struct net *net, const struct fer_ip *peer, uint16_t
 	return best;
 }
 
-const struct own_address *address_facing(struct net *net, const struct station *station)
+const struct own_address *solicit_source(struct net *net, const struct vlan_ip *addr)
 {
-	const struct own_address *own = choose(net, &station->ip, station->vlan).via;
+	const struct own_address *own = choose(net, &addr->ip, addr->vlan).via;
 
-	/* The address that led there may be gone, but not the source of the route. */
+	/*
+	 * The address that selected this next hop may have been removed; the route's source
+	 * remains.
+	 */
 	for (unsigned int i = 0; !own && i < net->address_count; i++)
-		if (net->addresses[i].config.vlan == station->vlan &&
-		    ip_same_version(&net->addresses[i].config.ip, &station->ip))
+		if (net->addresses[i].config.vlan == addr->vlan &&
+		    ip_same_version(&net->addresses[i].config.ip, &addr->ip))
 			own = &net->addresses[i];
 	return own;
 }
 
 /* `source` may be NULL. It fixes the VLAN, and its own gateway comes before another's. */
-static int find_way(struct net *net, const struct fer_ip *peer, struct own_address *source,
-		    struct choice *way)
+static int find_route(struct net *net, const struct fer_ip *peer, struct own_address *source,
+		      struct choice *choice)
 {
 	if (!ip_is_unicast(peer))
 		return refuse(EINVAL, "the peer must be a unicast address, not %s", IP_TEXT(peer));
 	if (source && !ip_same_version(peer, &source->config.ip))
 		return refuse(EINVAL, "the peer %s and the source %s differ in IP version",
 			      IP_TEXT(peer), IP_TEXT(&source->config.ip));
-	*way = choose(net, peer, source ? source->config.vlan : ANY_VLAN);
-	if (!way->via)
+	*choice = choose(net, peer, source ? source->config.vlan : ANY_VLAN);
+	if (!choice->via)
 		return refuse(
 			ENETUNREACH,
 			"no route to %s: give the device an address in its prefix, or a gateway",
 			IP_TEXT(peer));
-	if (way->reach != REACH_SELF && !net->link->queues)
+	if (choice->reach != REACH_SELF && !net->link->queues)
 		return refuse(ENETUNREACH,
 			      "no route to %s: a loopback device reaches only its own addresses",
 			      IP_TEXT(peer));
-	if (source && reach_of(&source->config, peer) == way->reach)
-		way->via = source;
+	if (source && reach_of(&source->config, peer) == choice->reach)
+		choice->via = source;
 	return 0;
 }
 
 int net_find_source(struct net *net, const struct fer_ip *peer, struct fer_address *source)
 {
-	struct choice way;
-	const int err = find_way(net, peer, NULL, &way);
+	struct choice choice;
+	const int err = find_route(net, peer, NULL, &choice);
 
 	if (err == 0)
-		*source = way.via->config;
+		*source = choice.via->config;
 	return err;
 }
 
@@ -106,17 +109,17 @@ static int check_path(struct net *net, const struct fer_path *path)
 	return ip_is_none(&path->source) ? 0 : net_check_own(net, &path->source);
 }
 
-static struct next_hop *hold_next_hop(struct net *net, const struct choice *way,
+static struct next_hop *hold_next_hop(struct net *net, const struct choice *choice,
 				      const struct fer_ip *peer)
 {
-	const struct fer_address *via = &way->via->config;
+	const struct fer_address *via = &choice->via->config;
 
-	if (way->reach == REACH_SELF)
+	if (choice->reach == REACH_SELF)
 		return &net->self;
 
-	const struct station station = {way->reach == REACH_GATEWAY ? via->gateway : *peer,
-					via->vlan};
-	struct neighbour *neighbour = neighbour_hold(net, &station);
+	const struct vlan_ip addr = {choice->reach == REACH_GATEWAY ? via->gateway : *peer,
+				     via->vlan};
+	struct neighbour *neighbour = neighbour_hold(net, &addr);
 
 	return neighbour ? &neighbour->hop : NULL;
 }
@@ -125,21 +128,21 @@ int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struc
 {
 	struct own_address *source = address_find(net, &path->source);
 	struct fer_path full = *path;
-	struct choice way;
+	struct choice choice;
 	int err = check_path(net, path);
 
 	if (err < 0)
 		return err;
-	err = find_way(net, &path->peer, source, &way);
+	err = find_route(net, &path->peer, source, &choice);
 	if (err < 0)
 		return err;
 
-	struct next_hop *hop = hold_next_hop(net, &way, &path->peer);
+	struct next_hop *hop = hold_next_hop(net, &choice, &path->peer);
 
 	if (!hop)
 		return -ENOMEM;
 	if (!source)
-		source = way.via;
+		source = choice.via;
 	source->routes++;
 	full.source = source->config.ip;
 	if (!full.udp_port)

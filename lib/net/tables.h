@@ -17,8 +17,8 @@ enum {
 /* How soon to try again when the outbox has no room. */
 #define NO_ROOM_DELAY (50 * MICROSECONDS)
 
-/* A host on a VLAN. */
-struct station {
+/* An IP address on a VLAN. */
+struct vlan_ip {
 	struct fer_ip ip;
 	uint16_t vlan;
 };
@@ -30,13 +30,13 @@ struct own_address {
 	bool report_due;       /* Of its solicited-node group. */
 };
 
-/* Why a neighbour is asked for, from the least urgent up. */
-enum urgency {
-	URGENCY_RECHECK, /* Its MAC address is in use meanwhile. */
-	URGENCY_FAILED,
-	URGENCY_NEEDED, /* Traffic waits for it. */
-	URGENCY_FIRST,	/* The same, and it has not been asked yet. */
-	URGENCIES
+/* The priority of a solicitation, lowest first. */
+enum solicit_priority {
+	SOLICIT_PROBE, /* The MAC address is known, and stays in use. */
+	SOLICIT_FAILED,
+	SOLICIT_INCOMPLETE, /* Unresolved, and traffic waits for it. */
+	SOLICIT_FIRST,	    /* The same, for the first solicitation. */
+	SOLICIT_PRIORITIES
 };
 
 /*
@@ -46,29 +46,29 @@ enum urgency {
 struct neighbour {
 	struct next_hop hop;
 	LIST_ENTRY(neighbour) entry;
-	LIST_ENTRY(neighbour) lingering_entry;
-	TAILQ_ENTRY(neighbour) question_entry;
-	bool lingers;
-	bool has_question; /* That waits for its turn, with this urgency. */
-	uint8_t urgency;
-	uint64_t last_asked;
-	bool refundable; /* Its latest question was a repeat, while its address was unknown. */
+	LIST_ENTRY(neighbour) unrouted_entry;
+	TAILQ_ENTRY(neighbour) solicit_entry;
+	bool is_unrouted;
+	bool solicit_queued; /* In net::solicit_queues[priority]. */
+	uint8_t priority;
+	uint64_t last_solicited;
+	bool counted_in_limit; /* The latest solicitation was a resend while unresolved. */
 	struct net *net;
-	struct station station;
+	struct vlan_ip addr;
 	_Atomic uint8_t state;
 	uint32_t routes;
 	struct timer timer;
-	_Atomic uint64_t next_doubt; /* Any engine may ask again from then on. */
-	uint64_t since;		     /* When it last answered, or when the asking began. */
-	uint64_t interval;	     /* Until the question after the next. */
+	_Atomic uint64_t next_probe_at; /* Any engine may solicit from then on. */
+	uint64_t since;			/* The last confirmation, or the start of soliciting. */
+	uint64_t interval;		/* From the next solicitation to the one after. */
 };
 
-/* A host that no route uses. These share fixed places, so the wire cannot make memory grow. */
+/* A host that no route uses. The cache is a fixed array, so received frames allocate nothing. */
 struct neighbour_cache_entry {
-	struct station station;
-	struct rte_ether_addr mac; /* Zeros if it did not answer. */
+	struct vlan_ip addr;
+	struct rte_ether_addr mac; /* Zeros if resolution failed. */
 	uint64_t expires;
-	uint64_t asked_at; /* If it did not answer. */
+	uint64_t asked_at; /* If resolution failed, when it began. */
 };
 
 struct net {
@@ -83,16 +83,16 @@ struct net {
 	struct timer announcer;
 	struct timer reporter;
 	LIST_HEAD(neighbour_list, neighbour) buckets[NEIGHBOUR_BUCKETS];
-	struct neighbour_list lingering; /* No route uses them, but parked frames did. */
-	TAILQ_HEAD(, neighbour) questions[URGENCIES];
-	uint64_t turn_due[URGENCIES];
-	struct timer questioner;
-	_Atomic uint64_t repeats_paid_at; /* When the repeats so far will have had their time. */
+	struct neighbour_list unrouted; /* No route uses them, but parked frames did. */
+	TAILQ_HEAD(, neighbour) solicit_queues[SOLICIT_PRIORITIES];
+	uint64_t serve_by[SOLICIT_PRIORITIES];
+	struct timer solicit_timer;
+	_Atomic uint64_t limit_time; /* The rate limiter: see rate_limit(). */
 	struct neighbour_cache_entry cache[CACHE_ENTRIES];
 };
 
 /* A received frame, with its Ethernet header read. */
-struct arrival {
+struct net_rx {
 	const struct rte_ether_addr *sender;
 	const uint8_t *body;
 	uint32_t length; /* Of the body, with any padding. */
@@ -117,7 +117,10 @@ void frame_send(struct outbox *out, uint8_t *end);
 /* address.c */
 
 struct own_address *address_find(struct net *net, const struct fer_ip *ip);
-/* A querier has asked who listens to `group`, or with none to any, and waits `max_delay`. */
+/*
+ * Handles an MLD query for `group`, or a general query if that is unspecified. `max_delay` is its
+ * Maximum Response Delay.
+ */
 void addresses_queried(struct net *net, uint16_t vlan, const struct fer_ip *group,
 		       uint64_t max_delay);
 void addresses_init(struct net *net);
@@ -125,50 +128,50 @@ void addresses_fini(struct net *net);
 
 /* route.c */
 
-/* The address from which to ask for a neighbour. Never NULL while a route uses that neighbour. */
-const struct own_address *address_facing(struct net *net, const struct station *station);
+/* The source address for soliciting a neighbour. Never NULL while a route uses that neighbour. */
+const struct own_address *solicit_source(struct net *net, const struct vlan_ip *addr);
 
-/* questions.c */
+/* solicit.c */
 
-void questions_init(struct net *net);
-/* Asks for the neighbour as soon as the device's limit allows, and then calls neighbour_asked(). */
-void question_queue(struct neighbour *neighbour, enum urgency urgency);
-void question_cancel(struct neighbour *neighbour);
-void question_answered(struct neighbour *neighbour);
+void solicit_init(struct net *net);
+/* Solicits the neighbour when the rate limit allows, and then calls neighbour_solicited(). */
+void solicit_queue(struct neighbour *neighbour, enum solicit_priority priority);
+void solicit_cancel(struct neighbour *neighbour);
+void solicit_answered(struct neighbour *neighbour);
 
 /* neighbour.c */
 
-enum news {
-	NEWS_INTRODUCTION, /* It asks for us, so it is worth remembering. */
-	NEWS_UPDATE,	   /* Only of interest if it is known already. */
-	NEWS_TENTATIVE,	   /* The same, but it does not replace another MAC address. */
+enum update_rule {
+	UPDATE_OR_ADD,	    /* It solicited one of our addresses: add or update. */
+	UPDATE_OVERRIDE,    /* Update an existing entry only. */
+	UPDATE_NO_OVERRIDE, /* The same, but keep a different MAC address. */
 };
 
-void neighbour_heard(struct net *net, const struct station *station,
-		     const struct rte_ether_addr *mac, enum news news);
-void neighbour_asked(struct neighbour *neighbour);
-struct neighbour *neighbour_hold(struct net *net, const struct station *station);
+void neighbour_update(struct net *net, const struct vlan_ip *addr, const struct rte_ether_addr *mac,
+		      enum update_rule rule);
+void neighbour_solicited(struct neighbour *neighbour);
+struct neighbour *neighbour_hold(struct net *net, const struct vlan_ip *addr);
 void neighbour_release(struct neighbour *neighbour);
 void neighbours_recheck(struct net *net);
 void neighbours_fini(struct net *net);
 
-/* ipv4.c and ipv6.c. Asking, announcing and reporting need room in the outbox. */
+/* ipv4.c and ipv6.c. The calls that send need room in the outbox. */
 
-void arp_ask(struct net *net, struct outbox *out, const struct fer_address *own,
-	     const struct fer_ip *target);
-bool arp_receive(struct net *net, const struct arrival *arrival);
-bool icmp4_receive(struct net *net, const struct arrival *arrival);
+void arp_request(struct net *net, struct outbox *out, const struct fer_address *own,
+		 const struct fer_ip *target);
+bool arp_receive(struct net *net, const struct net_rx *rx);
+bool icmp4_receive(struct net *net, const struct net_rx *rx);
 
-void nd_ask(struct net *net, struct outbox *out, const struct fer_address *own,
-	    const struct fer_ip *target);
+void nd_solicit(struct net *net, struct outbox *out, const struct fer_address *own,
+		const struct fer_ip *target);
 void nd_announce(struct net *net, const struct fer_address *own);
-/* The multicast group at which others ask for this address. */
+/* The solicited-node multicast address (RFC 4291). */
 struct fer_ip solicited_node(const struct fer_ip *ip);
 int nd_join(struct net *net, const struct fer_ip *ip);
 void nd_leave(struct net *net, const struct fer_ip *ip);
 void mld_report(struct net *net, const struct fer_address *own);
 /* The message, if the IPv6 packet's headers are those of an MLD query. Otherwise NULL. */
 const uint8_t *mld_query_in(const uint8_t *ip, uint32_t length);
-bool icmp6_receive(struct net *net, const struct arrival *arrival);
+bool icmp6_receive(struct net *net, const struct net_rx *rx);
 
 #endif

@@ -5,10 +5,13 @@ internal_inc = include_directories('.', 'include')
 lib_deps = [dpdk_dep, numa_dep, bsd_dep, isal_dep, threads_dep]
 export_map = files('ferrule.map')
 
+# Packing scalar fields into vectors costs the packet path more instructions than it saves.
+lib_args = ['-fno-semantic-interposition'] + cc.get_supported_arguments('-fno-tree-slp-vectorize')
+
 # The one compilation behind both installed libraries. LTO would defeat the tests' --wrap and the
 # hiding of symbols below.
 libferrule_internal = static_library('ferrule_internal', lib_sources,
-	c_args: '-fno-semantic-interposition',
+	c_args: lib_args,
 	include_directories: internal_inc,
 	dependencies: lib_deps,
 	pic: true,

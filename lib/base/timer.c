@@ -37,7 +37,7 @@ void timer_start(struct timer_wheel *wheel, struct timer *timer, uint64_t when)
 
 	LIST_INSERT_HEAD(&wheel->slots[level][slot], timer, entry);
 	wheel->occupied[level] |= UINT64_C(1) << slot;
-	wheel->next = RTE_MIN(wheel->next, slot_start(wheel, level, slot) << TIMER_TICK_SHIFT);
+	wheel->next = RTE_MIN(wheel->next, tick << TIMER_TICK_SHIFT);
 }
 
 /* Returns the tick at which the earliest occupied slot starts, or TIME_NEVER. */

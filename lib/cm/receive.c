@@ -33,7 +33,7 @@ static void init_reply_route(const struct cm_rx *rx, struct route *route)
 	};
 
 	prefix_init(&route->prefix, &rx->cm->link->mac, &path, packet->vlan, false);
-	memcpy(route->prefix.bytes, rx->frame + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
+	memcpy(prefix_frame(&route->prefix), rx->frame + RTE_ETHER_ADDR_LEN, RTE_ETHER_ADDR_LEN);
 	route->hop = NULL;
 	route->lane = net_is_local(rx->cm->net, &path.peer, packet->vlan) ? LANE_LOCAL : LANE_WIRE;
 }

@@ -51,7 +51,7 @@ static void transmit(struct conn *conn)
 	};
 
 	prefix_path(&conn->route.prefix, &message.path);
-	memcpy(conn->route.prefix.bytes, &conn->mac, sizeof(conn->mac));
+	memcpy(prefix_frame(&conn->route.prefix), &conn->mac, sizeof(conn->mac));
 	cm_transmit(conn->cm, &conn->route, &message);
 }
 
@@ -84,7 +84,7 @@ void sender_init(struct cm *cm)
 static void follow_route(struct conn *conn)
 {
 	if (conn->route.hop && route_refresh(&conn->route))
-		memcpy(&conn->mac, conn->route.prefix.bytes, sizeof(conn->mac));
+		memcpy(&conn->mac, prefix_frame(&conn->route.prefix), sizeof(conn->mac));
 }
 
 bool conn_send(struct conn *conn)

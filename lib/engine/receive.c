@@ -7,7 +7,7 @@
 
 /* Packets are checked and then placed this many bytes at a time, while they are in the L1 cache. */
 enum {
-	BATCH_BYTES = 28 << 10
+	BATCH_BYTES = 8 << 10
 };
 
 struct arrival {
@@ -233,95 +233,90 @@ static unsigned int finish_handoffs(const struct burst *burst, struct rte_mbuf *
 	return kept;
 }
 
-/* Returns whether the frame is a packet for this engine. If not, it has been dealt with. */
-static __rte_always_inline bool admit(struct burst *burst, struct rte_mbuf **slot,
-				      struct packet *packet)
+/* Adds frames from `slots` to the train while they are alike, up to `max`. Returns how many. */
+static __rte_noinline unsigned int extend_train(struct burst *burst, struct arrival *arrival,
+						struct rte_mbuf *const *slots, unsigned int max)
 {
-	const struct rte_mbuf *mbuf = *slot;
-	const bool ip_checked =
-		(mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
-	const enum parse_result result =
-		unlikely(mbuf->nb_segs != 1)
-			? PARSE_MALFORMED
-			: packet_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *),
-				       mbuf->data_len, ip_checked);
+	struct train *train = &arrival->train;
+	const struct packet packet = train->first;
+	const uint8_t *model = rte_pktmbuf_mtod(arrival->slots[0], const uint8_t *);
+	const uint16_t length = arrival->slots[0]->data_len;
+	const size_t end = train->ips + train->count - burst->ip;
+	unsigned int n = 0;
 
-	if (unlikely(result != PARSE_OK)) {
-		receive_unparsed(burst, slot, result);
-		return false;
-	}
-
-	const unsigned int owner = packet_qpn(packet) >> burst->engine->shared->qpn_shift;
-
-	if (unlikely(owner != burst->engine->index))
-		receive_for_another(burst, slot, packet, owner);
-	return owner == burst->engine->index;
-}
-
-/* Adds to a train of one the frames after it that are alike, up to `max` in all. */
-static __rte_noinline unsigned int extend_train(const struct packet *first,
-						struct rte_mbuf *const *slots, const uint8_t **ips,
-						uint16_t *covered, unsigned int max)
-{
-	const struct packet packet = *first;
-	const uint8_t *model = rte_pktmbuf_mtod(slots[0], const uint8_t *);
-	const uint16_t length = slots[0]->data_len;
-	unsigned int n = 1;
-
+	if (slots != arrival->slots + train->count)
+		return 0;
 	/* A train is checked and placed in one batch. */
-	if (max * length > BATCH_BYTES)
-		max = BATCH_BYTES / length + 1;
+	if ((train->count + max) * length > BATCH_BYTES)
+		max = RTE_MIN(max, BATCH_BYTES / length + 1 - train->count);
 	for (; n < max; n++) {
 		const uint8_t *frame = rte_pktmbuf_mtod(slots[n], const uint8_t *);
 
 		if (slots[n]->data_len != length || slots[n]->nb_segs != 1 ||
 		    !frame_joins_train(frame, model, &packet))
 			break;
-		ips[n] = frame + (packet.ip - model);
-		covered[n] = packet.covered;
+		burst->ip[end + n] = frame + (packet.ip - model);
+		burst->covered[end + n] = packet.covered;
 	}
+	train->count += n;
 	return n;
 }
 
-/* A quick test that most frames which would not join the train fail. */
-static __rte_always_inline bool may_follow(struct rte_mbuf *const *slots,
-					   const struct packet *packet)
-{
-	const ptrdiff_t bth = packet->bth - rte_pktmbuf_mtod(slots[0], const uint8_t *);
-
-	return slots[1]->data_len == slots[0]->data_len &&
-	       get_le64(rte_pktmbuf_mtod(slots[1], const uint8_t *) + bth) == get_le64(packet->bth);
-}
-
-/* Returns the end of the arrivals. */
+/* Returns the end of the arrivals. Frames that are not packets for this engine are dealt with. */
 static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsigned int total)
 {
-	const struct id_table *qps = &burst->engine->transport.qps;
-	struct rte_mbuf **const end = frames + total;
+	const struct fer_engine *engine = burst->engine;
+	const uint32_t qpns = 1U << engine->shared->qpn_shift, first_qpn = engine->index * qpns;
+	/* Only a control call changes the table, and that pauses the engine. */
+	const uintptr_t table = engine->transport.qps.slots;
 	struct arrival *arrival = burst->arrivals;
-	unsigned int packets = 0;
+	uint64_t previous = 0;
+	size_t packets = 0;
 
-	for (struct rte_mbuf **slot = frames; slot != end;) {
-		struct train *train = &arrival->train;
-		unsigned int length = 1;
+	for (struct rte_mbuf **slot = frames, **const end = frames + total; slot != end; slot++) {
+		const struct rte_mbuf *mbuf = *slot;
+		struct packet *packet = &arrival->train.first;
+		const bool ip_checked = (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) ==
+					RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+		const enum parse_result result =
+			unlikely(mbuf->nb_segs != 1)
+				? PARSE_MALFORMED
+				: packet_parse(packet, rte_pktmbuf_mtod(mbuf, const uint8_t *),
+					       mbuf->data_len, ip_checked);
 
-		if (unlikely(!admit(burst, slot, &train->first))) {
-			slot++;
+		if (unlikely(result != PARSE_OK)) {
+			receive_unparsed(burst, slot, result);
 			continue;
 		}
-		arrival->qp = id_table_peek(qps, packet_qpn(&train->first));
+
+		/* The opcode, the P_Key and the QP number: never 0. */
+		const uint64_t kind = get_le64(packet->bth);
+		const uint32_t qpn = packet_qpn(packet);
+
+		if (unlikely(qpn - first_qpn >= qpns)) {
+			receive_for_another(burst, slot, packet, qpn / qpns);
+			continue;
+		}
+		if (kind == previous) {
+			const unsigned int joined =
+				extend_train(burst, arrival - 1, slot, end - slot);
+
+			if (joined) {
+				packets += joined;
+				slot += joined - 1;
+				continue;
+			}
+		}
+		previous = kind;
+		arrival->qp = *id_table_slot(table, qpn);
 		if (likely(arrival->qp))
 			qp_prefetch(arrival->qp);
-		burst->ip[packets] = train->first.ip;
-		burst->covered[packets] = train->first.covered;
-		if (slot + 1 != end && may_follow(slot, &train->first))
-			length = extend_train(&train->first, slot, &burst->ip[packets],
-					      &burst->covered[packets], (unsigned int)(end - slot));
-		train->ips = &burst->ip[packets];
-		train->count = length;
-		arrival++->slots = slot;
-		packets += length;
-		slot += length;
+		arrival->slots = slot;
+		arrival->train.ips = &burst->ip[packets];
+		arrival->train.count = 1;
+		burst->ip[packets] = packet->ip;
+		burst->covered[packets++] = packet->covered;
+		arrival++;
 	}
 	return arrival;
 }

@@ -55,11 +55,10 @@ static void finish_icrc(const struct deferred_copy *copy, const uint8_t *next)
 	static const uint8_t zeros[3];
 	const uint32_t pad = -copy->length & 3;
 	uint8_t *end = copy->to + copy->length;
-	uint32_t crc = crc_copy(get_le32(copy->to), copy->to, copy->from, copy->length);
-	(void)next;
+	uint32_t crc = crc_copy(get_le32(copy->to), copy->to, copy->from, copy->length, next);
 
 	if (unlikely(pad))
-		crc = crc_copy(crc, end, zeros, pad);
+		crc = crc_copy(crc, end, zeros, pad, zeros);
 	put_le32(end + pad, crc);
 }
 
@@ -99,10 +98,13 @@ void outbox_shift(struct outbox *out, enum lane lane, unsigned int count)
 static inline bool all_plain(struct rte_mbuf *const *mbufs, unsigned int count,
 			     const struct rte_mempool *pool)
 {
-	for (unsigned int i = 0; i < count; i++)
-		if (unlikely(mbufs[i]->pool != pool || mbufs[i]->nb_segs != 1 ||
-			     !RTE_MBUF_DIRECT(mbufs[i]) || rte_mbuf_refcnt_read(mbufs[i]) != 1))
+	for (unsigned int i = 0; i < count; i++) {
+		const struct rte_mbuf *mbuf = mbufs[i];
+
+		if (unlikely(mbuf->pool != pool || mbuf->nb_segs != 1 || !RTE_MBUF_DIRECT(mbuf) ||
+			     rte_mbuf_refcnt_read(mbuf) != 1))
 			return false;
+	}
 	return true;
 }
 

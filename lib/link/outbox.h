@@ -50,27 +50,30 @@ static inline uint8_t *outbox_frame(const struct outbox *out)
 	return (uint8_t *)out->spare[out->spares - 1]->buf_addr + RTE_PKTMBUF_HEADROOM;
 }
 
-/*
- * Queues the next frame, which starts `back` bytes inside the headroom, and returns its address.
- * Sets only what a PMD reads when no offload is asked for; a free mbuf is unchained and unshared.
- */
-static __rte_always_inline uint8_t *outbox_append(struct outbox *out, enum lane lane,
-						  uint32_t length, uint32_t back)
+/* Takes the next frame's mbuf, and queues it. */
+static __rte_always_inline struct rte_mbuf *outbox_append(struct outbox *out, enum lane lane)
 {
 	struct rte_mbuf *mbuf = out->spare[--out->spares];
 
 	out->frames[lane][out->count[lane]++] = mbuf;
 	out->room--;
-	mbuf->data_off = (uint16_t)(RTE_PKTMBUF_HEADROOM - back);
+	return mbuf;
+}
+
+/* Sets only what a PMD reads when no offload is asked for; a free mbuf is unchained and unshared.
+ */
+static __rte_always_inline void mbuf_set_frame(struct rte_mbuf *mbuf, uint32_t offset,
+					       uint32_t length)
+{
+	mbuf->data_off = (uint16_t)offset;
 	mbuf->ol_flags = 0;
 	mbuf->pkt_len = length;
 	mbuf->data_len = (uint16_t)length;
-	return (uint8_t *)mbuf->buf_addr + (RTE_PKTMBUF_HEADROOM - back);
 }
 
 static inline void outbox_commit(struct outbox *out, enum lane lane, uint32_t length)
 {
-	outbox_append(out, lane, length, 0);
+	mbuf_set_frame(outbox_append(out, lane), RTE_PKTMBUF_HEADROOM, length);
 }
 
 /* Queues a finished frame for the wire. Needs room. */

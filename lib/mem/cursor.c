@@ -22,20 +22,21 @@ enum cause cursor_open_span(struct cursor *cursor, const struct key_range *range
 	return range->length ? open_piece(cursor->pieces, range, need, fault) : CAUSE_NONE;
 }
 
-enum cause cursor_open_pieces(struct cursor *cursor, struct sgl list, uint32_t offset,
+enum cause cursor_open_pieces(struct cursor *cursor, const struct sgl *list, uint32_t offset,
 			      uint64_t length, uint32_t need, struct fault *fault)
 {
 	struct cursor_piece *piece = cursor->pieces;
 
 	cursor->at = NULL;
 	cursor->next = piece;
-	for (const struct fer_sge *sge = list.sge; sge < list.sge + list.count && length; sge++) {
+	for (const struct fer_sge *sge = list->sge; sge < list->sge + list->count && length;
+	     sge++) {
 		if (offset >= sge->length) {
 			offset -= sge->length;
 			continue;
 		}
 
-		const struct key_range range = {list.pd, 0, sge->addr + offset,
+		const struct key_range range = {list->pd, 0, sge->addr + offset,
 						RTE_MIN(length, (uint64_t)sge->length - offset),
 						sge->lkey};
 		const enum cause cause = open_piece(piece++, &range, need, fault);
@@ -114,11 +115,29 @@ void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length)
 		uint8_t *to = step(cursor, run);
 
 		if (to)
-			place_long(to, from, run);
+			place_long(to, from, run, false);
 	}
 }
 
-void place_long(uint8_t *to, const uint8_t *from, uint32_t length)
+/*
+ * Stores leave the CPU in order, so a copy into cold memory waits for each line in turn, and the
+ * CPU's own prefetcher stops at every 4 KiB. Prefetches run side by side.
+ */
+void place_long(uint8_t *to, const uint8_t *from, uint32_t length, bool more)
 {
-	memcpy(to, from, length);
+	enum {
+		PIECE = 256,
+		AHEAD = 1024
+	};
+	const size_t known = length + (more ? AHEAD : 0);
+	size_t piece = PIECE, done = 0;
+
+	__asm__("" : "+r"(piece)); /* libc copies with wider vectors than the compiler may */
+	if (length >= PIECE)
+		prefetch_lines(to, RTE_MIN(known, (size_t)AHEAD));
+	for (; done + PIECE <= length && done + AHEAD < known; done += PIECE) {
+		prefetch_lines(to + done + AHEAD, PIECE);
+		memcpy(to + done, from + done, piece);
+	}
+	memcpy(to + done, from + done, length - done);
 }

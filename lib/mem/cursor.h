@@ -42,13 +42,13 @@ struct key_range {
 /* The general cases of the calls below. */
 enum cause cursor_open_span(struct cursor *cursor, const struct key_range *range, uint32_t need,
 			    struct fault *fault);
-enum cause cursor_open_pieces(struct cursor *cursor, struct sgl list, uint32_t offset,
+enum cause cursor_open_pieces(struct cursor *cursor, const struct sgl *list, uint32_t offset,
 			      uint64_t length, uint32_t need, struct fault *fault);
 const uint8_t *cursor_borrow_piece(struct cursor *cursor, uint32_t length);
 void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length);
 void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length);
 uint8_t *cursor_address(struct cursor *cursor);
-void place_long(uint8_t *to, const uint8_t *from, uint32_t length);
+void place_long(uint8_t *to, const uint8_t *from, uint32_t length, bool more);
 
 static __rte_always_inline bool cursor_open_contiguous(struct cursor *cursor,
 						       struct key_range range, uint32_t need)
@@ -85,7 +85,8 @@ static __rte_always_inline enum cause cursor_open_list(struct cursor *cursor, st
 							     list.sge->length, list.sge->lkey},
 					  need)))
 		return CAUSE_NONE;
-	return cursor_open_pieces(cursor, list, 0, UINT64_MAX, need, fault);
+	return cursor_open_pieces(cursor, &(struct sgl){list.pd, list.sge, list.count}, 0,
+				  UINT64_MAX, need, fault);
 }
 
 /* Checks only `length` bytes from `offset`, which the list has. */
@@ -99,7 +100,22 @@ static __rte_always_inline enum cause cursor_open_part(struct cursor *cursor, st
 							     length, list.sge->lkey},
 					  need)))
 		return CAUSE_NONE;
-	return cursor_open_pieces(cursor, list, offset, length, need, fault);
+	return cursor_open_pieces(cursor, &(struct sgl){list.pd, list.sge, list.count}, offset,
+				  length, need, fault);
+}
+
+static __rte_always_inline void prefetch_lines(const uint8_t *at, size_t length)
+{
+	for (size_t done = 0; done < length; done += RTE_CACHE_LINE_SIZE)
+		__builtin_prefetch(at + done);
+}
+
+/* For a buffer that is used later: its page's translation and first lines load meanwhile. */
+static __rte_always_inline void prefetch_start(const uint8_t *at, uint32_t length)
+{
+	prefetch_lines(at, 256);
+	if (length > 256)
+		prefetch_lines(at + 256, 256);
 }
 
 #define COPY_BOTH_ENDS(to, from, length, size) \
@@ -145,8 +161,9 @@ static __rte_always_inline void cursor_read(struct cursor *cursor, uint8_t *to, 
 	copy_bytes(to, at, length);
 }
 
+/* `more`: the next packet goes on where this one ends. */
 static __rte_always_inline void cursor_write(struct cursor *cursor, const uint8_t *from,
-					     uint32_t length)
+					     uint32_t length, bool more)
 {
 	uint8_t *at = cursor->at;
 
@@ -158,7 +175,7 @@ static __rte_always_inline void cursor_write(struct cursor *cursor, const uint8_
 	if (length <= SHORT_COPY)
 		copy_bytes(at, from, length);
 	else
-		place_long(at, from, length);
+		place_long(at, from, length, more);
 }
 
 /* For the end of a WRITE, on whose last byte programs spin. Not for dump-and-fill. */
@@ -170,7 +187,7 @@ static __rte_always_inline void cursor_write_last(struct cursor *cursor, const u
 
 	uint8_t *at = cursor->at;
 
-	cursor_write(cursor, from, length - 1);
+	cursor_write(cursor, from, length - 1, false);
 	__atomic_store_n(likely(at) ? at + length - 1 : cursor_address(cursor), from[length - 1],
 			 __ATOMIC_RELEASE);
 }

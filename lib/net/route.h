@@ -13,9 +13,9 @@
 #define HOP_KNOWN (UINT64_C(1) << 48)
 #define HOP_FAILED (UINT64_C(1) << 49) /* Never answered, though it is still being asked. */
 #define HOP_POSTPONED \
-	(UINT64_C(1) << 50) /* Unknown, and the device's limit delays its questions. */
+	(UINT64_C(1) << 50) /* Unknown, and the device's limit delays its solicitations. */
 
-/* How long that can excuse a host's silence. */
+/* How long that can put off giving up on a host. */
 #define LONGEST_SEARCH (30 * SECONDS)
 
 /* The part of a neighbour that every engine uses. Engine 0 resolves it. */
@@ -25,11 +25,10 @@ struct next_hop {
 	_Atomic uint32_t parked;   /* Frames that wait for it. Any engine counts them. */
 };
 
-/* What an IPv4 packet needs of it is the first 64 bytes. */
 struct route {
+	struct prefix prefix;
 	struct next_hop *hop; /* NULL while the route is closed. */
 	uint8_t lane;
-	struct prefix prefix;
 };
 
 /* Brings a frame's destination MAC up to date. Returns whether it is known. */
@@ -58,7 +57,7 @@ static inline bool hop_postponed(const struct next_hop *hop, uint64_t now)
 /* Returns whether packets can be built. Once per burst. */
 static inline bool route_refresh(struct route *route)
 {
-	return hop_address(route->hop, route->prefix.bytes);
+	return hop_address(route->hop, prefix_frame(&route->prefix));
 }
 
 #endif

@@ -20,6 +20,15 @@ struct cqe {
 	const void *queue; /* Whose request it was. */
 };
 
+/* How a request ended: those fields of its completion. */
+struct outcome {
+	uint32_t length;
+	uint8_t status;
+	uint8_t op;
+	uint16_t flags;
+	uint32_t imm;
+};
+
 /* The status of a completion that was discarded, and that the reaper steps over. */
 #define CQE_GAP UINT8_MAX
 
@@ -101,27 +110,28 @@ static inline void cq_stage(struct fer_cq *cq)
 	SLIST_INSERT_HEAD(&cq->stage->cqs, cq, staged_entry);
 }
 
-/* Needs room. The completion shows when the poll ends. */
-static __rte_always_inline void cq_push(struct fer_cq *cq, const void *queue, struct fer_wc wc)
+/* Needs room. The completion shows when the poll ends, and the caller may add to it until then. */
+static __rte_always_inline struct fer_wc *cq_push(struct fer_cq *cq, const void *queue, uint64_t id,
+						  void *context, uint32_t qpn,
+						  struct outcome outcome)
 {
 	struct cqe *entry = &cq->entries[cq->written++ & cq->mask];
+	struct fer_wc *wc = &entry->wc;
 
-	/* Field by field: as a whole, it would be built on the stack and stall on being read back.
-	 */
-	entry->wc.id = wc.id;
-	entry->wc.context = wc.context;
-	entry->wc.qpn = wc.qpn;
-	entry->wc.length = wc.length;
-	entry->wc.status = wc.status;
-	entry->wc.op = wc.op;
-	entry->wc.flags = wc.flags;
-	entry->wc.imm = wc.imm;
-	entry->wc.source_qpn = wc.source_qpn;
-	entry->wc.hash = wc.hash;
 	entry->queue = queue;
-	if (unlikely(wc.status || wc.flags & FER_WC_SOLICITED))
+	wc->id = id;
+	wc->context = context;
+	wc->qpn = qpn;
+	wc->length = outcome.length;
+	wc->status = outcome.status;
+	wc->op = outcome.op;
+	wc->flags = outcome.flags;
+	wc->imm = outcome.imm;
+	wc->source_qpn = wc->hash = 0;
+	if (unlikely(outcome.status || outcome.flags & FER_WC_SOLICITED))
 		cq->urgent = true;
 	cq_stage(cq);
+	return wc;
 }
 
 static inline bool cq_waiter_listed(const struct cq_waiter *waiter)

@@ -40,12 +40,8 @@ static bool push_flushed(struct fer_wq *wq, struct fer_cq *cq, uint32_t budget)
 	for (; tail != head && budget && cq_has_room(cq); tail++, budget--) {
 		const struct recv_wqe *wqe = ring_slot(&wq->ring, tail);
 
-		cq_push(cq, wq,
-			(struct fer_wc){.id = wqe->id,
-					.context = owner ? owner->context : wq->context,
-					.qpn = owner ? owner->qpn : 0,
-					.status = FER_STATUS_FLUSHED,
-					.op = FER_OP_RECV});
+		cq_push(cq, wq, wqe->id, owner ? owner->context : wq->context,
+			owner ? owner->qpn : 0, FLUSHED_RECEIVE);
 	}
 	ring_release(&wq->ring, tail);
 	return tail == head;
@@ -61,7 +57,7 @@ static bool push_receives(struct cq_waiter *waiter, uint32_t budget)
 	if (qp->responder.holding == HOLDS_COMPLETION) {
 		if (!cq_has_room(cq))
 			return false;
-		cq_push(cq, wq, receiver->completion);
+		cq_push(cq, wq, receiver->id, qp->context, qp->qpn, receiver->outcome);
 		qp->responder.holding = HOLDS_NOTHING;
 	}
 	if (qp->state != FER_QP_ERROR)
@@ -75,6 +71,14 @@ static bool push_receives(struct cq_waiter *waiter, uint32_t budget)
 void report_receives(struct fer_qp *qp)
 {
 	report(qp->transport, qp_receive_cq(qp, qp->rq), &qp->receiver->waiter);
+}
+
+void hold_completion(struct fer_qp *qp, uint64_t id, struct outcome outcome)
+{
+	qp->receiver->id = id;
+	qp->receiver->outcome = outcome;
+	qp->responder.holding = HOLDS_COMPLETION;
+	report_receives(qp);
 }
 
 /*

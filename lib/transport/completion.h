@@ -16,13 +16,8 @@ static __rte_always_inline bool report_send(struct fer_qp *qp, const struct send
 		return true;
 	if (unlikely(!cq_has_room(qp->send_cq)))
 		return false;
-	cq_push(qp->send_cq, &qp->sq,
-		(struct fer_wc){.id = wqe->id,
-				.context = qp->context,
-				.qpn = qp->qpn,
-				.length = wqe->status ? 0 : wqe->length,
-				.status = wqe->status,
-				.op = wqe->op});
+	cq_push(qp->send_cq, &qp->sq, wqe->id, qp->context, qp->qpn,
+		(struct outcome){wqe->status ? 0 : wqe->length, wqe->status, wqe->op});
 	return true;
 }
 
@@ -42,33 +37,28 @@ void report_sends(struct fer_qp *qp);
 /* The same for a completion that the QP holds, and in error for the rest of its own receives. */
 void report_receives(struct fer_qp *qp);
 
-static inline struct fer_wc receive_completion(const struct fer_qp *qp, const struct recv_wqe *wqe,
-					       struct fer_wc wc)
-{
-	wc.id = wqe->id;
-	wc.context = qp->context;
-	wc.qpn = qp->qpn;
-	return wc;
-}
+/* Keeps the completion of a receive that has left its queue, until the CQ has room. */
+void hold_completion(struct fer_qp *qp, uint64_t id, struct outcome outcome);
 
 /* Ends the receive that the QP holds, or else the next of its queue. It holds no completion. */
 static __rte_always_inline void end_receive(struct fer_qp *qp, const struct recv_wqe *wqe,
-					    struct fer_wc wc)
+					    struct outcome outcome)
 {
-	struct responder *resp = &qp->responder;
-	struct fer_cq *cq = qp_receive_cq(qp, qp->rq);
-	const bool has_room = cq_has_room(cq);
+	struct fer_wq *wq = qp->rq;
+	struct fer_cq *cq = qp_receive_cq(qp, wq);
+	const uint64_t id = wqe->id;
 
-	if (likely(has_room))
-		cq_push(cq, qp->rq, receive_completion(qp, wqe, wc));
+	if (qp->responder.holding == HOLDS_NOTHING)
+		wq_consume(wq);
 	else
-		qp->receiver->completion = receive_completion(qp, wqe, wc);
-	if (resp->holding == HOLDS_NOTHING)
-		wq_consume(qp->rq);
-	resp->holding = has_room ? HOLDS_NOTHING : HOLDS_COMPLETION;
-	if (unlikely(!has_room))
-		report_receives(qp);
+		qp->responder.holding = HOLDS_NOTHING;
+	if (likely(cq_has_room(cq)))
+		cq_push(cq, wq, id, qp->context, qp->qpn, outcome);
+	else
+		hold_completion(qp, id, outcome);
 }
+
+#define FLUSHED_RECEIVE ((struct outcome){.status = FER_STATUS_FLUSHED, .op = FER_OP_RECV})
 
 /* Whether the message that the responder expects may take a receive, though the CQ is full. */
 bool receive_overdue(struct fer_qp *qp);

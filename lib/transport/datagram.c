@@ -48,28 +48,29 @@ bool datagram_send(struct fer_qp *qp, unsigned int budget)
 	return step == STEP_YIELD;
 }
 
-bool datagram_place(const struct fer_qp *qp, struct fer_wq *wq, const uint8_t *head,
-		    uint32_t head_length, const uint8_t *body, struct fer_wc wc,
-		    struct refusal *refusal)
+struct fer_wc *datagram_place(const struct fer_qp *qp, struct fer_wq *wq, const uint8_t *head,
+			      uint32_t head_length, const uint8_t *body, struct outcome outcome,
+			      struct refusal *refusal)
 {
 	const struct recv_wqe *wqe = wq_peek(wq);
+	struct fer_cq *cq = wqe ? qp_receive_cq(qp, wq) : NULL;
 	struct cursor cursor;
 
-	if (!wqe)
-		return refuse_packet(refusal, SYNDROME_RNR, CAUSE_NO_RECEIVE);
+	if (!wqe || !cq_has_room(cq)) {
+		refuse_packet(refusal, SYNDROME_RNR, wqe ? CAUSE_CQ_FULL : CAUSE_NO_RECEIVE);
+		return NULL;
+	}
 
-	struct fer_cq *cq = qp_receive_cq(qp, wq);
-
-	if (!cq_has_room(cq))
-		return refuse_packet(refusal, SYNDROME_RNR, CAUSE_CQ_FULL);
-
-	const bool fits = open_receive(wq, wqe, 0, wc.length, &cursor, refusal);
+	const bool fits = open_receive(wq, wqe, 0, outcome.length, &cursor, refusal);
 
 	if (fits) {
-		cursor_write(&cursor, head, head_length);
-		cursor_write(&cursor, body, wc.length - head_length);
+		cursor_write(&cursor, head, head_length, false);
+		cursor_write(&cursor, body, outcome.length - head_length, false);
 	}
-	cq_push(cq, wq, receive_completion(qp, wqe, fits ? wc : refused_receive(refusal)));
+
+	struct fer_wc *wc = cq_push(cq, wq, wqe->id, qp->context, qp->qpn,
+				    fits ? outcome : refused_receive(refusal));
+
 	wq_consume(wq);
-	return fits;
+	return fits ? wc : NULL;
 }

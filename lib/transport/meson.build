@@ -6,7 +6,6 @@ lib_sources += files(
 	'datagram.c',
 	'dispatch.c',
 	'message.c',
-	'operation.c',
 	'pacer.c',
 	'parking.c',
 	'qp.c',

@@ -26,18 +26,18 @@ static __rte_always_inline const struct recv_wqe *next_receive(struct fer_qp *qp
 	return wqe;
 }
 
-static __rte_always_inline struct fer_wc success(const struct packet *packet, enum fer_op op,
-						 uint32_t length)
+static __rte_always_inline struct outcome success(const struct packet *packet, enum fer_op op,
+						  uint32_t length)
 {
-	struct fer_wc wc = {.op = op, .length = length};
+	struct outcome outcome = {.op = op, .length = length};
 
 	if (packet->flags & (HAS_IMM | HAS_INV)) {
-		wc.imm = imm_before(packet->payload);
-		wc.flags = packet->flags & HAS_IMM ? FER_WC_IMM : FER_WC_INVALIDATED;
+		outcome.imm = imm_before(packet->payload);
+		outcome.flags = packet->flags & HAS_IMM ? FER_WC_IMM : FER_WC_INVALIDATED;
 	}
 	if (bth_solicited(packet->bth))
-		wc.flags |= FER_WC_SOLICITED;
-	return wc;
+		outcome.flags |= FER_WC_SOLICITED;
+	return outcome;
 }
 
 /* First and Middle carry exactly one MTU, and Last is not empty. */
@@ -85,7 +85,7 @@ static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct pa
 		resp->rkey = access.key;
 		resp->remaining = remaining - length;
 		resp->done = done;
-		cursor_write(&cursor, packet->payload, length);
+		cursor_write(&cursor, packet->payload, length, true);
 		return true;
 	}
 	cursor_write_last(&cursor, packet->payload, length);
@@ -135,7 +135,7 @@ static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct pac
 		end_receive(qp, wqe, refused_receive(refusal));
 		return false;
 	}
-	cursor_write(&cursor, packet->payload, packet->length);
+	cursor_write(&cursor, packet->payload, packet->length, !(packet->flags & IS_LAST));
 	/* After the copy, since the receive may lie under that very key. */
 	if (invalidates) {
 		cause = key_invalidate(qp->pd, imm_before(packet->payload),

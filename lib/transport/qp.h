@@ -107,7 +107,8 @@ struct receiver {
 	struct fer_qp *qp;
 	LIST_ENTRY(receiver) entry;
 	struct cq_waiter waiter;
-	struct fer_wc completion;
+	uint64_t id; /* Of the completion that it holds. */
+	struct outcome outcome;
 	uint32_t refused_psn; /* Of the latest message that found the CQ full. */
 	uint32_t refused_at;  /* The CQ's `written` at the time. */
 };
@@ -175,7 +176,7 @@ struct fer_qp {
 
 	alignas(RTE_CACHE_LINE_MIN_SIZE) struct work_ring sq;
 
-	/* The engine's own. Every message uses these, down to the route's first line. */
+	/* The engine's own. Every message uses these, down to the route. */
 	struct requester requester;
 	struct ack_clock clock;
 	struct timer timer; /* Due no later than any deadline; they move without touching it. */
@@ -271,7 +272,7 @@ static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
 /* With many QPs, each is cold when it is needed: have its lines load side by side. */
 static __rte_always_inline void qp_prefetch(const struct fer_qp *qp)
 {
-	const size_t end = offsetof(struct fer_qp, route.prefix.bytes) + PREFIX_IPV4_COPY;
+	const size_t end = offsetof(struct fer_qp, rare);
 
 	for (size_t at = 0; at < end; at += RTE_CACHE_LINE_SIZE)
 		__builtin_prefetch(RTE_PTR_ADD(qp, at), 1);

@@ -126,8 +126,7 @@ static void end_sends(struct fer_qp *qp)
 static void flush_held(struct fer_qp *qp)
 {
 	if (qp->responder.holding == HOLDS_RECEIVE)
-		end_receive(qp, qp_held_receive(qp),
-			    (struct fer_wc){.status = FER_STATUS_FLUSHED, .op = FER_OP_RECV});
+		end_receive(qp, qp_held_receive(qp), FLUSHED_RECEIVE);
 	qp->responder.message = 0;
 }
 

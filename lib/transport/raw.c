@@ -68,15 +68,20 @@ struct fer_wq *raw_steer(const struct fer_qp *qp, const uint8_t *frame, uint32_t
 void raw_receive(struct fer_qp *qp, struct poll_ctx *ctx, struct fer_wq *wq, const uint8_t *frame,
 		 uint32_t length, uint32_t hash)
 {
-	const struct fer_wc wc = {.op = FER_OP_RECV, .length = length, .hash = hash};
 	struct refusal refusal;
-	const bool placed = datagram_place(qp, wq, frame, 0, frame, wc, &refusal);
+	struct fer_wc *wc =
+		datagram_place(qp, wq, frame, 0, frame,
+			       (struct outcome){.length = length, .op = FER_OP_RECV}, &refusal);
 
-	if (!placed && qp->ind_table) {
-		ctx->counters[cause_counter(refusal.cause)]++;
-	} else if (!placed) {
-		responder_drop(qp, &refusal);
-	} else if (ctx == qp_ctx(qp)) {
+	if (!wc) {
+		if (qp->ind_table)
+			ctx->counters[cause_counter(refusal.cause)]++;
+		else
+			responder_drop(qp, &refusal);
+		return;
+	}
+	wc->hash = hash;
+	if (ctx == qp_ctx(qp)) {
 		qp_add(qp, FER_COUNTER_RX_PACKETS, 1);
 		qp_add(qp, FER_COUNTER_RX_BYTES, length);
 	} else {

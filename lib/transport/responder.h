@@ -160,12 +160,12 @@ static __rte_always_inline bool open_receive(const struct fer_wq *wq, const stru
 }
 
 /* The completion of a receive that open_receive() refused. */
-static inline struct fer_wc refused_receive(const struct refusal *refusal)
+static inline struct outcome refused_receive(const struct refusal *refusal)
 {
-	return (struct fer_wc){.op = FER_OP_RECV,
-			       .status = refusal->syndrome == NAK_OPERATION
-						 ? FER_STATUS_LOCAL_PROTECTION_ERROR
-						 : FER_STATUS_LOCAL_LENGTH_ERROR};
+	return (struct outcome){.op = FER_OP_RECV,
+				.status = refusal->syndrome == NAK_OPERATION
+						  ? FER_STATUS_LOCAL_PROTECTION_ERROR
+						  : FER_STATUS_LOCAL_LENGTH_ERROR};
 }
 
 /* reply.c */

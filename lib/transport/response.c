@@ -52,8 +52,9 @@ static __rte_always_inline void retire(struct fer_qp *qp, uint32_t acked, uint32
 				largest = UINT32_MAX;
 			acked = delivered;
 			break;
+		} else {
+			acked = wqe->end_psn;
 		}
-		acked = wqe->end_psn;
 		largest = RTE_MAX(largest, wqe->length);
 		if (likely(tail == oldest && report_send(qp, wqe)))
 			tail++;
@@ -221,7 +222,7 @@ static __rte_always_inline enum cause place_response(const struct fer_qp *qp,
 						  ACCESS_LOCAL_WRITE, fault);
 
 	if (likely(!cause))
-		cursor_write(&cursor, from, length);
+		cursor_write(&cursor, from, length, psn + 1 != wqe->end_psn);
 	return cause;
 }
 

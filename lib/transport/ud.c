@@ -137,23 +137,26 @@ unsigned int receive_datagram(struct fer_qp *qp, const struct packet *packet)
 	const size_t ip_size = packet_is_ipv4(packet) ? IPV4_SIZE : IPV6_SIZE;
 	uint8_t grh[FER_GRH_SIZE] = {0};
 	struct refusal refusal;
-	struct fer_wc wc = {
+	struct fer_wc *wc;
+	struct outcome outcome = {
 		.op = FER_OP_RECV,
 		.flags = FER_WC_GRH | (bth_solicited(packet->bth) ? FER_WC_SOLICITED : 0),
 		.length = FER_GRH_SIZE + packet->length,
-		.source_qpn = deth_source_qpn(deth),
 	};
 
 	if (packet->flags & HAS_IMM) {
-		wc.flags |= FER_WC_IMM;
-		wc.imm = imm_before(packet->payload);
+		outcome.flags |= FER_WC_IMM;
+		outcome.imm = imm_before(packet->payload);
 	}
 	memcpy(grh + FER_GRH_SIZE - ip_size, packet->ip, ip_size);
 	if (deth_qkey(deth) != qp->qkey)
 		qp_count(qp, FER_COUNTER_DROP_QKEY);
 	else if (packet->length > MAX_MTU)
 		qp_count(qp, FER_COUNTER_BAD_LENGTH);
-	else if (!datagram_place(qp, qp->rq, grh, FER_GRH_SIZE, packet->payload, wc, &refusal))
+	else if ((wc = datagram_place(qp, qp->rq, grh, FER_GRH_SIZE, packet->payload, outcome,
+				      &refusal)) != NULL)
+		wc->source_qpn = deth_source_qpn(deth);
+	else
 		responder_drop(qp, &refusal);
 	return 1;
 }

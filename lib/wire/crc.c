@@ -30,21 +30,17 @@ _Alignas(ICRC_HEAD) const uint8_t icrc_ones[2][ICRC_HEAD] = {
 
 _Alignas(64) uint64_t crc_weight_table[8 * CRC_WEIGHTS_PER_ROW];
 
-struct crc_gfni_fold crc_gfni_fold;
-
 static bool isal_usable(void)
 {
 	return true;
 }
 
-static uint32_t isal_extend(uint32_t crc, const void *data, size_t len)
+static uint32_t isal_copy(uint32_t crc, void *dst, const void *src, size_t len, const void *ahead)
 {
-	return crc32_gzip_refl(crc, data, len);
-}
-
-static uint32_t isal_copy(uint32_t crc, void *dst, const void *src, size_t len)
-{
-	return isal_extend(crc, memcpy(dst, src, len), len);
+	memcpy(dst, src, len);
+	for (size_t at = 0; at < len; at += RTE_CACHE_LINE_SIZE)
+		__builtin_prefetch((const uint8_t *)ahead + at);
+	return crc32_gzip_refl(crc, dst, len);
 }
 
 static uint32_t isal_icrc(const uint8_t *ip, uint32_t len)
@@ -57,7 +53,8 @@ static uint32_t isal_icrc(const uint8_t *ip, uint32_t len)
 
 	for (size_t i = 0; i < head_len; i++)
 		head[i] = start[i] | ones[i];
-	return isal_extend(isal_extend(0, head, head_len), start + head_len, total - head_len);
+	return crc32_gzip_refl(crc32_gzip_refl(0, head, head_len), start + head_len,
+			       total - head_len);
 }
 
 static void isal_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
@@ -71,11 +68,10 @@ const struct crc_kernel crc_kernel_isal = CRC_KERNEL("isa-l", isal);
 
 const struct crc_kernel *const crc_kernels[] = {
 #ifdef __x86_64__
-	&crc_kernel_gfni, &crc_kernel_avx512,
-	&crc_kernel_avx2, &crc_kernel_avx,
-	&crc_kernel_sse,
+	&crc_kernel_avx512, &crc_kernel_avx2,
+	&crc_kernel_avx,    &crc_kernel_sse,
 #endif
-	&crc_kernel_isal, NULL,
+	&crc_kernel_isal,   NULL,
 };
 
 static struct crc_kernel kernel;
@@ -105,42 +101,6 @@ static void build_weights(void)
 	}
 }
 
-/* What one of the 32 bits in the GFNI lanes is worth, when it lies so many strides earlier. */
-static uint32_t lane_bit_value(unsigned int bit, int strides)
-{
-	int vectors = strides * CRC_WIDE_LANES - (int)crc_gfni_lane(bit / 8);
-
-	return times_power_of_x(1U << bit % 8, vectors * 64 * 8);
-}
-
-/* Gaussian elimination: a row is a value in its low half, and the bits that add up to it above. */
-static uint64_t eliminate(const uint64_t pivots[32], uint64_t row)
-{
-	while ((uint32_t)row != 0 && pivots[__builtin_ctzll(row)] != 0)
-		row ^= pivots[__builtin_ctzll(row)];
-	return row;
-}
-
-static void build_gfni_fold(void)
-{
-	uint64_t pivots[32] = {0};
-
-	for (unsigned int bit = 0; bit < 32; bit++) {
-		uint64_t row =
-			eliminate(pivots, lane_bit_value(bit, 0) | UINT64_C(1) << (32 + bit));
-
-		pivots[__builtin_ctzll(row)] = row;
-	}
-	for (unsigned int from = 0; from < 32; from++) {
-		uint64_t bits = eliminate(pivots, lane_bit_value(from, 1)) >> 32;
-
-		/* GFNI takes the row for output bit i from byte 7 - i of the matrix. */
-		for (unsigned int to = 0; to < 32; to++)
-			crc_gfni_fold.matrices[to / 8][from / 8] |=
-				(bits >> to & 1) << (8 * (7 - to % 8) + from % 8);
-	}
-}
-
 RTE_INIT(crc_init)
 {
 	const struct crc_kernel *const *candidate = crc_kernels;
@@ -149,15 +109,9 @@ RTE_INIT(crc_init)
 	__builtin_cpu_init();
 #endif
 	build_weights();
-	build_gfni_fold();
 	while (!(*candidate)->usable())
 		candidate++;
 	kernel = **candidate;
-}
-
-uint32_t icrc_compute(const uint8_t *ip, uint32_t len)
-{
-	return kernel.icrc(ip, len);
 }
 
 void icrc_compute_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
@@ -166,14 +120,9 @@ void icrc_compute_burst(const uint8_t *const ip[], const uint16_t len[], uint32_
 	kernel.icrc_burst(ip, len, crc, n);
 }
 
-uint32_t crc_copy(uint32_t crc, void *dst, const void *src, size_t len)
+uint32_t crc_copy(uint32_t crc, void *dst, const void *src, size_t len, const void *ahead)
 {
-	return kernel.copy(crc, dst, src, len);
-}
-
-uint32_t crc_extend(uint32_t crc, const void *data, size_t len)
-{
-	return kernel.extend(crc, data, len);
+	return kernel.copy(crc, dst, src, len, ahead);
 }
 
 const char *crc_kernel_name(void)

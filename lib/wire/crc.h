@@ -12,24 +12,19 @@
 #include <stdint.h>
 
 /*
- * The ICRC of the len bytes from an IP header (IPv6, or IPv4 without options), with the variant
- * fields read as ones. The frame is not written. len covers at least IP, UDP and BTH and is a
- * multiple of 4. The 8 bytes before ip must be readable; their values do not matter.
+ * The ICRCs of n frames: of the len bytes from each IP header (IPv6, or IPv4 without options), with
+ * the variant fields read as ones. No frame is written. len covers at least IP, UDP and BTH and is
+ * a multiple of 4. The 8 bytes before ip must be readable; their values do not matter.
  */
-uint32_t icrc_compute(const uint8_t *ip, uint32_t len);
-
-/* icrc_compute() for n frames of any mix of lengths, at a lower cost for each. */
 void icrc_compute_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
 			unsigned int n);
 
 /*
  * Copies len bytes between ranges that do not overlap and continues crc over them. The result
- * covers the bytes that were stored, even if src changes meanwhile.
+ * covers the bytes that were stored, even if src changes meanwhile. About as many bytes at `ahead`,
+ * which may be any address, are prefetched on the way: the memory is idle while the CPU multiplies.
  */
-uint32_t crc_copy(uint32_t crc, void *dst, const void *src, size_t len);
-
-/* Continues crc over len bytes. */
-uint32_t crc_extend(uint32_t crc, const void *data, size_t len);
+uint32_t crc_copy(uint32_t crc, void *dst, const void *src, size_t len, const void *ahead);
 
 /* Names the kernel in use. */
 const char *crc_kernel_name(void);

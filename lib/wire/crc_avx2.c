@@ -69,7 +69,7 @@ AVX2_INLINE __m256i weigh_rest(const uint8_t *weights, uint8_t *dst, const uint8
 
 /* Folds the whole strides down to one, and weighs that and the whole vectors after it. */
 AVX2_INLINE __m256i weigh_long(__m256i first, __m256i second, uint8_t *dst, const uint8_t *src,
-			       size_t len, bool copy)
+			       size_t len, bool copy, const uint8_t *ahead)
 {
 	const __m256i onward = _mm256_broadcastsi128_si256(
 		_mm_loadu_si128((const __m128i_u *)crc_fold_weights(STRIDE)));
@@ -81,6 +81,10 @@ AVX2_INLINE __m256i weigh_long(__m256i first, __m256i second, uint8_t *dst, cons
 	for (size_t i = 2; i < LANES; i++)
 		lane[i] = take(dst, src, i * VECTOR, copy);
 	for (at = STRIDE; at + STRIDE <= len; at += STRIDE) {
+		if (copy) {
+			__builtin_prefetch(ahead + at);
+			__builtin_prefetch(ahead + at + STRIDE / 2);
+		}
 #pragma GCC unroll 4
 		for (size_t i = 0; i < LANES; i++)
 			lane[i] = multiply(lane[i], onward) ^ take(dst, src, at + i * VECTOR, copy);
@@ -94,12 +98,12 @@ AVX2_INLINE __m256i weigh_long(__m256i first, __m256i second, uint8_t *dst, cons
 
 /* Weighs the whole vectors of a message that has at least two, given those two. */
 AVX2_INLINE __m256i weigh_vectors(__m256i first, __m256i second, uint8_t *dst, const uint8_t *src,
-				  size_t len, bool copy)
+				  size_t len, bool copy, const uint8_t *ahead)
 {
 	const uint8_t *weights;
 
 	if (unlikely(len > 2 * STRIDE))
-		return weigh_long(first, second, dst, src, len, copy);
+		return weigh_long(first, second, dst, src, len, copy, ahead);
 	weights = crc_weights(len);
 	return multiply(first, load(weights)) ^ multiply(second, load(weights + VECTOR)) ^
 	       weigh_rest(weights + 2 * VECTOR, dst, src, 2 * VECTOR, len, copy);
@@ -115,13 +119,17 @@ AVX2_INLINE __m256i seed(uint32_t crc)
 	return _mm256_zextsi128_si256(_mm_cvtsi32_si128((int)~crc));
 }
 
-AVX2_INLINE uint32_t extend(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len, bool copy)
+static AVX2 uint32_t avx2_copy(uint32_t crc, void *dst, const void *src, size_t len,
+			       const void *ahead)
 {
-	__m256i tail = weigh_tail(dst, src, len, copy);
-	__m256i first = take(dst, src, 0, copy) ^ seed(crc);
-	__m256i second = take(dst, src, VECTOR, copy);
+	if (len < 2 * VECTOR)
+		return crc_kernel_avx.copy(crc, dst, src, len, ahead);
 
-	return reduce(tail ^ weigh_vectors(first, second, dst, src, len, copy));
+	__m256i tail = weigh_tail(dst, src, len, true);
+	__m256i first = take(dst, src, 0, true) ^ seed(crc);
+	__m256i second = take(dst, src, VECTOR, true);
+
+	return reduce(tail ^ weigh_vectors(first, second, dst, src, len, true, ahead));
 }
 
 AVX2_INLINE uint32_t icrc(const uint8_t *ip, size_t len)
@@ -134,10 +142,9 @@ AVX2_INLINE uint32_t icrc(const uint8_t *ip, size_t len)
 	if (total >= ICRC_HEAD)
 		return reduce(weigh_tail(NULL, start, total, false) ^
 			      weigh_vectors(first, load(start + VECTOR) | load(ones + VECTOR), NULL,
-					    start, total, false));
+					    start, total, false, NULL));
 
-	/* The second vector ends early, so read the frame's last one with the ones that match it.
-	 */
+	/* The second vector ends early, so read the last one, with the ones that match it. */
 	const size_t last = total - VECTOR;
 
 	return reduce(multiply(first, load(crc_weights(total))) ^
@@ -150,28 +157,11 @@ static bool avx2_usable(void)
 	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq");
 }
 
-static AVX2 uint32_t avx2_icrc(const uint8_t *ip, uint32_t len)
-{
-	return icrc(ip, len);
-}
-
 static AVX2 void avx2_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
 				 unsigned int n)
 {
 	for (size_t i = 0; i < n; i++)
 		crc[i] = icrc(ip[i], len[i]);
-}
-
-static AVX2 uint32_t avx2_copy(uint32_t crc, void *dst, const void *src, size_t len)
-{
-	return len < 2 * VECTOR ? crc_kernel_avx.copy(crc, dst, src, len)
-				: extend(crc, dst, src, len, true);
-}
-
-static AVX2 uint32_t avx2_extend(uint32_t crc, const void *data, size_t len)
-{
-	return len < 2 * VECTOR ? crc_kernel_avx.extend(crc, data, len)
-				: extend(crc, NULL, data, len, false);
 }
 
 const struct crc_kernel crc_kernel_avx2 = CRC_KERNEL("vpclmulqdq-avx2", avx2);

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The CRC kernels on 64-byte VPCLMULQDQ. Masked loads and stores deal with every odd length.
- * Where that multiplier is the bottleneck, GFNI takes over part of each long message.
- */
+/* The CRC kernel on 64-byte VPCLMULQDQ. Masked loads and stores deal with every odd length. */
 #include "crc_kernel.h"
 
 #ifdef __x86_64__
@@ -12,11 +9,11 @@
 
 #include "crc_x86.h"
 
-#define AVX512 __attribute__((target("avx512f,avx512bw,avx512vl,vpclmulqdq,gfni,pclmul,bmi2")))
+#define AVX512 __attribute__((target("avx512f,avx512bw,avx512vl,vpclmulqdq,pclmul,bmi2")))
 #define AVX512_INLINE static inline __attribute__((always_inline)) AVX512
 
 #define VECTOR sizeof(__m512i)
-#define LANES CRC_WIDE_LANES
+#define LANES 4
 #define STRIDE (LANES * VECTOR)
 #define XOR3 0x96 /* the truth table of a ^ b ^ c */
 
@@ -67,75 +64,50 @@ AVX512_INLINE __m512i weigh_rest(__m512i sum, const uint8_t *weights, uint8_t *d
 	return weigh(take_last(dst, src, at, len, copy), weights, sum);
 }
 
-AVX512_INLINE __m512i transform(__m512i bytes, uint64_t matrix)
-{
-	return _mm512_gf2p8affine_epi64_epi8(bytes, _mm512_set1_epi64((long long)matrix), 0);
-}
-
-/* What the GFNI lanes add to one of themselves, a stride further on. */
-AVX512_INLINE __m512i transform_add(const __m512i lane[LANES], const uint64_t matrices[4],
-				    __m512i addend)
-{
-	addend = _mm512_ternarylogic_epi64(addend, transform(lane[crc_gfni_lane(0)], matrices[0]),
-					   transform(lane[crc_gfni_lane(1)], matrices[1]), XOR3);
-	return _mm512_ternarylogic_epi64(addend, transform(lane[crc_gfni_lane(2)], matrices[2]),
-					 transform(lane[crc_gfni_lane(3)], matrices[3]), XOR3);
-}
-
 /* Folds a message of more than two strides down to one, and weighs that. */
 AVX512_INLINE __m512i weigh_long(__m512i first, uint8_t *dst, const uint8_t *src, size_t len,
-				 bool copy, bool gfni)
+				 bool copy, const uint8_t *ahead)
 {
 	const __m512i onward = _mm512_broadcast_i32x4(
 		_mm_loadu_si128((const __m128i_u *)crc_fold_weights(STRIDE)));
-	const struct crc_gfni_fold fold = crc_gfni_fold; /* a copy, which dst cannot alias */
-	__m512i lane[LANES] = {first}, next[LANES], sum = _mm512_setzero_si512();
+	__m512i lane[LANES] = {first}, sum = _mm512_setzero_si512();
 	const uint8_t *weights;
 	size_t at;
 
-#pragma GCC unroll 8
+#pragma GCC unroll 4
 	for (size_t i = 1; i < LANES; i++)
 		lane[i] = take(dst, src, i * VECTOR, copy);
-	for (at = STRIDE; at + STRIDE < len; at += STRIDE) {
-#pragma GCC unroll 8
-		for (size_t i = 0, k = 0; i < LANES; i++) {
-			__m512i data = take(dst, src, at + i * VECTOR, copy);
-
-			if (gfni && k < 4 && i == crc_gfni_lane(k))
-				next[i] = transform_add(lane, fold.matrices[k++], data);
-			else
-				next[i] = multiply_add(lane[i], onward, data);
+	for (at = STRIDE; at + STRIDE <= len; at += STRIDE) {
+#pragma GCC unroll 4
+		for (size_t i = 0; i < LANES; i++) {
+			if (copy)
+				__builtin_prefetch(ahead + at + i * VECTOR);
+			lane[i] = multiply_add(lane[i], onward,
+					       take(dst, src, at + i * VECTOR, copy));
 		}
-#pragma GCC unroll 8
-		for (size_t i = 0; i < LANES; i++)
-			lane[i] = next[i];
 	}
 	weights = crc_weights(len - at + STRIDE);
-#pragma GCC unroll 8
+#pragma GCC unroll 4
 	for (size_t i = 0; i < LANES; i++, weights += VECTOR)
 		sum = weigh(lane[i], weights, sum);
-	return weigh_rest(sum, weights, dst, src, at, len, copy);
+	return at == len ? sum : weigh_rest(sum, weights, dst, src, at, len, copy);
 }
 
-/* Out of line, so that short messages pay nothing for its registers. */
-static __rte_noinline AVX512 __m512i weigh_any_long(__m512i first, uint8_t *dst, const uint8_t *src,
-						    size_t len, bool copy, bool gfni)
+/* Out of line, so that a burst of short frames is short code. */
+static __rte_noinline AVX512 __m512i weigh_long_frame(__m512i first, const uint8_t *src, size_t len)
 {
-	if (gfni)
-		return copy ? weigh_long(first, dst, src, len, true, true)
-			    : weigh_long(first, dst, src, len, false, true);
-	return copy ? weigh_long(first, dst, src, len, true, false)
-		    : weigh_long(first, dst, src, len, false, false);
+	return weigh_long(first, NULL, src, len, false, NULL);
 }
 
 /* Weighs a message longer than one vector, given the first. */
 AVX512_INLINE __m512i weigh_message(__m512i first, uint8_t *dst, const uint8_t *src, size_t len,
-				    bool copy, bool gfni)
+				    bool copy, const uint8_t *ahead)
 {
 	const uint8_t *weights;
 
 	if (unlikely(len > CRC_MAX_DISTANCE))
-		return weigh_any_long(first, dst, src, len, copy, gfni);
+		return copy ? weigh_long(first, dst, src, len, true, ahead)
+			    : weigh_long_frame(first, src, len);
 	weights = crc_weights(len);
 	return weigh_rest(weigh(first, weights, _mm512_setzero_si512()), weights + VECTOR, dst, src,
 			  VECTOR, len, copy);
@@ -148,15 +120,15 @@ AVX512_INLINE uint32_t reduce(__m512i sum)
 	return crc_reduce(_mm256_castsi256_si128(half) ^ _mm256_extracti128_si256(half, 1));
 }
 
-AVX512_INLINE uint32_t extend(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len, bool copy,
-			      bool gfni)
+static AVX512 uint32_t avx512_copy(uint32_t crc, void *dst, const void *src, size_t len,
+				   const void *ahead)
 {
 	__m512i seed = _mm512_zextsi128_si512(_mm_cvtsi32_si128((int)~crc));
 
 	if (len > VECTOR)
 		return reduce(
-			weigh_message(take(dst, src, 0, copy) ^ seed, dst, src, len, copy, gfni));
-	return reduce(weigh(take_last(dst, src, 0, len, copy) ^ seed, crc_weights(len),
+			weigh_message(take(dst, src, 0, true) ^ seed, dst, src, len, true, ahead));
+	return reduce(weigh(take_last(dst, src, 0, len, true) ^ seed, crc_weights(len),
 			    _mm512_setzero_si512()));
 }
 
@@ -167,14 +139,14 @@ AVX512_INLINE __m512i mask_head(__m512i head, const uint8_t *ip)
 	       _mm512_zextsi128_si512(_mm_cvtsi32_si128(-1));
 }
 
-AVX512_INLINE __m512i weigh_frame(const uint8_t *ip, size_t len, bool gfni)
+AVX512_INLINE __m512i weigh_frame(const uint8_t *ip, size_t len)
 {
 	const uint8_t *start = ip - ICRC_PREFIX;
 	size_t total = len + ICRC_PREFIX;
 
 	if (total > VECTOR)
 		return weigh_message(mask_head(take(NULL, start, 0, false), ip), NULL, start, total,
-				     false, gfni);
+				     false, NULL);
 	return weigh(mask_head(take_last(NULL, start, 0, total, false), ip), crc_weights(total),
 		     _mm512_setzero_si512());
 }
@@ -196,8 +168,8 @@ AVX512_INLINE __m128i reduce_four(__m512i sums)
 	return _mm512_castsi512_si128(_mm512_permutexvar_epi32(results, ~(sums ^ multiples)));
 }
 
-AVX512_INLINE void icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
-			      unsigned int n, bool gfni)
+static AVX512 void avx512_icrc_burst(const uint8_t *const ip[], const uint16_t len[],
+				     uint32_t crc[], unsigned int n)
 {
 	size_t i = 0;
 
@@ -206,49 +178,21 @@ AVX512_INLINE void icrc_burst(const uint8_t *const ip[], const uint16_t len[], u
 
 #pragma GCC unroll 4
 		for (size_t k = 0; k < 4; k++)
-			sums[k] = weigh_frame(ip[i + k], len[i + k], gfni);
+			sums[k] = weigh_frame(ip[i + k], len[i + k]);
 		_mm_storeu_si128((__m128i_u *)&crc[i],
 				 reduce_four(add_pairs(add_pairs(sums[0], sums[1]),
 						       add_pairs(sums[2], sums[3]))));
 	}
 	for (; i < n; i++)
-		crc[i] = reduce(weigh_frame(ip[i], len[i], gfni));
+		crc[i] = reduce(weigh_frame(ip[i], len[i]));
 }
 
 static bool avx512_usable(void)
 {
 	return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-	       __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("gfni") &&
-	       __builtin_cpu_supports("bmi2");
+	       __builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("bmi2");
 }
 
-/* It gains nothing on Ice Lake, the one Intel CPU that has been measured. */
-static bool gfni_usable(void)
-{
-	return avx512_usable() && __builtin_cpu_is("amd");
-}
-
-#define DEFINE_KERNEL(isa, with_gfni)                                                           \
-	static AVX512 uint32_t isa##_icrc(const uint8_t *ip, uint32_t len)                      \
-	{                                                                                       \
-		return reduce(weigh_frame(ip, len, with_gfni));                                 \
-	}                                                                                       \
-	static AVX512 void isa##_icrc_burst(const uint8_t *const ip[], const uint16_t len[],    \
-					    uint32_t crc[], unsigned int n)                     \
-	{                                                                                       \
-		icrc_burst(ip, len, crc, n, with_gfni);                                         \
-	}                                                                                       \
-	static AVX512 uint32_t isa##_copy(uint32_t crc, void *dst, const void *src, size_t len) \
-	{                                                                                       \
-		return extend(crc, dst, src, len, true, with_gfni);                             \
-	}                                                                                       \
-	static AVX512 uint32_t isa##_extend(uint32_t crc, const void *data, size_t len)         \
-	{                                                                                       \
-		return extend(crc, NULL, data, len, false, with_gfni);                          \
-	}                                                                                       \
-	const struct crc_kernel crc_kernel_##isa = CRC_KERNEL("vpclmulqdq-" #isa, isa)
-
-DEFINE_KERNEL(avx512, false);
-DEFINE_KERNEL(gfni, true);
+const struct crc_kernel crc_kernel_avx512 = CRC_KERNEL("vpclmulqdq-avx512", avx512);
 
 #endif

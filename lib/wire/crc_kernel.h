@@ -18,34 +18,30 @@
 struct crc_kernel {
 	const char *name;
 	bool (*usable)(void);
-	uint32_t (*icrc)(const uint8_t *ip, uint32_t len);
 	void (*icrc_burst)(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
 			   unsigned int n);
-	uint32_t (*copy)(uint32_t crc, void *dst, const void *src, size_t len);
-	uint32_t (*extend)(uint32_t crc, const void *data, size_t len);
+	uint32_t (*copy)(uint32_t crc, void *dst, const void *src, size_t len, const void *ahead);
 };
 
 /* A kernel whose functions are named PREFIX_member. */
-#define CRC_KERNEL(name, prefix)                                                          \
-	{                                                                                 \
-		name, prefix##_usable, prefix##_icrc, prefix##_icrc_burst, prefix##_copy, \
-			prefix##_extend                                                   \
+#define CRC_KERNEL(name, prefix)                                          \
+	{                                                                 \
+		name, prefix##_usable, prefix##_icrc_burst, prefix##_copy \
 	}
 
 /* The tables are reached on every call, so spare them the global offset table. */
 #pragma GCC visibility push(hidden)
 
-extern const struct crc_kernel crc_kernel_gfni, crc_kernel_avx512, crc_kernel_avx2;
+extern const struct crc_kernel crc_kernel_avx512, crc_kernel_avx2;
 extern const struct crc_kernel crc_kernel_avx, crc_kernel_sse, crc_kernel_isal;
 
 /* Fastest first; ends with NULL. */
 extern const struct crc_kernel *const crc_kernels[];
 
 enum {
-	ICRC_PREFIX = 8,    /* bytes of ones that stand for InfiniBand's local route header */
-	ICRC_HEAD = 64,	    /* the prefix and every variant field lie within this many bytes */
-	CRC_WIDE_LANES = 7, /* 64-byte vectors in a stride */
-	CRC_MAX_DISTANCE = 2 * CRC_WIDE_LANES * 64,
+	ICRC_PREFIX = 8, /* bytes of ones that stand for InfiniBand's local route header */
+	ICRC_HEAD = 64,	 /* the prefix and every variant field lie within this many bytes */
+	CRC_MAX_DISTANCE = 640,
 	CRC_WEIGHTS_PER_ROW = CRC_MAX_DISTANCE / 8 + 8,
 };
 
@@ -55,23 +51,7 @@ extern const uint8_t icrc_ones[2][ICRC_HEAD];
 /* A row for each distance modulo 8, so that the weights of adjacent words are adjacent. */
 extern uint64_t crc_weight_table[8 * CRC_WEIGHTS_PER_ROW];
 
-/*
- * Folding without multiplying. Take the byte at one offset of four vectors of a stride. If those 32
- * bits are independent modulo P, they can stand for any remainder, and so for their own value one
- * stride further on. That is a linear map, the same at every offset, which GFNI applies as sixteen
- * 8x8 bit matrices: [to][from].
- */
-extern struct crc_gfni_fold {
-	uint64_t matrices[4][4];
-} crc_gfni_fold;
-
 #pragma GCC visibility pop
-
-/* Vectors 0, 2, 3 and 4: four in a row span only 31 dimensions. */
-static inline size_t crc_gfni_lane(size_t index)
-{
-	return index == 0 ? 0 : index + 1;
-}
 
 /* floor(x^95 / P) and P, bit-reflected, for the Barrett reduction. */
 #define CRC_BARRETT_QUOTIENT 0xb4e5b025f7011641ULL

@@ -47,12 +47,14 @@ PCLMUL_INLINE __m128i weigh_tail(__m128i last, size_t len)
 
 /* Folds whole strides into the lanes, which hold the first; returns the offset reached. */
 PCLMUL_INLINE size_t fold(__m128i lane[LANES], uint8_t *dst, const uint8_t *src, size_t len,
-			  bool copy)
+			  bool copy, const uint8_t *ahead)
 {
 	const __m128i onward = load(crc_fold_weights(STRIDE));
 	size_t at;
 
 	for (at = STRIDE; at + STRIDE <= len; at += STRIDE) {
+		if (copy)
+			__builtin_prefetch(ahead + at);
 #pragma GCC unroll 4
 		for (size_t i = 0; i < LANES; i++)
 			lane[i] = _mm_clmulepi64_si128(lane[i], onward, 0x00) ^
@@ -64,9 +66,9 @@ PCLMUL_INLINE size_t fold(__m128i lane[LANES], uint8_t *dst, const uint8_t *src,
 
 /* Weighs the lanes, as loaded from the first stride, and all whole blocks after them. */
 PCLMUL_INLINE __m128i weigh_long(__m128i lane[LANES], uint8_t *dst, const uint8_t *src, size_t len,
-				 bool copy)
+				 bool copy, const uint8_t *ahead)
 {
-	size_t at = fold(lane, dst, src, len, copy);
+	size_t at = fold(lane, dst, src, len, copy, ahead);
 	const uint8_t *weights = crc_weights(len - at + STRIDE);
 	__m128i sum = _mm_setzero_si128();
 
@@ -78,31 +80,31 @@ PCLMUL_INLINE __m128i weigh_long(__m128i lane[LANES], uint8_t *dst, const uint8_
 	return sum;
 }
 
-PCLMUL_INLINE uint32_t extend(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len, bool copy)
+PCLMUL_INLINE uint32_t copy_message(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len,
+				    const uint8_t *ahead)
 {
 	__m128i sum = _mm_setzero_si128();
 	__m128i lane[LANES];
 
 	if (unlikely(len < BLOCK))
-		return copy ? crc_kernel_isal.copy(crc, dst, src, len)
-			    : crc_kernel_isal.extend(crc, src, len);
+		return crc_kernel_isal.copy(crc, dst, src, len, ahead);
 
 	/* The tail goes first: where it overlaps a whole block, that block's bytes must stay. */
 	if (len % BLOCK != 0)
-		sum = weigh_tail(take(dst, src, len - BLOCK, copy), len);
-	lane[0] = take(dst, src, 0, copy) ^ _mm_cvtsi32_si128((int)~crc);
+		sum = weigh_tail(take(dst, src, len - BLOCK, true), len);
+	lane[0] = take(dst, src, 0, true) ^ _mm_cvtsi32_si128((int)~crc);
 	if (len < STRIDE) {
 		const uint8_t *weights = crc_weights(len);
 
 		sum ^= weigh(lane[0], weights);
 		for (size_t at = BLOCK; at + BLOCK <= len; at += BLOCK)
-			sum ^= weigh(take(dst, src, at, copy), weights + at);
+			sum ^= weigh(take(dst, src, at, true), weights + at);
 		return crc_reduce(sum);
 	}
 #pragma GCC unroll 4
 	for (size_t i = 1; i < LANES; i++)
-		lane[i] = take(dst, src, i * BLOCK, copy);
-	return crc_reduce(sum ^ weigh_long(lane, dst, src, len, copy));
+		lane[i] = take(dst, src, i * BLOCK, true);
+	return crc_reduce(sum ^ weigh_long(lane, dst, src, len, true, ahead));
 }
 
 /* A block of the head, with its variant fields as ones. */
@@ -124,7 +126,7 @@ PCLMUL_INLINE uint32_t icrc_any(const uint8_t *ip, size_t len)
 #pragma GCC unroll 4
 	for (size_t i = 0; i < LANES; i++)
 		lane[i] = head_block(start, ones, i);
-	return crc_reduce(weigh_long(lane, NULL, start, total, false) ^
+	return crc_reduce(weigh_long(lane, NULL, start, total, false, NULL) ^
 			  weigh_tail(load(start + total - BLOCK), total));
 }
 
@@ -195,11 +197,6 @@ PCLMUL_INLINE uint32_t icrc(const uint8_t *ip, size_t len, uint32_t (*any)(const
 	{                                                                                        \
 		return icrc_any(ip, len);                                                        \
 	}                                                                                        \
-	__attribute__((target("pclmul," feature))) static uint32_t isa##_icrc(const uint8_t *ip, \
-									      uint32_t len)      \
-	{                                                                                        \
-		return icrc(ip, len, isa##_icrc_any);                                            \
-	}                                                                                        \
 	__attribute__((target("pclmul," feature))) static void isa##_icrc_burst(                 \
 		const uint8_t *const ip[], const uint16_t len[], uint32_t crc[], unsigned int n) \
 	{                                                                                        \
@@ -207,14 +204,9 @@ PCLMUL_INLINE uint32_t icrc(const uint8_t *ip, size_t len, uint32_t (*any)(const
 			crc[i] = icrc(ip[i], len[i], isa##_icrc_any);                            \
 	}                                                                                        \
 	__attribute__((target("pclmul," feature))) static uint32_t isa##_copy(                   \
-		uint32_t crc, void *dst, const void *src, size_t len)                            \
+		uint32_t crc, void *dst, const void *src, size_t len, const void *ahead)         \
 	{                                                                                        \
-		return extend(crc, dst, src, len, true);                                         \
-	}                                                                                        \
-	__attribute__((target("pclmul," feature))) static uint32_t isa##_extend(                 \
-		uint32_t crc, const void *data, size_t len)                                      \
-	{                                                                                        \
-		return extend(crc, NULL, data, len, false);                                      \
+		return copy_message(crc, dst, src, len, ahead);                                  \
 	}                                                                                        \
 	const struct crc_kernel crc_kernel_##isa = CRC_KERNEL("pclmul-" #isa, isa)
 

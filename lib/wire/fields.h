@@ -26,6 +26,11 @@ static inline bool bth_solicited(const uint8_t *bth)
 	return bth[1] & (BTH_SOLICITED >> 16);
 }
 
+static inline uint32_t bth_pad(const uint8_t *bth)
+{
+	return bth[1] >> (BTH_PAD_SHIFT - 16) & 3;
+}
+
 static inline uint32_t bth_qpn(const uint8_t *bth)
 {
 	return get_be32(bth + 4) & QPN_MASK;

@@ -24,7 +24,8 @@ enum {
 	CNP_SIZE = 16,
 	ICRC_SIZE = 4,
 
-	IPV4_SOURCE = 12, /* The destination follows, in both versions. */
+	IPV4_NO_OPTIONS = 0x45, /* The first byte: version 4, and five words. */
+	IPV4_SOURCE = 12,	/* The destination follows, in both versions. */
 	IPV6_SOURCE = 8,
 
 	ROCE_PORT = 4791,

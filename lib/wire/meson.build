@@ -5,6 +5,5 @@ lib_sources += files(
 	'crc_avx2.c',
 	'crc_avx512.c',
 	'crc_pclmul.c',
-	'opcode.c',
 	'prefix.c',
 )

@@ -54,9 +54,10 @@ static inline uint32_t packet_psn(const struct packet *packet)
 
 static inline bool packet_is_congested(const struct packet *packet)
 {
-	unsigned int ecn = packet_is_ipv4(packet) ? packet->ip[1] : packet->ip[1] >> 4;
+	const uint8_t bits =
+		likely(packet->ip[0] == IPV4_NO_OPTIONS) ? ECN_CONGESTED : ECN_CONGESTED << 4;
 
-	return (ecn & ECN_CONGESTED) == ECN_CONGESTED;
+	return (packet->ip[1] & bits) == bits;
 }
 
 /* The header that follows the BTH. */
@@ -106,18 +107,18 @@ static __rte_always_inline bool ipv4_checksum_good(const uint8_t *ip)
 }
 
 /* Returns the EtherType behind any VLAN tag, or 0 for a runt, and where that layer starts. */
-static inline uint16_t frame_type(const uint8_t *frame, uint32_t length, uint32_t *offset,
-				  uint16_t *vlan)
+static __rte_always_inline uint16_t frame_type(const uint8_t *frame, uint32_t length,
+					       uint32_t *offset, uint16_t *vlan)
 {
 	*offset = ETH_SIZE;
 	*vlan = 0;
 	if (unlikely(length < ETH_SIZE))
 		return 0;
 
-	uint16_t type = get_be16(frame + 12);
-
-	if (likely(type != RTE_ETHER_TYPE_VLAN))
-		return type;
+	if (likely(get_be16(frame + 12) == RTE_ETHER_TYPE_IPV4))
+		return RTE_ETHER_TYPE_IPV4;
+	if (get_be16(frame + 12) != RTE_ETHER_TYPE_VLAN)
+		return get_be16(frame + 12);
 	if (length < ETH_SIZE + VLAN_SIZE)
 		return 0;
 	*offset += VLAN_SIZE;
@@ -126,34 +127,52 @@ static inline uint16_t frame_type(const uint8_t *frame, uint32_t length, uint32_
 }
 
 /* `size` is what the IP header gives for its payload; `available` is what the frame has. */
-static __rte_always_inline enum parse_result
-packet_parse_udp(struct packet *packet, const uint8_t *udp, uint32_t size, uint32_t available)
+static __rte_always_inline enum parse_result packet_parse_udp(struct packet *packet,
+							      const uint8_t *ip, uint32_t ip_size,
+							      uint32_t size, uint32_t available)
 {
-	if (unlikely(get_be16(udp + 2) != ROCE_PORT))
-		return PARSE_NOT_ROCE;
-	if (unlikely(size > available || size < UDP_SIZE + BTH_SIZE + ICRC_SIZE || size % 4 ||
-		     get_be16(udp + 4) != size))
-		return PARSE_MALFORMED;
+	const uint8_t *udp = ip + ip_size, *bth = udp + UDP_SIZE;
 
-	const uint8_t *bth = udp + UDP_SIZE;
-	const uint32_t word = get_be32(bth);
-	const struct opcode_info info = opcode_table[word >> BTH_OPCODE_SHIFT];
-	const int32_t length = (int32_t)(size - (UDP_SIZE + BTH_SIZE + ICRC_SIZE) - info.headers -
-					 (word >> BTH_PAD_SHIFT & 3));
+	/* The destination port and the length, in one comparison. */
+	if (unlikely(get_be32(udp + 2) - ((uint32_t)ROCE_PORT << 16) != size || size > available ||
+		     size < UDP_SIZE + BTH_SIZE + ICRC_SIZE || size % 4))
+		return get_be16(udp + 2) == ROCE_PORT ? PARSE_MALFORMED : PARSE_NOT_ROCE;
 
-	/* A limited member differs from a full one in the top bit. */
-	if (unlikely((word & (BTH_VERSION_MASK | 0x7fff)) != 0x7fff))
-		return word & BTH_VERSION_MASK ? PARSE_MALFORMED : PARSE_BAD_PKEY;
+	const struct opcode_info info = opcode_table[bth_opcode(bth)];
+	const int32_t length =
+		(int32_t)(size - (UDP_SIZE + BTH_SIZE + ICRC_SIZE) - info.headers - bth_pad(bth));
+
+	/* A limited member's P_Key differs from a full one's in the top bit. */
+	if (unlikely((get_le32(bth) & __builtin_bswap32(BTH_VERSION_MASK | 0x7fff)) !=
+		     __builtin_bswap32(0x7fff)))
+		return get_be32(bth) & BTH_VERSION_MASK ? PARSE_MALFORMED : PARSE_BAD_PKEY;
 	if (unlikely(!info.flags))
 		return PARSE_BAD_OPCODE;
 	if (unlikely(length < 0))
 		return PARSE_MALFORMED;
+	packet->ip = ip;
 	packet->bth = bth;
 	packet->payload = bth + BTH_SIZE + info.headers;
 	packet->length = (uint16_t)length;
-	packet->covered = (uint16_t)(udp - packet->ip + size - ICRC_SIZE);
+	packet->covered = (uint16_t)(ip_size + size - ICRC_SIZE);
 	packet->flags = info.flags;
 	return PARSE_OK;
+}
+
+static __rte_always_inline enum parse_result
+packet_parse_ipv4(struct packet *packet, const uint8_t *ip, uint32_t length, bool ip_checked)
+{
+	/* RoCE has no IP options and no fragments. The word has those, the TTL and the protocol. */
+	if (unlikely(length < IPV4_SIZE + UDP_SIZE || ip[0] != IPV4_NO_OPTIONS ||
+		     (get_le32(ip + 6) & __builtin_bswap32(0x3fff00ff)) !=
+			     __builtin_bswap32(IPPROTO_UDP)))
+		return PARSE_NOT_ROCE;
+
+	const enum parse_result result = packet_parse_udp(
+		packet, ip, IPV4_SIZE, get_be16(ip + 2) - IPV4_SIZE, length - IPV4_SIZE);
+
+	return likely(result != PARSE_OK || ip_checked || ipv4_checksum_good(ip)) ? result
+										  : PARSE_MALFORMED;
 }
 
 /* Checks everything but the ICRC. `ip_checked` says that the NIC verified the IPv4 checksum. */
@@ -164,25 +183,13 @@ packet_parse(struct packet *packet, const uint8_t *frame, uint32_t length, bool 
 	const uint16_t type = frame_type(frame, length, &offset, &packet->vlan);
 	const uint8_t *ip = frame + offset;
 
-	packet->ip = ip;
 	length -= offset;
-	if (likely(type == RTE_ETHER_TYPE_IPV4)) {
-		/* RoCE has no IP options and no fragments. */
-		if (unlikely(length < IPV4_SIZE + UDP_SIZE || ip[0] != 0x45 ||
-			     ip[9] != IPPROTO_UDP || get_be16(ip + 6) & 0x3fff))
-			return PARSE_NOT_ROCE;
-
-		enum parse_result result = packet_parse_udp(
-			packet, ip + IPV4_SIZE, get_be16(ip + 2) - IPV4_SIZE, length - IPV4_SIZE);
-
-		if (likely(result == PARSE_OK) && !ip_checked && unlikely(!ipv4_checksum_good(ip)))
-			return PARSE_MALFORMED;
-		return result;
-	}
+	if (likely(type == RTE_ETHER_TYPE_IPV4))
+		return packet_parse_ipv4(packet, ip, length, ip_checked);
 	if (type != RTE_ETHER_TYPE_IPV6 || length < IPV6_SIZE + UDP_SIZE || ip[0] >> 4 != 6 ||
 	    ip[6] != IPPROTO_UDP)
 		return PARSE_NOT_ROCE;
-	return packet_parse_udp(packet, ip + IPV6_SIZE, get_be16(ip + 4), length - IPV6_SIZE);
+	return packet_parse_udp(packet, ip, IPV6_SIZE, get_be16(ip + 4), length - IPV6_SIZE);
 }
 
 #endif

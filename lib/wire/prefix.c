@@ -12,7 +12,7 @@ enum {
 
 static uint8_t *write_ipv4(uint8_t *ip, const struct fer_path *path, uint8_t class)
 {
-	ip[0] = 0x45;
+	ip[0] = IPV4_NO_OPTIONS;
 	ip[1] = class;
 	put_be16(ip + 2, IPV4_SIZE + UDP_SIZE);
 	put_be16(ip + 6, DONT_FRAGMENT);
@@ -38,11 +38,17 @@ void prefix_init(struct prefix *prefix, const struct rte_ether_addr *source,
 {
 	const bool ipv4 = fer_ip_is_v4(&path->peer);
 	const uint8_t class = (uint8_t)(path->dscp << 2 | (ecn ? ECN_CAPABLE : 0));
-	uint8_t *at = prefix->bytes + 12;
+	const bool tagged = vlan || path->priority;
 
-	*prefix = (struct prefix){.vlan = vlan};
-	memcpy(prefix->bytes + RTE_ETHER_ADDR_LEN, source, RTE_ETHER_ADDR_LEN);
-	if (vlan || path->priority) {
+	*prefix = (struct prefix){.length = ETH_SIZE + (tagged ? VLAN_SIZE : 0) +
+					    (ipv4 ? IPV4_TO_BTH : IPV6_TO_BTH),
+				  .ipv4 = ipv4,
+				  .vlan = vlan};
+
+	uint8_t *at =
+		mempcpy(prefix_frame(prefix) + RTE_ETHER_ADDR_LEN, source, RTE_ETHER_ADDR_LEN);
+
+	if (tagged) {
 		put_be16(at, RTE_ETHER_TYPE_VLAN);
 		put_be16(at + 2, (uint16_t)(path->priority << PRIORITY_SHIFT | vlan));
 		at += VLAN_SIZE;
@@ -54,8 +60,6 @@ void prefix_init(struct prefix *prefix, const struct rte_ether_addr *source,
 
 	put_be16(udp, path->udp_port);
 	put_be16(udp + 2, ROCE_PORT);
-	prefix->ip_offset = (uint8_t)(ip - prefix->bytes);
-	prefix->bth_offset = (uint8_t)(udp + UDP_SIZE - prefix->bytes);
 	if (ipv4)
 		prefix->checksum = be16toh((uint16_t)~rte_raw_cksum(ip, IPV4_SIZE));
 }
@@ -71,14 +75,15 @@ void path_read_marks(struct fer_path *path, const uint8_t *ip)
 
 void prefix_path(const struct prefix *prefix, struct fer_path *path)
 {
-	const struct packet view = {.ip = prefix->bytes + prefix->ip_offset};
+	const uint8_t *end = prefix->bytes + PREFIX_SIZE, *frame = end - prefix->length;
+	const struct packet view = {.ip = end - (prefix->ipv4 ? IPV4_TO_BTH : IPV6_TO_BTH)};
 
 	*path = (struct fer_path){
 		.peer = packet_destination(&view),
 		.source = packet_source(&view),
-		.udp_port = get_be16(prefix->bytes + prefix->bth_offset - UDP_SIZE),
+		.udp_port = get_be16(end - UDP_SIZE),
 	};
 	path_read_marks(path, view.ip);
-	if (prefix->ip_offset > ETH_SIZE)
-		path->priority = (uint8_t)(get_be16(prefix->bytes + ETH_SIZE) >> PRIORITY_SHIFT);
+	if (view.ip - frame > ETH_SIZE)
+		path->priority = (uint8_t)(get_be16(frame + ETH_SIZE) >> PRIORITY_SHIFT);
 }

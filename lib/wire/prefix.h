@@ -7,16 +7,28 @@
 
 enum {
 	PREFIX_SIZE = ETH_SIZE + VLAN_SIZE + IPV6_SIZE + UDP_SIZE,
-	PREFIX_IPV4_COPY = 48
+	PREFIX_IPV4_COPY = 48,
+	/* How far before the BTH each IP header starts. */
+	IPV4_TO_BTH = IPV4_SIZE + UDP_SIZE,
+	IPV6_TO_BTH = IPV6_SIZE + UDP_SIZE,
 };
 
 struct prefix {
-	uint8_t ip_offset;
-	uint8_t bth_offset;
-	uint16_t checksum; /* Of the IPv4 header, if it ended with the BTH's offset. */
+	/*
+	 * Ethernet to UDP, but for the lengths and the checksum. They end with the array, so that a
+	 * VLAN tag moves no other field.
+	 */
+	uint8_t bytes[PREFIX_SIZE];
+	uint8_t length;
+	bool ipv4;
+	uint16_t checksum; /* Of the IPv4 header, if the packet ended before the BTH. */
 	uint16_t vlan;
-	uint8_t bytes[PREFIX_SIZE]; /* Ethernet to UDP, but for the lengths and the checksum. */
 };
+
+static inline uint8_t *prefix_frame(struct prefix *prefix)
+{
+	return prefix->bytes + PREFIX_SIZE - prefix->length;
+}
 
 /* `path` has its source, port and hop limit filled in. The destination MAC is left zero. */
 void prefix_init(struct prefix *prefix, const struct rte_ether_addr *source,
@@ -25,46 +37,47 @@ void prefix_init(struct prefix *prefix, const struct rte_ether_addr *source,
 /* The reverse. */
 void prefix_path(const struct prefix *prefix, struct fer_path *path);
 
-static inline bool prefix_is_ipv4(const struct prefix *prefix)
+/*
+ * Writes the headers before `bth`, for a packet with `size` bytes from there to the end. It may
+ * write up to PREFIX_SIZE bytes. Returns how far before `bth` the IP header starts.
+ */
+static __rte_always_inline uint32_t prefix_write(const struct prefix *prefix, uint8_t *bth,
+						 uint32_t size)
 {
-	return prefix->bth_offset - prefix->ip_offset == IPV4_SIZE + UDP_SIZE;
-}
+	const bool ipv4 = prefix->ipv4;
+	/* Ones' complement subtraction borrows from the bottom. */
+	const int32_t checksum = prefix->checksum - (int32_t)size;
 
-/* Writes the headers up to the BTH, for a packet with `size` bytes from the BTH to the end. */
-static __rte_always_inline void prefix_write(const struct prefix *prefix, uint8_t *frame,
-					     uint32_t size)
-{
-	uint8_t *ip = frame + prefix->ip_offset, *udp = frame + prefix->bth_offset - UDP_SIZE;
-
-	if (likely(prefix_is_ipv4(prefix))) {
-		/* Ones' complement subtraction borrows from the bottom. */
-		int32_t checksum = prefix->checksum - (int32_t)size;
-
-		memcpy(frame, prefix->bytes, PREFIX_IPV4_COPY);
-		put_be16(ip + 2, (uint16_t)(IPV4_SIZE + UDP_SIZE + size));
-		put_be16(ip + 10, (uint16_t)(checksum - (checksum < 0)));
-	} else {
-		memcpy(frame, prefix->bytes, PREFIX_SIZE);
-		put_be16(ip + 4, (uint16_t)(UDP_SIZE + size));
+	memcpy(bth - PREFIX_IPV4_COPY, prefix->bytes + PREFIX_SIZE - PREFIX_IPV4_COPY,
+	       PREFIX_IPV4_COPY);
+	put_be16(bth - UDP_SIZE + 4, (uint16_t)(UDP_SIZE + size));
+	if (likely(ipv4)) {
+		put_be16(bth - IPV4_TO_BTH + 2, (uint16_t)(IPV4_TO_BTH + size));
+		put_be16(bth - IPV4_TO_BTH + 10, (uint16_t)(checksum - (checksum < 0)));
+		return IPV4_TO_BTH;
 	}
-	put_be16(udp + 4, (uint16_t)(UDP_SIZE + size));
+	memcpy(bth - PREFIX_SIZE, prefix->bytes, PREFIX_SIZE - PREFIX_IPV4_COPY);
+	put_be16(bth - IPV6_TO_BTH + 4, (uint16_t)(UDP_SIZE + size));
+	return IPV6_TO_BTH;
 }
 
 /* Whether a packet came from the path's peer, to its source, on its VLAN. */
 static __rte_always_inline bool prefix_matches(const struct prefix *prefix,
 					       const struct packet *packet)
 {
-	const uint8_t *ours = prefix->bytes + prefix->ip_offset;
+	const uint8_t *end = prefix->bytes + PREFIX_SIZE, *ip = packet->ip;
 
-	if (unlikely(packet->vlan != prefix->vlan || (packet->ip[0] ^ ours[0]) >> 4))
+	if (unlikely(packet->vlan != prefix->vlan))
 		return false;
-	if (likely(packet_is_ipv4(packet))) {
-		uint64_t pair = get_le64(ours + IPV4_SOURCE);
+	if (likely(prefix->ipv4)) {
+		const uint64_t pair = get_le64(end - IPV4_TO_BTH + IPV4_SOURCE);
 
-		return get_le64(packet->ip + IPV4_SOURCE) == (pair << 32 | pair >> 32);
+		return ip[0] == IPV4_NO_OPTIONS &&
+		       get_le64(ip + IPV4_SOURCE) == (pair << 32 | pair >> 32);
 	}
-	return memcmp(packet->ip + IPV6_SOURCE, ours + IPV6_SOURCE + 16, 16) == 0 &&
-	       memcmp(packet->ip + IPV6_SOURCE + 16, ours + IPV6_SOURCE, 16) == 0;
+	return !packet_is_ipv4(packet) &&
+	       memcmp(ip + IPV6_SOURCE, end - IPV6_TO_BTH + IPV6_SOURCE + 16, 16) == 0 &&
+	       memcmp(ip + IPV6_SOURCE + 16, end - IPV6_TO_BTH + IPV6_SOURCE, 16) == 0;
 }
 
 /* Reads the class, flow label and hop limit of an IP header into a path. */

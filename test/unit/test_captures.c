@@ -51,8 +51,12 @@ static void check_captures(const char *names, unsigned int expected, frame_check
 
 static bool stack_accepts(const uint8_t *frame, uint32_t size, struct packet *packet)
 {
-	return packet_parse(packet, frame, size, false) == PARSE_OK &&
-	       icrc_compute(packet->ip, packet->covered) == packet_icrc(packet);
+	uint32_t icrc;
+
+	if (packet_parse(packet, frame, size, false) != PARSE_OK)
+		return false;
+	icrc_compute_burst(&packet->ip, &packet->covered, &icrc, 1);
+	return icrc == packet_icrc(packet);
 }
 
 static void check_agreement(const uint8_t *frame, uint32_t size)

@@ -74,8 +74,8 @@ static void check_copy(size_t from, size_t to, size_t len)
 	uint8_t changed = 0;
 
 	memset(target + low, UNTOUCHED, high - low);
-	assert_int_equal(kernel->extend(seed, noise + from, len), expected);
-	assert_int_equal(kernel->copy(seed, target + to, noise + from, len), expected);
+	assert_int_equal(kernel->copy(seed, target + to, noise + from, len, target + FENCE),
+			 expected);
 	assert_int_equal(memcmp(target + to, noise + from, len), 0);
 	for (size_t i = low; i < to; i++)
 		changed |= target[i] ^ UNTOUCHED;
@@ -84,7 +84,7 @@ static void check_copy(size_t from, size_t to, size_t len)
 	assert_int_equal(changed, 0);
 }
 
-static void copy_and_extend_at_every_length_and_alignment(void **state __rte_unused)
+static void copy_at_every_length_and_alignment(void **state __rte_unused)
 {
 	for (size_t len = 0; len <= MAX_FRAME; len++) {
 		size_t step = len <= EVERY_ALIGNMENT_UP_TO ? 1 : 17;
@@ -97,13 +97,21 @@ static void copy_and_extend_at_every_length_and_alignment(void **state __rte_unu
 	check_copy(0, 0, FENCE);
 }
 
+static uint32_t icrc_of(const uint8_t *ip, uint16_t len)
+{
+	uint32_t crc;
+
+	kernel->icrc_burst(&ip, &len, &crc, 1);
+	return crc;
+}
+
 static void check_icrc(uint8_t *ip, uint32_t len, bool ipv6)
 {
 	uint32_t expected;
 
 	ip[0] = ipv6 ? 0x60 | (len / 4 % 16) : 0x45;
 	expected = reference_icrc(ip, len);
-	assert_int_equal(kernel->icrc(ip, len), expected);
+	assert_int_equal(icrc_of(ip, len), expected);
 	assert_int_equal(reference_icrc(ip, len), expected);
 }
 
@@ -161,7 +169,7 @@ static void copy_covers_what_it_stored_while_the_source_changes(void **state __r
 	atomic_store(&scribbling, true);
 	assert_int_equal(pthread_create(&thread, NULL, scribble, NULL), 0);
 	for (size_t i = 0; i < 200000; i++) {
-		uint32_t crc = kernel->copy(0, target, frames, i % 701);
+		uint32_t crc = kernel->copy(0, target, frames, i % 701, NULL);
 
 		wrong += crc != crc32_gzip_refl(0, target, i % 701);
 	}
@@ -182,7 +190,7 @@ static bool check_captured(const uint8_t *frame)
 	if (ip[ipv6 ? 6 : 9] != 17 || (udp[2] << 8 | udp[3]) != 4791)
 		return false;
 	icrc = udp + (udp[4] << 8 | udp[5]) - 4;
-	assert_int_equal(kernel->icrc(ip, icrc - ip),
+	assert_int_equal(icrc_of(ip, icrc - ip),
 			 icrc[0] | icrc[1] << 8 | icrc[2] << 16 | (uint32_t)icrc[3] << 24);
 	return true;
 }
@@ -213,7 +221,7 @@ static void icrc_of_frames_from_linux(void **state __rte_unused)
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
-		cmocka_unit_test(copy_and_extend_at_every_length_and_alignment),
+		cmocka_unit_test(copy_at_every_length_and_alignment),
 		cmocka_unit_test(icrc_at_every_length_and_alignment),
 		cmocka_unit_test(icrc_bursts_of_mixed_frames),
 		cmocka_unit_test(copy_covers_what_it_stored_while_the_source_changes),
@@ -221,10 +229,8 @@ int main(void)
 	};
 	/* The chosen kernel is reached as the stack reaches it, through crc.h. */
 	const struct crc_kernel chosen = {
-		.icrc = icrc_compute,
 		.icrc_burst = icrc_compute_burst,
 		.copy = crc_copy,
-		.extend = crc_extend,
 	};
 	int failed = 0;
 

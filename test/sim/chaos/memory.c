@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "chaos.h"
-#include "wire/crc.h"
+#include <isa-l/crc.h>
 
 enum {
 	GUARD = 32,
@@ -44,7 +44,7 @@ void buffer_deregister(struct buffer *buffer)
 
 static void check_frozen(const struct buffer *buffer)
 {
-	require(!buffer->frozen || buffer->crc == crc_extend(0, buffer->bytes, buffer->length),
+	require(!buffer->frozen || buffer->crc == crc32_gzip_refl(0, buffer->bytes, buffer->length),
 		"a buffer changed after the stack had given it back");
 }
 
@@ -54,7 +54,7 @@ void buffer_freeze(struct buffer *buffer, bool scribble)
 	if (scribble)
 		memset(buffer->bytes, 0x5a, buffer->length);
 	buffer->frozen = true;
-	buffer->crc = crc_extend(0, buffer->bytes, buffer->length);
+	buffer->crc = crc32_gzip_refl(0, buffer->bytes, buffer->length);
 }
 
 bool holds_pattern(const uint8_t *bytes, uint32_t length, uint64_t pattern)

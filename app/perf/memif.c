@@ -92,7 +92,7 @@ static void __attribute__((noreturn))
 be_listener(const struct options *options, struct shared *shared)
 {
 	struct floor *floor = NULL;
-	struct side side = {0};
+	struct side *sides = allocate(options->engines, sizeof(*sides));
 	struct figures figures;
 	struct peer *peer;
 	struct rig rig;
@@ -103,9 +103,9 @@ be_listener(const struct options *options, struct shared *shared)
 	peer = peer_open(&rig, true);
 	atomic_store(&shared->listening, peer != NULL);
 	if (peer == NULL ||
-	    peer_serve(peer, &side, &figures, floor != NULL ? floor_serve : NULL, floor) != 0)
+	    peer_serve(peer, sides, &figures, floor != NULL ? floor_serve : NULL, floor) != 0)
 		_exit(APP_EXIT_FAILURE);
-	rig_stop_services(&rig);
+	rig_stop_polling(&rig);
 	atomic_store(&shared->served, true);
 	for (;;)
 		pause();

@@ -6,6 +6,7 @@ ferrule_perf = executable('ferrule-perf',
 	files(
 		'atomic.c',
 		'conn_rate.c',
+		'crew.c',
 		'floor.c',
 		'histogram.c',
 		'main.c',

@@ -21,7 +21,8 @@
 #define MAX_DEPTH 32768
 #define MAX_READS 128
 #define MAX_INLINE 256
-#define FIRST_ROW 256 /* what getopt_long() returns for the first row of the table */
+#define MAX_RING_ENGINES 16 /* net_ring has so many queues */
+#define FIRST_ROW 256	    /* what getopt_long() returns for the first row of the table */
 
 static const char *const link_names[] = {"memif", "ring", "loopback", "sim", "port"};
 static const char *const lkey_names[] = {"region", "dma", "dump-fill"};
@@ -62,6 +63,7 @@ static const struct row rows[] = {
 	{"lkey", "KIND", LKEY, 0, 0, 0, "region (the default), dma or dump-fill"},
 	{"inline-data", NULL, FLAG, AT(inline_data), 0, 0, "copy each message into its request"},
 	{"keys", "N", NUMBER, AT(keys), 0, 0xfffff, "reg-mr: other keys that are live meanwhile"},
+	{"engines", "N", NUMBER, AT(engines), 1, MAX_ENGINES, "on each device, an lcore each (1)"},
 	{"service", NULL, FLAG, AT(service), 0, 0, "poll each engine from an lcore of its own"},
 	{"no-huge", NULL, FLAG, AT(no_huge), 0, 0, "use ordinary pages even if hugepages are free"},
 	{"json", NULL, FLAG, AT(json), 0, 0, "print the result as one line of JSON"},
@@ -248,36 +250,53 @@ static void settle_link(struct options *options)
 		misuse("the simulator polls its own engines, so it takes no --service");
 }
 
+static void check_engines(const struct options *options)
+{
+	const struct workload *workload = options->workload;
+
+	if (options->engines == 1)
+		return;
+	if (workload != NULL && (workload->run_alone != NULL || workload->connects))
+		misuse("%s has no traffic to spread over --engines", workload->name);
+	if (options->floor)
+		misuse("--floor has one lcore at each end, so it takes no --engines");
+	if (options->link == LINK_RING && options->engines > MAX_RING_ENGINES)
+		misuse("a ring port has queues for at most %d --engines", MAX_RING_ENGINES);
+	if (options->count != 0 && options->count < options->engines)
+		misuse("--count is less than --engines");
+}
+
 /* Large messages need few requests to fill the link, and many QPs need few each. */
 static void settle_queues(struct options *options)
 {
 	uint64_t in_all = RTE_MIN((4 * MIN_SPAN - 1) / options->size + 1, UINT64_C(128));
+	uint64_t qps = (options->qps - 1) / options->engines + 1; /* of an engine */
 
 	if (options->workload->latency) {
 		if (options->depth > 1 || options->batch > 1 || options->window > 1)
 			warnx("a latency test has one request outstanding, whatever --depth says");
-		options->depth = options->batch = options->window = 1;
+		options->depth = options->batch = 1;
+		options->window = options->engines;
 	}
 	if (options->batch == 0) {
-		uint64_t most = options->link == LINK_SIM ? 1 : options->qps > 1 ? 16 : 32;
+		uint64_t most = options->link == LINK_SIM ? 1 : qps > 1 ? 16 : 32;
 
 		most = RTE_MIN(most, MIN_SPAN / 4 / options->size);
 		if (options->depth != 0)
-			most = RTE_MIN(most,
-				       options->qps > 1 ? options->depth : options->depth / 2);
+			most = RTE_MIN(most, qps > 1 ? options->depth : options->depth / 2);
 		if (options->window != 0)
-			most = RTE_MIN(most, options->window);
+			most = RTE_MIN(most, options->window / options->engines);
 		for (options->batch = RTE_MAX(most, UINT64_C(1));
 		     options->depth % options->batch != 0;)
 			options->batch--;
 	}
 	if (options->depth == 0)
-		options->depth = RTE_MAX(in_all / options->qps / options->batch, UINT64_C(1)) *
-				 options->batch;
+		options->depth =
+			RTE_MAX(in_all / qps / options->batch, UINT64_C(1)) * options->batch;
 	if (options->window == 0)
-		options->window = options->qps * options->depth;
-	if (options->window < options->batch)
-		misuse("--window is less than --batch");
+		options->window = options->engines * qps * options->depth;
+	if (options->window < options->engines * options->batch)
+		misuse("--window is less than --batch for each of the --engines");
 	if (options->reads == 0)
 		options->reads = options->workload->op == FER_OP_READ && options->size <= 4096
 					 ? RTE_MIN(options->depth, (uint64_t)MAX_READS)
@@ -297,7 +316,7 @@ static void settle_plan(struct options *options)
 		options->size = workload->size;
 	}
 	if (options->qps == 0)
-		options->qps = workload->qps != 0 ? workload->qps : 1;
+		options->qps = RTE_MAX((uint64_t)workload->qps, options->engines);
 	if (workload->run_alone != NULL)
 		return;
 	if (workload->connects) {
@@ -315,6 +334,7 @@ static void settle_plan(struct options *options)
 	plan->idle_qps = options->idle_qps;
 	plan->depth = options->depth;
 	plan->batch = options->batch;
+	plan->engines = options->engines;
 	plan->mtu = options->mtu;
 	plan->inline_data = options->inline_data;
 	plan->reads = options->reads;
@@ -330,6 +350,7 @@ void options_parse(int argc, char **argv, struct options *options)
 	*options = (struct options){
 		.link = LINK_PORT,
 		.cm_port = 18515,
+		.engines = 1,
 		.sim = {.rate = 100000000000,
 			.rtt_us = 10,
 			.senders = 1,
@@ -340,6 +361,7 @@ void options_parse(int argc, char **argv, struct options *options)
 	simulated = take_all(options);
 	take_test(options, options->args.argc - optind, options->args.argv + optind);
 	settle_link(options);
+	check_engines(options);
 	if (simulated != NULL && options->link != LINK_SIM)
 		misuse("--%s is for --link sim", simulated);
 	if (options->seconds == 0)
@@ -361,6 +383,8 @@ const char *plan_fault(const struct plan *plan)
 		return "an atomic has 8 bytes";
 	if (plan->qps == 0 || (uint64_t)plan->qps + plan->idle_qps > MAX_QPS)
 		return "--qps and --idle-qps come to more than " RTE_STR(MAX_QPS);
+	if (plan->engines == 0 || plan->qps < plan->engines)
+		return "--qps is less than --engines";
 	if (plan->batch == 0 || plan->batch > (workload->latency ? 1 : MAX_BATCH) ||
 	    plan->depth == 0 || plan->depth > MAX_DEPTH || plan->depth % plan->batch != 0)
 		return "--depth must be a multiple of --batch";

@@ -11,6 +11,7 @@
 
 #define MIN_SPAN (UINT64_C(1) << 20) /* bytes that every buffer cycles through */
 #define MAX_BATCH 64
+#define MAX_ENGINES 64
 
 enum link_kind {
 	LINK_MEMIF,
@@ -33,8 +34,9 @@ struct plan {
 	uint32_t qps;
 	uint32_t idle_qps;
 	uint32_t depth; /* of each QP; a multiple of batch */
-	uint16_t batch; /* requests in one post, of which the last is signalled */
 	uint16_t mtu;	/* 0 for the largest */
+	uint8_t batch;	/* requests in one post, of which the last is signalled */
+	uint8_t engines;
 	uint8_t workload;
 	uint8_t lkey; /* an enum lkey_kind */
 	uint8_t inline_data;
@@ -51,6 +53,7 @@ struct options {
 	struct fer_ip server;
 	double seconds;
 	uint64_t size, qps, idle_qps, depth, batch, window, mtu, reads, count, keys, cm_port;
+	uint64_t engines;
 	bool listen, connect, json, quiet, floor, service, no_huge, inline_data;
 	struct {
 		uint64_t rate, senders, seed, buffer;
@@ -64,6 +67,12 @@ void options_parse(int argc, char **argv, struct options *options);
 
 /* Why the plan cannot be run, or NULL. A listener also asks this of what its peer sends. */
 const char *plan_fault(const struct plan *plan);
+
+/* An engine's part of something that is spread over them all. */
+static inline uint64_t plan_share(const struct plan *plan, uint64_t total, unsigned int engine)
+{
+	return total / plan->engines + (engine < total % plan->engines);
+}
 
 /* Bytes in each buffer: a whole number of batches. */
 uint64_t plan_span(const struct plan *plan);

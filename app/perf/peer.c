@@ -3,23 +3,26 @@
 #include "peer.h"
 
 #include <err.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <rte_eal.h>
 
-#define MAGIC 0x31667066 /* differs between versions, and between byte orders */
+#include "crew.h"
+
+#define MAGIC 0x32667066 /* differs between versions, and between byte orders */
 #define CONTROL UINT32_MAX
 #define HANDSHAKES 32	   /* under way at once */
 #define CONTROL_TIMEOUT 18 /* about a second, eight times: the other end may be filling buffers */
 #define POLLS_PER_CHECK 256
 
-/* The private data of each request, and of the control connection's reply. */
+/* The private data of each request and reply. */
 struct greeting {
 	uint32_t magic;
-	uint32_t lane; /* or CONTROL */
-	struct exposed buffer;
+	uint32_t lane;	       /* counted over all sides; or CONTROL */
+	struct exposed buffer; /* of the lane's side */
 	struct plan plan;
 };
 
@@ -27,16 +30,25 @@ _Static_assert(sizeof(struct greeting) <= FER_CM_CONNECT_DATA_MAX, "a greeting f
 
 /* Sent once each way, at the end. */
 struct farewell {
-	struct tally tally;
 	struct figures figures;
+	struct tally tallies[MAX_ENGINES];
+};
+
+/* Of a lane. It is its ID's context. */
+struct connection {
+	struct side *side;
+	struct fer_qp *qp;
+	struct fer_cm_id *id;
 };
 
 struct peer {
 	struct rig *rig;
-	struct side *side;
+	struct plan plan;
+	struct side *sides;
 	struct fer_cm_channel *channel;
 	struct fer_cm_id *listener, *control;
-	struct fer_cm_id **ids; /* of the side's lanes */
+	struct connection *lanes;
+	uint32_t lane_count;
 	struct fer_pd *pd;
 	struct fer_cq *cq;
 	struct fer_mr *mr;
@@ -45,6 +57,7 @@ struct peer {
 	uint64_t next_heartbeat;
 	uint32_t accepted, established; /* connections, the control one included */
 	bool heartbeat_out, mail, ending;
+	_Alignas(APART) atomic_bool serving; /* any of the listener's lcores may end it */
 };
 
 static int open_control_qp(struct peer *peer)
@@ -54,7 +67,7 @@ static int open_control_qp(struct peer *peer)
 	struct fer_qp_opts opts;
 
 	if (fer_pd_create(node->dev, 0, &peer->pd) != 0 ||
-	    fer_cq_create(node->engine, NULL, &peer->cq) != 0 ||
+	    fer_cq_create(node->engines[0], NULL, &peer->cq) != 0 ||
 	    fer_mr_register(peer->pd, peer, sizeof(*peer), FER_ACCESS_LOCAL_WRITE, &peer->mr) != 0)
 		return -1;
 	fer_qp_opts_init(&opts, sizeof(opts));
@@ -93,9 +106,9 @@ void peer_close(struct peer *peer)
 		fer_cm_destroy(peer->control);
 		rig_settle(peer->rig);
 	}
-	for (uint32_t i = 0; peer->ids != NULL && i < peer->side->lane_count; i++)
-		if (peer->ids[i] != NULL)
-			fer_cm_destroy(peer->ids[i]);
+	for (uint32_t i = 0; i < peer->lane_count; i++)
+		if (peer->lanes[i].id != NULL)
+			fer_cm_destroy(peer->lanes[i].id);
 	if (peer->listener != NULL)
 		fer_cm_destroy(peer->listener);
 	if (peer->channel != NULL)
@@ -108,20 +121,36 @@ void peer_close(struct peer *peer)
 		fer_cq_destroy(peer->cq);
 	if (peer->pd != NULL)
 		fer_pd_destroy(peer->pd);
-	free(peer->ids);
+	free(peer->lanes);
 	free(peer);
+}
+
+const struct plan *peer_plan(const struct peer *peer)
+{
+	return &peer->plan;
+}
+
+static void list_lanes(struct peer *peer)
+{
+	peer->lanes = allocate(peer->plan.qps + peer->plan.idle_qps, sizeof(*peer->lanes));
+	for (struct side *side = peer->sides; side < peer->sides + peer->plan.engines; side++)
+		for (uint32_t i = 0; i < side->lane_count; i++)
+			peer->lanes[peer->lane_count++] =
+				(struct connection){side, side->lanes[i].qp};
 }
 
 /* Connects a lane, or accepts `request` with it. */
 static int greet(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
 {
-	const struct side *side = peer->side;
-	const struct greeting greeting = {MAGIC, lane, side_expose(side), side->plan};
-	struct fer_cm_id **id = lane == CONTROL ? &peer->control : &peer->ids[lane];
-	struct fer_qp *qp = lane == CONTROL ? peer->qp : side->lanes[lane].qp;
+	struct connection *connection = lane == CONTROL ? NULL : &peer->lanes[lane];
+	const struct side *side = lane == CONTROL ? peer->sides : connection->side;
+	const struct greeting greeting = {MAGIC, lane, side_expose(side), peer->plan};
+	struct fer_cm_id **id = lane == CONTROL ? &peer->control : &connection->id;
+	struct fer_qp *qp = lane == CONTROL ? peer->qp : connection->qp;
 	struct fer_cm_opts opts;
 
 	side_cm_opts(side, &opts);
+	opts.context = connection;
 	opts.private_data = &greeting;
 	opts.private_len = sizeof(greeting);
 	if (lane == CONTROL) {
@@ -134,37 +163,46 @@ static int greet(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
 	return fer_cm_accept(request, qp, &opts) != 0 ? cannot("accept") : 0;
 }
 
-/* Opens the side as a client asks. Returns why not, or NULL. */
+/* Opens the sides as a client asks. Returns why not, or NULL. */
 static const char *take_client(struct peer *peer, const struct greeting *greeting)
 {
-	const struct workload *wanted = peer->rig->options->workload;
+	struct rig *rig = peer->rig;
+	const struct workload *wanted = rig->options->workload;
 	const char *fault = plan_fault(&greeting->plan);
 
 	if (fault != NULL)
 		return fault;
 	if (wanted != NULL && wanted != workloads[greeting->plan.workload])
 		return "the listener was started for another test";
-	if (side_open(peer->side, peer->rig, &peer->rig->nodes[0], &greeting->plan, false) != 0) {
-		side_close(peer->side);
-		return "the listener could not set the test up; it may need more memory";
+	if (greeting->plan.engines != rig->options->engines)
+		return "both ends need the same --engines";
+	for (unsigned int i = 0; i < greeting->plan.engines; i++) {
+		if (side_open(&peer->sides[i], rig, rig->nodes, i, &greeting->plan, false) != 0) {
+			sides_close(peer->sides, i + 1);
+			return "the listener could not set the test up; it may need more memory";
+		}
 	}
-	peer->side->remote = greeting->buffer;
-	peer->ids = allocate(peer->side->lane_count, sizeof(struct fer_cm_id *));
+	peer->plan = greeting->plan;
+	list_lanes(peer);
 	return NULL;
 }
 
-/* The client starts as soon as its last QP is accepted, so the side starts just before. */
-static int admit(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
+/* The client starts as soon as its last QP is accepted, so the sides start just before. */
+static int admit(struct peer *peer, const struct greeting *greeting, struct fer_cm_id *request)
 {
-	bool last = peer->accepted++ == peer->side->lane_count;
+	bool last = peer->accepted++ == peer->lane_count;
 
-	if (last && side_start(peer->side) != 0) {
-		fer_cm_destroy(request);
-		return -1;
+	if (greeting->lane != CONTROL)
+		peer->lanes[greeting->lane].side->remote = greeting->buffer;
+	for (unsigned int i = 0; last && i < peer->plan.engines; i++) {
+		if (side_start(&peer->sides[i]) != 0) {
+			fer_cm_destroy(request);
+			return -1;
+		}
 	}
-	if (greet(peer, lane, request) != 0)
+	if (greet(peer, greeting->lane, request) != 0)
 		return -1;
-	return last && side_poll(peer->side, 0) < 0 ? -1 : 0;
+	return last && side_poll(peer->sides, 0) < 0 ? -1 : 0;
 }
 
 /* A request that is refused leaves the listener as it was. */
@@ -178,11 +216,11 @@ static int answer(struct peer *peer, const struct fer_cm_event *event)
 		refusal = "the two ends are not the same version of ferrule-perf";
 	else if (greeting.lane == CONTROL && peer->control == NULL)
 		refusal = take_client(peer, &greeting);
-	else if (greeting.lane < peer->side->lane_count && peer->ids[greeting.lane] == NULL &&
-		 greeting.plan.pattern == peer->side->plan.pattern)
+	else if (greeting.lane < peer->lane_count && peer->lanes[greeting.lane].id == NULL &&
+		 greeting.plan.pattern == peer->plan.pattern)
 		refusal = NULL;
 	if (refusal == NULL)
-		return admit(peer, greeting.lane, event->id);
+		return admit(peer, &greeting, event->id);
 	warnx("refused a client: %s", refusal);
 	fer_cm_reject(event->id, refusal, strlen(refusal));
 	return fer_cm_destroy(event->id);
@@ -206,6 +244,7 @@ static int explain_rejection(const struct fer_cm_event *event)
 
 static int take_event(struct peer *peer, const struct fer_cm_event *event)
 {
+	struct connection *connection = event->context;
 	struct greeting greeting;
 
 	switch (event->type) {
@@ -213,8 +252,8 @@ static int take_event(struct peer *peer, const struct fer_cm_event *event)
 		return answer(peer, event);
 	case FER_CM_ESTABLISHED:
 		memcpy(&greeting, event->private_data, sizeof(greeting));
-		if (peer->listener == NULL && event->id == peer->control)
-			peer->side->remote = greeting.buffer;
+		if (peer->listener == NULL && connection != NULL)
+			connection->side->remote = greeting.buffer;
 		peer->established++;
 		return 0;
 	case FER_CM_REJECTED:
@@ -277,33 +316,35 @@ static int await_connections(struct peer *peer, uint32_t count)
 	return 0;
 }
 
-int peer_connect(struct peer *peer, struct side *side)
+int peer_connect(struct peer *peer, struct side *sides)
 {
-	peer->side = side;
-	peer->ids = allocate(side->lane_count, sizeof(struct fer_cm_id *));
+	peer->plan = peer->rig->options->plan;
+	peer->sides = sides;
+	list_lanes(peer);
 	if (greet(peer, CONTROL, NULL) != 0)
 		return -1;
-	for (uint32_t lane = 0; lane < side->lane_count; lane++)
+	for (uint32_t lane = 0; lane < peer->lane_count; lane++)
 		if (await_connections(peer, lane < HANDSHAKES ? 1 : lane - HANDSHAKES + 2) != 0 ||
 		    greet(peer, lane, NULL) != 0)
 			return -1;
-	return await_connections(peer, 1 + side->lane_count);
+	return await_connections(peer, 1 + peer->lane_count);
 }
 
-static int send_farewell(struct peer *peer, const struct tally *tally,
-			 const struct figures *figures)
+static int send_farewell(struct peer *peer, const struct figures *figures)
 {
 	struct fer_sge sge = {(uintptr_t)&peer->outbox, sizeof(peer->outbox),
 			      fer_mr_lkey(peer->mr)};
 	struct fer_send_wr wr = {.op = FER_OP_SEND, .sge = &sge, .num_sge = 1};
 
-	peer->outbox = (struct farewell){*tally, *figures};
+	peer->outbox.figures = *figures;
 	return fer_post_send(peer->qp, &wr, 1) == 1 ? 0 : cannot("reach the other end");
 }
 
-int peer_finish(struct peer *peer, const struct tally *tally, struct figures *figures)
+int peer_finish(struct peer *peer, struct figures *figures)
 {
-	if (send_farewell(peer, tally, figures) != 0)
+	for (unsigned int i = 0; i < peer->plan.engines; i++)
+		peer->outbox.tallies[i] = side_tally(&peer->sides[i]);
+	if (send_farewell(peer, figures) != 0)
 		return -1;
 	while (!peer->mail) {
 		rig_poll(peer->rig);
@@ -324,27 +365,60 @@ int peer_finish(struct peer *peer, const struct tally *tally, struct figures *fi
 	return 0;
 }
 
-int peer_serve(struct peer *peer, struct side *side, struct figures *figures, void (*aside)(void *),
-	       void *context)
+/* Some turns of the sides that one lcore drives. Returns whether to go on. */
+static bool serve_awhile(struct peer *peer, unsigned int engine)
 {
-	peer->side = side;
-	if (await_connections(peer, 1) != 0 || await_connections(peer, 1 + side->lane_count) != 0)
-		return -1;
-	while (!peer->mail) {
-		for (unsigned int i = 0; i < POLLS_PER_CHECK; i++) {
-			rig_poll(peer->rig);
-			if (unlikely(side_poll(side, 0) < 0))
-				return -1;
+	struct rig *rig = peer->rig;
+	struct side *first = &peer->sides[engine], *end = first + peer->plan.engines / rig->pollers;
+
+	for (unsigned int i = 0; i < POLLS_PER_CHECK; i++) {
+		rig_poll_engine(rig, engine);
+		for (struct side *side = first; side < end; side++) {
+			if (unlikely(side_poll(side, 0) < 0)) {
+				atomic_store_explicit(&peer->serving, false, memory_order_relaxed);
+				return false;
+			}
 		}
+	}
+	return atomic_load_explicit(&peer->serving, memory_order_relaxed);
+}
+
+static void serve_on_worker(void *peer, unsigned int engine)
+{
+	while (serve_awhile(peer, engine))
+		continue;
+}
+
+static int serve_until_farewell(struct peer *peer, void (*aside)(void *), void *context)
+{
+	bool well = true;
+
+	atomic_store_explicit(&peer->serving, true, memory_order_relaxed);
+	crew_assign(peer->rig, serve_on_worker, peer);
+	while (well && !peer->mail) {
 		if (aside != NULL)
 			aside(context);
-		if (peer_check(peer) != 0 || interrupted)
-			return -1;
+		well = serve_awhile(peer, 0) && peer_check(peer) == 0 && !interrupted;
 	}
+	well &= atomic_exchange_explicit(&peer->serving, false, memory_order_relaxed);
+	while (crew_busy(peer->rig))
+		rig_poll(peer->rig);
+	return well ? 0 : -1;
+}
+
+int peer_serve(struct peer *peer, struct side *sides, struct figures *figures,
+	       void (*aside)(void *), void *context)
+{
+	peer->sides = sides;
+	crew_start(peer->rig);
+	if (await_connections(peer, 1) != 0 || await_connections(peer, 1 + peer->lane_count) != 0 ||
+	    serve_until_farewell(peer, aside, context) != 0)
+		return -1;
 	*figures = peer->inbox.figures;
-	figures->verified &= side_check(side, &peer->inbox.tally);
+	for (unsigned int i = 0; i < peer->plan.engines; i++)
+		figures->verified &= side_check(&sides[i], &peer->inbox.tallies[i]);
 	figures->hugepages &= rte_eal_has_hugepages();
-	if (send_farewell(peer, &peer->inbox.tally, figures) != 0)
+	if (send_farewell(peer, figures) != 0)
 		return -1;
 	for (peer->ending = true; peer_check(peer) == 0 && !interrupted;)
 		rig_poll(peer->rig);

@@ -14,23 +14,27 @@ struct peer;
 /* NULL after a failure. A listener is listening on return. */
 struct peer *peer_open(struct rig *rig, bool listen);
 
-/* Before the side is closed. NULL is allowed. */
+/* Before the sides are closed. NULL is allowed. */
 void peer_close(struct peer *peer);
 
-/* Client: connects every QP of an open side to the listener at side->peer. */
-int peer_connect(struct peer *peer, struct side *side);
+/* Client: connects every QP of the open sides, one for each engine, to the listener at their peer.
+ */
+int peer_connect(struct peer *peer, struct side *sides);
 
 /* Client: has the listener check its memory, and merges its verdict into the figures. */
-int peer_finish(struct peer *peer, const struct tally *tally, struct figures *figures);
+int peer_finish(struct peer *peer, struct figures *figures);
 
 /* To be called now and then. Returns -1 once the other end has gone. */
 int peer_check(struct peer *peer);
 
 /*
- * Listener: waits for a client, opens the side by its plan and serves it to the end. aside(), if
- * not NULL, is called between polls.
+ * Listener: waits for a client, opens a side for each engine by its plan, and serves it to the end.
+ * aside(), if not NULL, is called between polls.
  */
-int peer_serve(struct peer *peer, struct side *side, struct figures *figures, void (*aside)(void *),
-	       void *context);
+int peer_serve(struct peer *peer, struct side *sides, struct figures *figures,
+	       void (*aside)(void *), void *context);
+
+/* The whole plan, once there is a client. */
+const struct plan *peer_plan(const struct peer *peer);
 
 #endif

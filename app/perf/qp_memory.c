@@ -67,7 +67,7 @@ static double measure(struct node *node, size_t count, enum shape shape)
 		opts.max_inline = 0;
 	}
 	if (fer_pd_create(node->dev, 0, &pd) != 0 ||
-	    fer_cq_create(node->engine, NULL, &opts.send_cq) != 0) {
+	    fer_cq_create(node->engines[0], NULL, &opts.send_cq) != 0) {
 		cannot("create a PD and a CQ");
 	} else {
 		const size_t half = count / 2;

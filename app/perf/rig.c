@@ -5,6 +5,7 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -12,6 +13,7 @@
 #include <rte_lcore.h>
 #include <rte_ring.h>
 
+#include "crew.h"
 #include "support/eal.h"
 #include "workload.h"
 
@@ -42,11 +44,22 @@ int cannot(const char *what)
 
 void *allocate(size_t count, size_t size)
 {
-	void *memory = calloc(count, size);
+	size_t bytes = RTE_ALIGN_CEIL(count * size, APART);
+	void *memory = aligned_alloc(APART, bytes);
 
 	if (memory == NULL)
 		err(APP_EXIT_FAILURE, "cannot allocate %zu objects of %zu bytes", count, size);
-	return memory;
+	return memset(memory, 0, bytes);
+}
+
+/* Mostly mbufs, of which several engines need more for the frames that they hand over. */
+static size_t device_memory(const struct options *options)
+{
+	size_t engines = options->engines;
+
+	if (options->link == LINK_SIM)
+		return (engines == 1 ? 4 : 3 * engines * (engines + 1)) * MIB;
+	return (engines == 1 ? 16 : engines * (16 + 3 * RTE_MIN(engines, (size_t)4))) * MIB;
 }
 
 /* A generous guess, which decides whether the free hugepages will do. */
@@ -55,8 +68,7 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 	const struct workload *workload = options->workload;
 	size_t sides = options->link == LINK_MEMIF ? 1 : 2 * options->sim.senders;
 	size_t qps = options->qps;
-	size_t bytes =
-		(32 + (options->link == LINK_SIM ? 4 : 16) * nodes) * MIB + options->keys * 256;
+	size_t bytes = 32 * MIB + nodes * device_memory(options) + options->keys * 256;
 
 	bytes += sides * options->idle_qps * 4096;
 	if (options->listen || workload->run_alone != NULL)
@@ -66,43 +78,75 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 	bytes += sides * qps *
 		 (2048 +
 		  RTE_MAX(options->depth, UINT64_C(4)) * (workload->op == FER_OP_SEND ? 512 : 192));
-	return bytes + sides * (workload->latency ? 2 : 1) * plan_span(&options->plan);
+	return bytes +
+	       sides * options->engines * (workload->latency ? 2 : 1) * plan_span(&options->plan);
 }
 
 int rig_init(struct rig *rig, const struct options *options, unsigned int nodes, bool child)
 {
 	size_t memory = memory_needed(options, nodes);
-	unsigned int lcores = 1 + (options->service ? nodes : 0);
+	unsigned int pollers = options->service || options->link == LINK_SIM ? 1 : options->engines;
+	unsigned int lcores = pollers + (options->service ? nodes * options->engines : 0);
 	const struct app_eal_defaults defaults = {
 		.memory = memory,
 		.headroom = 256 * MIB + memory / 2,
 		.ordinary_pages = options->no_huge,
 		.lcores = lcores,
-		.pin = options->link == LINK_MEMIF || options->service,
+		.pin = options->link == LINK_MEMIF || lcores > 1,
 		.first_cpu = child ? lcores : 0,
 		.quiet = child || options->quiet,
 	};
 
-	*rig = (struct rig){.options = options};
+	*rig = (struct rig){.options = options, .pollers = pollers};
 	if (app_eal_init(&options->args, &defaults) != 0)
 		return -1;
 	rig->nodes = allocate(nodes, sizeof(*rig->nodes));
 	rig->ticks_per_second = (double)rte_get_tsc_hz();
-	return 0;
+	if (rte_lcore_count() >= lcores)
+		return 0;
+	warnx("%s needs %u lcores here; list more in the EAL option -l",
+	      options->service ? "--service" : "--engines", lcores);
+	return -1;
 }
 
-static int start_service(struct node *node, unsigned int rank)
+unsigned int rig_lcore(unsigned int rank)
 {
 	unsigned int lcore;
 
-	RTE_LCORE_FOREACH_WORKER(lcore) {
-		if (rank-- > 0)
-			continue;
-		node->service = fer_engine_start(node->engine, lcore, NULL) == 0;
-		return node->service ? 0 : cannot("start a service");
-	}
-	warnx("--service needs a worker lcore for each device; list more in the EAL option -l");
-	return -1;
+	RTE_LCORE_FOREACH_WORKER(lcore)
+		if (--rank == 0)
+			return lcore;
+	return rte_get_main_lcore();
+}
+
+static unsigned int engine_lcore(const struct rig *rig, unsigned int node, unsigned int engine)
+{
+	return rig_lcore(rig->options->service ? 1 + node * rig->options->engines + engine
+					       : engine);
+}
+
+/* The options point into `lcores`. A lone engine's memory stays on the NIC's NUMA node. */
+static struct fer_dev_opts next_device_opts(const struct rig *rig, unsigned int *lcores)
+{
+	struct fer_dev_opts opts;
+
+	fer_dev_opts_init(&opts, sizeof(opts));
+	opts.engines = rig->options->engines;
+	for (unsigned int i = 0; i < opts.engines; i++)
+		lcores[i] = engine_lcore(rig, rig->node_count, i);
+	opts.lcores = opts.engines > 1 ? lcores : NULL;
+	return opts;
+}
+
+static int start_services(struct rig *rig, unsigned int index)
+{
+	struct node *node = &rig->nodes[index];
+
+	for (; node->services < rig->options->engines; node->services++)
+		if (fer_engine_start(node->engines[node->services],
+				     engine_lcore(rig, index, node->services), NULL) != 0)
+			return cannot("start a service");
+	return 0;
 }
 
 int rig_add_device(struct rig *rig, struct fer_dev *dev)
@@ -111,9 +155,11 @@ int rig_add_device(struct rig *rig, struct fer_dev *dev)
 	struct fer_address address = {0};
 
 	fer_dev_addresses(dev, &address, 1);
-	*node = (struct node){.dev = dev, .engine = fer_dev_engine(dev, 0), .ip = address.ip};
+	*node = (struct node){.dev = dev, .ip = address.ip};
+	for (unsigned int i = 0; i < rig->options->engines; i++)
+		node->engines[i] = fer_dev_engine(dev, i);
 	if (rig->options->service)
-		return start_service(node, rig->node_count - 1);
+		return start_services(rig, rig->node_count - 1);
 	rig->polled += rig->sim == NULL;
 	return 0;
 }
@@ -131,9 +177,11 @@ struct fer_address rig_address(unsigned int host)
 int rig_add_link(struct rig *rig, struct fer_link *link, unsigned int host)
 {
 	struct fer_address address = rig_address(host);
+	unsigned int lcores[MAX_ENGINES];
+	struct fer_dev_opts opts = next_device_opts(rig, lcores);
 	struct fer_dev *dev;
 
-	if (fer_dev_open(link, NULL, &dev) != 0) {
+	if (fer_dev_open(link, &opts, &dev) != 0) {
 		cannot("open a device");
 		fer_link_close(link);
 		return -1;
@@ -155,18 +203,19 @@ int rig_add_port(struct rig *rig, uint16_t port, unsigned int host)
 	return rig_add_link(rig, link, host);
 }
 
-void rig_stop_services(struct rig *rig)
+void rig_stop_polling(struct rig *rig)
 {
 	for (unsigned int i = 0; i < rig->node_count; i++)
-		if (rig->nodes[i].service)
-			fer_engine_stop(rig->nodes[i].engine);
+		while (rig->nodes[i].services > 0)
+			fer_engine_stop(rig->nodes[i].engines[--rig->nodes[i].services]);
+	crew_stop(rig);
 }
 
 void rig_close(struct rig *rig)
 {
 	if (rig->nodes == NULL)
 		return;
-	rig_stop_services(rig);
+	rig_stop_polling(rig);
 	for (unsigned int i = 0; i < rig->node_count; i++)
 		if (fer_dev_close(rig->nodes[i].dev) != 0)
 			cannot("close a device");
@@ -195,27 +244,42 @@ void rig_settle(struct rig *rig)
 		rig_poll(rig);
 }
 
+static struct rte_ring *ring_create(const char *name, unsigned int index)
+{
+	char numbered[RTE_RING_NAMESIZE];
+
+	snprintf(numbered, sizeof(numbered), "%s%u", name, index);
+	return rte_ring_create(numbered, 256, (int)rte_socket_id(), RING_F_SP_ENQ | RING_F_SC_DEQ);
+}
+
+static int ring_port_create(const char *name, struct rte_ring *const *rx,
+			    struct rte_ring *const *tx, unsigned int queues)
+{
+	bool made = true;
+	int port;
+
+	for (unsigned int i = 0; i < queues; i++)
+		made &= rx[i] != NULL && tx[i] != NULL;
+	port = made ? rte_eth_from_rings(name, rx, queues, tx, queues, rte_socket_id()) : -1;
+	if (port < 0)
+		warnx("cannot create a ring port: %s", rte_strerror(rte_errno));
+	return port;
+}
+
 int ring_open(struct rig *rig, const struct options *options)
 {
 	static const char *const names[] = {"forth", "back"};
-	struct rte_ring *rings[2];
+	struct rte_ring *rings[2][MAX_ENGINES];
 
 	if (rig_init(rig, options, 2, false) != 0)
 		return -1;
 	for (unsigned int i = 0; i < 2; i++)
-		rings[i] = rte_ring_create(names[i], 256, (int)rte_socket_id(),
-					   RING_F_SP_ENQ | RING_F_SC_DEQ);
+		for (unsigned int queue = 0; queue < options->engines; queue++)
+			rings[i][queue] = ring_create(names[i], queue);
 	for (unsigned int i = 0; i < 2; i++) {
-		int port = -1;
+		int port = ring_port_create(names[i], rings[i], rings[!i], options->engines);
 
-		if (rings[0] != NULL && rings[1] != NULL)
-			port = rte_eth_from_rings(names[i], &rings[i], 1, &rings[!i], 1,
-						  rte_socket_id());
-		if (port < 0) {
-			warnx("cannot create a ring port: %s", rte_strerror(rte_errno));
-			return -1;
-		}
-		if (rig_add_port(rig, port, i) != 0)
+		if (port < 0 || rig_add_port(rig, port, i) != 0)
 			return -1;
 	}
 	return 0;
@@ -237,10 +301,14 @@ int loopback_open(struct rig *rig, const struct options *options)
 
 int port_open(struct rig *rig, const struct options *options)
 {
+	unsigned int lcores[MAX_ENGINES];
+	struct fer_dev_opts opts;
 	struct fer_dev *dev;
 
-	if (rig_init(rig, options, 1, false) != 0 ||
-	    app_device_open(&options->args, &options->net, NULL, NULL, &dev) != 0)
+	if (rig_init(rig, options, 1, false) != 0)
+		return -1;
+	opts = next_device_opts(rig, lcores);
+	if (app_device_open(&options->args, &options->net, NULL, &opts, &dev) != 0)
 		return -1;
 	return rig_add_device(rig, dev);
 }

@@ -10,18 +10,23 @@
 
 #include "options.h"
 
+/* What different lcores write lies so far apart, as some CPUs fetch cache lines in pairs. */
+#define APART 128
+
 struct node {
 	struct fer_dev *dev;
-	struct fer_engine *engine;
 	struct fer_ip ip;
-	bool service;
+	unsigned int services; /* how many of its engines have one */
+	struct fer_engine *engines[MAX_ENGINES];
 };
 
 struct rig {
 	const struct options *options;
 	struct node *nodes; /* data flows into the first */
 	unsigned int node_count;
-	unsigned int polled; /* how many nodes rig_poll() polls */
+	unsigned int polled;  /* how many nodes rig_poll() polls */
+	unsigned int pollers; /* lcores that drive the test: one, or one for each engine */
+	struct worker *workers;
 	double ticks_per_second;
 	/* Set only for virtual time. */
 	struct sim *sim;
@@ -36,11 +41,14 @@ void interrupt_on(int signal);
 /* Prints what could not be done and the library's reason. Returns -1. */
 int cannot(const char *what);
 
-/* calloc() that exits if it fails. */
+/* As calloc(), but on cache lines of its own, and it exits if it fails. */
 void *allocate(size_t count, size_t size);
 
 /* Starts the EAL with room for `nodes` devices. rig_close() follows, even after a failure. */
 int rig_init(struct rig *rig, const struct options *options, unsigned int nodes, bool child);
+
+/* The lcore of that rank: 0 is the main one, and the workers follow. */
+unsigned int rig_lcore(unsigned int rank);
 
 /* Opens a device on the link, which it takes, at an address on a private network. */
 int rig_add_link(struct rig *rig, struct fer_link *link, unsigned int host);
@@ -53,7 +61,8 @@ int rig_add_device(struct rig *rig, struct fer_dev *dev);
 /* The address that rig_add_link() gives to a host. */
 struct fer_address rig_address(unsigned int host);
 
-void rig_stop_services(struct rig *rig);
+/* Stops the services and the crew. */
+void rig_stop_polling(struct rig *rig);
 void rig_close(struct rig *rig);
 
 /* The sum of a counter over the devices. */
@@ -72,12 +81,22 @@ void simulation_step(struct rig *rig);
 uint64_t simulation_now(const struct rig *rig);
 void simulation_close(struct rig *rig);
 
-static inline void rig_poll(struct rig *rig)
+/* Polls that engine of every device. Returns 0 if they were idle. */
+static inline unsigned int rig_poll_engine(struct rig *rig, unsigned int engine)
 {
+	unsigned int work = 0;
+
 	if (unlikely(rig->sim != NULL))
 		simulation_step(rig);
 	for (unsigned int i = 0; i < rig->polled; i++)
-		fer_engine_poll(rig->nodes[i].engine);
+		work |= fer_engine_poll(rig->nodes[i].engines[engine]);
+	return work;
+}
+
+/* The main lcore's part. */
+static inline void rig_poll(struct rig *rig)
+{
+	rig_poll_engine(rig, 0);
 }
 
 static inline uint64_t rig_now(const struct rig *rig)

@@ -10,11 +10,23 @@
 
 #include <rte_eal.h>
 
+#include "crew.h"
+
 #define WARM_UP_SECONDS 0.1
 #define SLICE_SECONDS 0.02
 #define MAX_SLICES 4096
 #define POLLS_PER_CHORE 1024
 #define ERASE_LINE "\r\033[K"
+
+/* One lcore's part of a run. No other lcore writes to it, or to its sides, while it steps. */
+struct loop {
+	_Alignas(APART) struct side *initiators;
+	struct side *targets;
+	unsigned int flows, engine;
+	uint64_t stopped;		/* the clock, after its last step */
+	atomic_uint_least64_t progress; /* messages completed, for the live line */
+	struct histogram latency;
+};
 
 struct run {
 	struct rig *rig;
@@ -23,9 +35,13 @@ struct run {
 	unsigned int flows;
 	struct peer *peer;
 	struct floor *floor;
+	struct loop *loops; /* one for each of the rig's pollers */
+	uint64_t end;	    /* when they stop posting */
+	atomic_bool failed;
 
 	/* What has been measured. */
-	uint64_t messages, ticks;
+	_Alignas(APART) uint64_t messages;
+	uint64_t ticks;
 	double fairness;
 	struct histogram latency, slice_latency;
 	struct {
@@ -37,16 +53,16 @@ struct run {
 	/* The live line: when it was last drawn, and the progress then. */
 	struct {
 		bool on, drawn;
-		uint64_t tsc, ticks, messages;
+		uint64_t tsc, now, messages;
 	} live;
 };
 
-static uint64_t completed(const struct run *run)
+static uint64_t completed(const struct side *sides, unsigned int count)
 {
 	uint64_t sum = 0;
 
-	for (unsigned int i = 0; i < run->flows; i++)
-		sum += run->initiators[i].completed;
+	for (unsigned int i = 0; i < count; i++)
+		sum += sides[i].completed;
 	return sum;
 }
 
@@ -55,17 +71,22 @@ static uint64_t payload_size(const struct plan *plan)
 	return workloads[plan->workload]->connects ? 0 : plan->size;
 }
 
-static void draw_live_line(struct run *run, uint64_t messages, uint64_t ticks)
+static void draw_live_line(struct run *run, uint64_t now)
 {
-	double seconds = (double)(ticks - run->live.ticks) / run->rig->ticks_per_second;
-	double rate = (double)(messages - run->live.messages) / seconds;
+	uint64_t messages = 0;
+	double rate;
 
-	if (!run->live.on || rte_rdtsc() - run->live.tsc < rte_get_tsc_hz() / 4 || seconds <= 0)
+	if (!run->live.on || rte_rdtsc() - run->live.tsc < rte_get_tsc_hz() / 4 ||
+	    now <= run->live.now)
 		return;
+	for (unsigned int i = 0; i < run->rig->pollers; i++)
+		messages += atomic_load_explicit(&run->loops[i].progress, memory_order_relaxed);
+	rate = (double)(messages - run->live.messages) * run->rig->ticks_per_second /
+	       (double)(now - run->live.now);
 	fprintf(stderr, ERASE_LINE "%s: %.2f Gb/s, %.3f M/s\r", run->options->workload->name,
 		rate * (double)payload_size(&run->options->plan) * 8 / 1e9, rate / 1e6);
 	run->live.tsc = rte_rdtsc();
-	run->live.ticks = ticks;
+	run->live.now = now;
 	run->live.messages = messages;
 	run->live.drawn = true;
 }
@@ -76,7 +97,7 @@ static double fairness(const struct run *run)
 	double sum = 0, squares = 0, count = 0;
 
 	for (unsigned int i = 0; i < run->flows; i++) {
-		for (uint32_t q = 0; q < run->options->plan.qps; q++) {
+		for (uint32_t q = 0; q < run->initiators[i].plan.qps; q++) {
 			double share = (double)run->initiators[i].lanes[q].completed;
 
 			sum += share;
@@ -88,48 +109,95 @@ static double fairness(const struct run *run)
 }
 
 /* One turn of every end. Returns 1 while messages are left, 0 when none are, or -1. */
-static inline int step(struct run *run, uint64_t now)
+static inline int step(struct rig *rig, struct loop *loop, uint64_t *now)
 {
 	bool unfinished = false;
 
-	for (struct side *side = run->initiators; side < run->initiators + run->flows; side++) {
-		if (unlikely(side->role->poll(side, now) < 0))
+	for (struct side *side = loop->initiators; side < loop->initiators + loop->flows; side++) {
+		if (unlikely(side->role->poll(side, *now) < 0))
 			return -1;
 		unfinished |= side->completed < side->limit;
 	}
-	rig_poll(run->rig);
-	for (unsigned int i = 0; run->targets != NULL && i < run->flows; i++)
-		if (unlikely(side_poll(&run->targets[i], now) < 0))
+	rig_poll_engine(rig, loop->engine);
+	for (unsigned int i = 0; loop->targets != NULL && i < loop->flows; i++)
+		if (unlikely(side_poll(&loop->targets[i], *now) < 0))
 			return -1;
+	if (unfinished)
+		*now = rig_now(rig);
 	return unfinished;
 }
 
+static void fail(struct run *run)
+{
+	atomic_store_explicit(&run->failed, true, memory_order_relaxed);
+}
+
+static bool has_failed(const struct run *run)
+{
+	return atomic_load_explicit(&run->failed, memory_order_relaxed);
+}
+
+/* The main lcore's duties between steps. */
+static void do_chores(struct run *run, uint64_t now)
+{
+	if (run->peer != NULL && !has_failed(run) && peer_check(run->peer) != 0)
+		fail(run);
+	draw_live_line(run, now);
+}
+
 /*
- * Steps until the clock reaches `end` (1), or every initiator its limit (0), or a failure (-1).
+ * Steps until the clock reaches run->end, every initiator its limit, or any lcore a failure.
  * The benchmark has callgrind count what runs under this name.
  */
-static __rte_noinline int step_until(struct run *run, uint64_t end)
+static __rte_noinline void step_until(void *context, unsigned int engine)
 {
-	const uint64_t start = rig_now(run->rig), before = completed(run);
-	uint64_t now = start;
+	struct run *run = context;
+	struct rig *rig = run->rig;
+	struct loop *loop = &run->loops[engine];
+	const uint64_t end = run->end;
+	uint64_t now = rig_now(rig);
 	int state;
 
-	for (unsigned int polls = 1; (state = step(run, now)) > 0; polls++) {
-		now = rig_now(run->rig);
-		if (unlikely(now >= end))
-			break;
+	for (unsigned int polls = 1; (state = step(rig, loop, &now)) > 0 && now < end; polls++) {
 		if (likely(polls % POLLS_PER_CHORE != 0))
 			continue;
-		if (run->peer != NULL && peer_check(run->peer) != 0)
-			state = -1;
-		if (state < 0 || (interrupted && end != UINT64_MAX))
+		atomic_store_explicit(&loop->progress, completed(loop->initiators, loop->flows),
+				      memory_order_relaxed);
+		if (engine == 0)
+			do_chores(run, now);
+		if (has_failed(run) || (interrupted && end != UINT64_MAX))
 			break;
-		draw_live_line(run, run->messages + completed(run) - before,
-			       run->ticks + now - start);
 	}
-	run->messages += completed(run) - before;
-	run->ticks += now - start;
-	return state;
+	loop->stopped = now;
+	if (state < 0)
+		fail(run);
+}
+
+/* Has every lcore step. The time is that of the last to stop. */
+static int step_all(struct run *run, uint64_t end)
+{
+	const uint64_t start = rig_now(run->rig), before = completed(run->initiators, run->flows);
+	uint64_t stopped = start;
+
+	run->end = end;
+	crew_assign(run->rig, step_until, run);
+	step_until(run, 0);
+	while (crew_busy(run->rig)) {
+		rig_poll(run->rig);
+		do_chores(run, rig_now(run->rig));
+	}
+	for (unsigned int i = 0; i < run->rig->pollers; i++)
+		stopped = RTE_MAX(stopped, run->loops[i].stopped);
+	run->messages += completed(run->initiators, run->flows) - before;
+	run->ticks += stopped - start;
+	return has_failed(run) ? -1 : 0;
+}
+
+/* Adds the lcores' samples to the histogram. It is too slow to do between two steps. */
+static void collect_latency(struct run *run, struct histogram *into)
+{
+	for (unsigned int i = 0; i < run->rig->pollers; i++)
+		histogram_move(into, &run->loops[i].latency);
 }
 
 /* Lets what has been posted finish. */
@@ -137,7 +205,7 @@ static int drain(struct run *run)
 {
 	for (unsigned int i = 0; i < run->flows; i++)
 		run->initiators[i].limit = run->initiators[i].posted;
-	return step_until(run, UINT64_MAX);
+	return step_all(run, UINT64_MAX);
 }
 
 /* Posts for so long, or with --count so many, and leaves the rest in flight. */
@@ -145,11 +213,10 @@ static int post_for(struct run *run, double seconds)
 {
 	uint64_t count = run->options->count;
 
-	for (unsigned int i = 0; i < run->flows; i++) {
-		run->initiators[i].limit = count != 0 ? count : UINT64_MAX;
-		run->initiators[i].latency = &run->slice_latency;
-	}
-	return step_until(run, count != 0 ? UINT64_MAX - 1 : rig_after(run->rig, seconds));
+	for (struct side *side = run->initiators; side < run->initiators + run->flows; side++)
+		side->limit = count != 0 ? plan_share(&side->plan, count, side->engine_index)
+					 : UINT64_MAX;
+	return step_all(run, count != 0 ? UINT64_MAX - 1 : rig_after(run->rig, seconds));
 }
 
 /* The time includes draining, so only what has been acknowledged counts. */
@@ -181,6 +248,7 @@ static int alternate_with_floor(struct run *run)
 			return -1;
 		our_rate = (double)(run->messages - messages) * run->options->plan.size /
 			   (double)(run->ticks - ticks);
+		collect_latency(run, &run->slice_latency);
 		our_time = histogram_quantile(&run->slice_latency, 0.5);
 		histogram_move(&run->latency, &run->slice_latency);
 		rig_settle(run->rig);
@@ -226,9 +294,9 @@ static int measure(struct run *run)
 		if (slice(run, fmin(options->seconds / 5, WARM_UP_SECONDS)) != 0)
 			return -1;
 		run->messages = run->ticks = 0;
+		collect_latency(run, &run->slice_latency);
 		run->slice_latency = (struct histogram){0};
 	}
-	run->live.on = isatty(STDERR_FILENO);
 	return run->floor != NULL ? alternate_with_floor(run) : slice(run, options->seconds);
 }
 
@@ -245,9 +313,9 @@ static double median(double *values, unsigned int count)
 	return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-static json_t *describe(const struct side *side, const struct figures *figures)
+static json_t *describe(const struct plan *plan, const struct side *side,
+			const struct figures *figures)
 {
-	const struct plan *plan = &side->plan;
 	json_t *result = result_new(side->workload->name, side->rig->options->link,
 				    payload_size(plan), figures);
 
@@ -259,6 +327,7 @@ static json_t *describe(const struct side *side, const struct figures *figures)
 	result_add_count(result, "qps", plan->qps);
 	result_add_count(result, "depth", plan->depth);
 	result_add_count(result, "batch", plan->batch);
+	result_add_count(result, "engines", plan->engines);
 	result_add_count(result, "mtu", path_mtu(side));
 	result_add_count(result, "retransmits", rig_counter(side->rig, FER_COUNTER_RETRANSMITS));
 	if (plan->idle_qps > 0)
@@ -268,11 +337,11 @@ static json_t *describe(const struct side *side, const struct figures *figures)
 
 static int report(struct run *run, const struct figures *figures)
 {
-	json_t *result = describe(run->initiators, figures);
+	json_t *result = describe(&run->options->plan, run->initiators, figures);
 	double ticks_per_ns = run->rig->ticks_per_second / 1e9;
 
 	if (run->rig->sim != NULL) {
-		result_add_count(result, "senders", run->flows);
+		result_add_count(result, "senders", run->options->sim.senders);
 		result_add_real(result, "fairness", run->fairness);
 		if (!run->options->workload->connects) /* disconnecting moves a QP to error */
 			result_add_count(result, "qp_errors",
@@ -304,6 +373,21 @@ static int start_sides(struct run *run)
 	return 0;
 }
 
+/* One lcore drives every flow, or each lcore the flow of its engine. */
+static void share_flows(struct run *run)
+{
+	for (unsigned int i = 0; i < run->rig->pollers; i++) {
+		struct loop *loop = &run->loops[i];
+
+		loop->engine = i;
+		loop->flows = run->flows / run->rig->pollers;
+		loop->initiators = &run->initiators[i];
+		loop->targets = run->targets != NULL ? &run->targets[i] : NULL;
+		for (unsigned int flow = 0; flow < loop->flows; flow++)
+			loop->initiators[flow].latency = &loop->latency;
+	}
+}
+
 /* With the QPs connected: measures, compares the data, and prints the result even of a failure. */
 static int measure_and_report(struct run *run)
 {
@@ -312,12 +396,14 @@ static int measure_and_report(struct run *run)
 
 	if (start_sides(run) != 0)
 		return APP_EXIT_FAILURE;
+	share_flows(run);
 	run->live.tsc = rte_rdtsc();
-	run->live.on = run->rig->sim != NULL && isatty(STDERR_FILENO);
+	run->live.now = rig_now(run->rig);
+	run->live.on = isatty(STDERR_FILENO);
 	figures.verified = finished = measure(run) == 0;
 	if (run->live.drawn)
 		fputs(ERASE_LINE, stderr);
-	histogram_move(&run->latency, &run->slice_latency);
+	collect_latency(run, &run->latency);
 	figures.messages = run->messages;
 	figures.bytes = run->messages * payload_size(&run->options->plan);
 	figures_time(&figures, run->ticks, &run->latency, run->rig->ticks_per_second);
@@ -327,9 +413,9 @@ static int measure_and_report(struct run *run)
 		figures.verified &= side_check(&run->initiators[i], &tally);
 		if (run->targets != NULL)
 			figures.verified &= side_check(&run->targets[i], &tally);
-		else if (peer_finish(run->peer, &tally, &figures) != 0)
-			figures.verified = false;
 	}
+	if (finished && run->peer != NULL && peer_finish(run->peer, &figures) != 0)
+		figures.verified = false;
 	return report(run, &figures);
 }
 
@@ -340,6 +426,7 @@ static struct run *run_new(struct rig *rig, unsigned int flows)
 	run->rig = rig;
 	run->options = rig->options;
 	run->flows = flows;
+	run->loops = allocate(rig->pollers, sizeof(*run->loops));
 	run->initiators = allocate(flows, sizeof(*run->initiators));
 	return run;
 }
@@ -347,11 +434,9 @@ static struct run *run_new(struct rig *rig, unsigned int flows)
 static void run_free(struct run *run)
 {
 	peer_close(run->peer);
-	for (unsigned int i = 0; i < run->flows; i++) {
-		side_close(&run->initiators[i]);
-		if (run->targets != NULL)
-			side_close(&run->targets[i]);
-	}
+	sides_close(run->initiators, run->flows);
+	sides_close(run->targets, run->targets != NULL ? run->flows : 0);
+	free(run->loops);
 	free(run->initiators);
 	free(run->targets);
 	free(run);
@@ -361,26 +446,30 @@ static void run_free(struct run *run)
 static int open_flow(struct run *run, unsigned int index)
 {
 	struct rig *rig = run->rig;
-	struct node *hub = rig->nodes, *sender = &rig->nodes[(index + 1) % rig->node_count];
+	const unsigned int engine = index % rig->options->engines,
+			   host = index / rig->options->engines;
+	struct node *hub = rig->nodes, *sender = &rig->nodes[(host + 1) % rig->node_count];
 	bool pulls = run->options->workload->op == FER_OP_READ;
 	struct plan plan = run->options->plan;
 
-	plan.pattern += index;
-	if (side_open(&run->initiators[index], rig, pulls ? hub : sender, &plan, true) != 0 ||
-	    side_open(&run->targets[index], rig, pulls ? sender : hub, &plan, false) != 0)
+	plan.pattern += index - engine;
+	if (side_open(&run->initiators[index], rig, pulls ? hub : sender, engine, &plan, true) !=
+		    0 ||
+	    side_open(&run->targets[index], rig, pulls ? sender : hub, engine, &plan, false) != 0)
 		return -1;
 	return side_join(&run->initiators[index], &run->targets[index]);
 }
 
 int run_local(struct rig *rig)
 {
-	struct run *run = run_new(rig, rig->options->sim.senders);
+	struct run *run = run_new(rig, rig->options->sim.senders * rig->options->engines);
 	unsigned int opened = 0;
 	int status;
 
 	run->targets = allocate(run->flows, sizeof(*run->targets));
 	while (opened < run->flows && open_flow(run, opened) == 0)
 		opened++;
+	crew_start(rig);
 	status = opened == run->flows ? measure_and_report(run) : APP_EXIT_FAILURE;
 	run_free(run);
 	return status;
@@ -388,17 +477,19 @@ int run_local(struct rig *rig)
 
 int run_client(struct rig *rig, const struct fer_ip *server, struct floor *floor)
 {
-	struct run *run = run_new(rig, 1);
+	struct run *run = run_new(rig, rig->options->engines);
 	int status = APP_EXIT_FAILURE;
+	unsigned int opened = 0;
 
 	run->floor = floor;
 	run->peer = peer_open(rig, false);
-	if (run->peer != NULL &&
-	    side_open(run->initiators, rig, rig->nodes, &rig->options->plan, true) == 0) {
-		run->initiators->peer = *server;
-		if (peer_connect(run->peer, run->initiators) == 0)
-			status = measure_and_report(run);
-	}
+	while (run->peer != NULL && opened < run->flows &&
+	       side_open(&run->initiators[opened], rig, rig->nodes, opened, &rig->options->plan,
+			 true) == 0)
+		run->initiators[opened++].peer = *server;
+	crew_start(rig);
+	if (opened == run->flows && peer_connect(run->peer, run->initiators) == 0)
+		status = measure_and_report(run);
 	run_free(run);
 	return status;
 }
@@ -408,16 +499,18 @@ int run_listener(struct rig *rig)
 	struct peer *peer = peer_open(rig, true);
 	int status = APP_EXIT_FAILURE;
 	char ip[FER_IP_TEXT_MAX];
-	struct side side = {0};
 	struct figures figures;
+	struct side *sides;
 
 	if (peer == NULL)
 		return status;
 	warnx("listening on %s, port %u", fer_ip_format(&rig->nodes[0].ip, ip),
 	      (unsigned int)rig->options->cm_port);
-	if (peer_serve(peer, &side, &figures, NULL, NULL) == 0)
-		status = result_print(describe(&side, &figures), rig->options);
+	sides = allocate(rig->options->engines, sizeof(*sides));
+	if (peer_serve(peer, sides, &figures, NULL, NULL) == 0)
+		status = result_print(describe(peer_plan(peer), sides, &figures), rig->options);
 	peer_close(peer);
-	side_close(&side);
+	sides_close(sides, rig->options->engines);
+	free(sides);
 	return status;
 }

@@ -6,7 +6,7 @@
 #include "floor.h"
 #include "peer.h"
 
-/* Both ends are on the rig: a flow between its first node and each of the others. */
+/* Both ends are on the rig: on each engine, a flow between its first node and each other one. */
 int run_local(struct rig *rig);
 
 /* The target is a listener. `floor` may be NULL. */

@@ -31,7 +31,7 @@ static int open_buffer(struct side *side, struct buffer *buffer, struct pattern 
 	struct fer_dev_info info;
 
 	buffer->bytes = rte_malloc_socket(NULL, RTE_ALIGN_CEIL(side->span, 8), 4096,
-					  fer_engine_numa_node(side->node->engine));
+					  fer_engine_numa_node(side->engine));
 	if (buffer->bytes == NULL) {
 		warnx("DPDK has no room for a buffer of %" PRIu64 " bytes; give it more memory",
 		      side->span);
@@ -69,7 +69,7 @@ static int open_lanes(struct side *side)
 	fer_cq_opts_init(&cq_opts, sizeof(cq_opts));
 	cq_opts.depth =
 		plan->qps * (receives ? opts.rq_depth : plan->depth / plan->batch) + opts.sq_depth;
-	if (fer_cq_create(side->node->engine, &cq_opts, &side->cq) != 0)
+	if (fer_cq_create(side->engine, &cq_opts, &side->cq) != 0)
 		return cannot("create a CQ for so many requests");
 	opts.send_cq = side->cq;
 
@@ -87,8 +87,8 @@ static int open_lanes(struct side *side)
 	return 0;
 }
 
-int side_open(struct side *side, struct rig *rig, struct node *node, const struct plan *plan,
-	      bool initiator)
+int side_open(struct side *side, struct rig *rig, struct node *node, unsigned int engine,
+	      const struct plan *plan, bool initiator)
 {
 	const uint32_t writable =
 		FER_ACCESS_LOCAL_WRITE | FER_ACCESS_REMOTE_WRITE | FER_ACCESS_REMOTE_ATOMIC;
@@ -100,16 +100,21 @@ int side_open(struct side *side, struct rig *rig, struct node *node, const struc
 		.role = initiator ? &workload->initiator : &workload->target,
 		.rig = rig,
 		.node = node,
+		.engine = node->engines[engine],
+		.engine_index = engine,
 		.span = plan_span(plan),
 	};
+	side->plan.pattern += engine;
+	side->plan.qps = plan_share(plan, plan->qps, engine);
+	side->plan.idle_qps = plan_share(plan, plan->idle_qps, engine);
 	if (fer_pd_create(node->dev, plan->lkey == LKEY_DMA ? FER_PD_PRIVILEGED : 0, &side->pd) !=
 	    0)
 		return cannot("create a PD");
-	if (side->role->source && open_buffer(side, &side->source, PATTERN_DATA(plan->pattern),
+	if (side->role->source && open_buffer(side, &side->source, PATTERN_DATA(side->plan.pattern),
 					      FER_ACCESS_REMOTE_READ) != 0)
 		return -1;
 	if (side->role->sink &&
-	    open_buffer(side, &side->sink, PATTERN_UNWRITTEN(plan->pattern), writable) != 0)
+	    open_buffer(side, &side->sink, PATTERN_UNWRITTEN(side->plan.pattern), writable) != 0)
 		return -1;
 	return open_lanes(side);
 }
@@ -121,7 +126,7 @@ static void close_buffer(struct buffer *buffer)
 	rte_free(buffer->bytes);
 }
 
-void side_close(struct side *side)
+static void side_close(struct side *side)
 {
 	if (side->state != NULL && side->role->stop != NULL)
 		side->role->stop(side);
@@ -137,6 +142,12 @@ void side_close(struct side *side)
 	free(side->receives);
 	free(side->state);
 	*side = (struct side){0};
+}
+
+void sides_close(struct side *sides, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++)
+		side_close(&sides[i]);
 }
 
 struct exposed side_expose(const struct side *side)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One end of a test: its buffers, QPs and progress.
+ * One end of a test on one engine: its buffers, QPs and progress.
  *
  * A buffer is a row of slots of one message each, and a message goes from a slot of the source to
  * the same slot of the sink. Turn t of QP q takes batch t * qps + q of the row, wrapping round. So
@@ -37,16 +37,19 @@ struct exposed {
 
 struct side {
 	/* The initiator runs until `limit` messages have completed. */
-	uint64_t posted, completed, limit;
+	_Alignas(APART) uint64_t posted;
+	uint64_t completed, limit;
 	struct histogram *latency;
 	void *state; /* the workload's */
 	struct receives *receives;
 
-	struct plan plan;
+	struct plan plan; /* with this engine's share of the QPs */
 	const struct workload *workload;
 	const struct role *role;
 	struct rig *rig;
 	struct node *node;
+	struct fer_engine *engine;
+	unsigned int engine_index;
 	struct fer_pd *pd;
 	struct fer_cq *cq;
 	struct lane *lanes; /* the busy ones, then the idle ones */
@@ -57,10 +60,10 @@ struct side {
 	struct fer_ip peer;
 };
 
-/* side_close() follows, even after a failure. It also takes a side that is all zeros. */
-int side_open(struct side *side, struct rig *rig, struct node *node, const struct plan *plan,
-	      bool initiator);
-void side_close(struct side *side);
+/* sides_close() follows, even after a failure. It also takes sides that are all zeros. */
+int side_open(struct side *side, struct rig *rig, struct node *node, unsigned int engine,
+	      const struct plan *plan, bool initiator);
+void sides_close(struct side *sides, unsigned int count);
 
 struct exposed side_expose(const struct side *side);
 

@@ -9,6 +9,7 @@
 int simulation_open(struct rig *rig, const struct options *options)
 {
 	unsigned int nodes = 1 + options->sim.senders;
+	struct sim_node_opts node_opts;
 	struct sim_opts opts;
 
 	if (rig_init(rig, options, nodes, false) != 0)
@@ -27,10 +28,12 @@ int simulation_open(struct rig *rig, const struct options *options)
 	if (sim_create(&opts, &rig->sim) != 0)
 		return cannot("start the simulator");
 	rig->ticks_per_second = SIM_S;
+	sim_node_opts_init(&node_opts);
+	node_opts.engines = node_opts.queues = options->engines;
 	for (unsigned int i = 0; i < nodes; i++) {
 		struct fer_dev *dev;
 
-		if (sim_add_node(rig->sim, NULL, &dev) < 0)
+		if (sim_add_node(rig->sim, &node_opts, &dev) < 0)
 			return cannot("add a simulated host");
 		if (rig_add_device(rig, dev) != 0)
 			return -1;

@@ -34,7 +34,8 @@ static int stream_start(struct side *side)
 		side_build_request(side, &stream->wrs[i], &stream->sges[i]);
 	stream->wrs[plan->batch - 1].flags |= FER_SEND_SIGNALED;
 	stream->local = stream->sges[0].addr;
-	stream->room = side->rig->options->window - plan->batch;
+	stream->room =
+		plan_share(plan, side->rig->options->window, side->engine_index) - plan->batch;
 	STAILQ_INIT(&stream->waiting);
 	for (size_t i = 0; i < turns; i++) {
 		stream->turns[i].lane = &side->lanes[i % plan->qps];

@@ -19,7 +19,7 @@ struct tally {
 
 /* One end's part in a workload. Any member may be NULL. Failures print their cause and give -1. */
 struct role {
-	/* Once the QPs exist. It may leave a block from calloc() in side->state. */
+	/* Once the QPs exist. It may leave a block from allocate() in side->state. */
 	int (*start)(struct side *side);
 	/* Never waits. Returns how many completions it took. */
 	int (*poll)(struct side *side, uint64_t now);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Bare frames over memif, handled as bench/floor.c handles them on one core. */
+/* The floor's port and slices, and its streams and round trips over memif. */
 #include "floor.h"
 
 #include <err.h>
@@ -7,19 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <isa-l/crc.h>
 #include <rte_alarm.h>
 #include <rte_ethdev.h>
 #include <rte_malloc.h>
 
-#include "rig.h"
-#include "workload.h"
+#include "io_floor.h"
 
 enum {
-	BURST = 32,
-	ETH = 14,
-	HEADER = 70,
-	ICRC = 4,
 	MBUFS = 1023,
 	MBUF_CACHE = 256,
 	MBUF_ROOM = 4480,
@@ -28,12 +22,11 @@ enum {
 
 struct floor {
 	struct floor_signals *signals;
-	struct rte_mempool *pool;
+	struct bare_port port;
 	uint8_t *source, *sink;
 	size_t from, to;
 	uint32_t size, payload; /* of a message, and of a frame */
-	uint16_t port;
-	bool latency, broken;
+	bool latency;
 };
 
 static sem_t held, released;
@@ -73,16 +66,17 @@ struct floor *floor_open(uint16_t port, const struct plan *plan, struct floor_si
 	sem_init(&released, 0, 0);
 	*floor = (struct floor){
 		.signals = signals,
-		.pool = rte_pktmbuf_pool_create("floor", MBUFS, MBUF_CACHE, 0, MBUF_ROOM, node),
+		.port.pool =
+			rte_pktmbuf_pool_create("floor", MBUFS, MBUF_CACHE, 0, MBUF_ROOM, node),
 		.source = rte_malloc(NULL, MIN_SPAN, 4096),
 		.sink = rte_malloc(NULL, MIN_SPAN, 4096),
 		.size = plan->size,
-		.port = port,
+		.port.id = port,
 		.latency = workloads[plan->workload]->latency,
 	};
-	if (floor->pool == NULL || floor->source == NULL || floor->sink == NULL ||
+	if (floor->port.pool == NULL || floor->source == NULL || floor->sink == NULL ||
 	    rte_eth_dev_configure(port, 1, 1, &conf) != 0 ||
-	    rte_eth_rx_queue_setup(port, 0, DESCRIPTORS, node, NULL, floor->pool) != 0 ||
+	    rte_eth_rx_queue_setup(port, 0, DESCRIPTORS, node, NULL, floor->port.pool) != 0 ||
 	    rte_eth_tx_queue_setup(port, 0, DESCRIPTORS, node, NULL) != 0 ||
 	    rte_eth_dev_start(port) != 0) {
 		warnx("cannot set up the floor's port");
@@ -99,9 +93,9 @@ void floor_close(struct floor *floor)
 	if (floor == NULL)
 		return;
 	hold_interrupt_thread();
-	rte_eth_dev_stop(floor->port);
+	rte_eth_dev_stop(floor->port.id);
 	release_interrupt_thread();
-	rte_mempool_free(floor->pool);
+	rte_mempool_free(floor->port.pool);
 	rte_free(floor->source);
 	rte_free(floor->sink);
 	free(floor);
@@ -116,31 +110,21 @@ static size_t advance(size_t offset, size_t payload)
 static bool running(const struct floor *floor)
 {
 	return atomic_load_explicit(&floor->signals->payload, memory_order_relaxed) != 0 &&
-	       !floor->broken && !interrupted;
+	       !floor->port.broken && !interrupted;
 }
 
 static void transmit(struct floor *floor, uint16_t count)
 {
-	static const uint8_t header[HEADER] = {2};
-	const size_t payload = floor->payload, covered = HEADER + payload;
-	struct rte_mbuf *burst[BURST];
+	const size_t payload = floor->payload;
+	struct rte_mbuf *burst[BARE_BURST];
 	uint16_t sent = 0;
 
-	if (rte_pktmbuf_alloc_bulk(floor->pool, burst, count) != 0) {
-		floor->broken = true;
+	if (!bare_allocate(&floor->port, burst, count))
 		return;
-	}
-	for (uint16_t i = 0; i < count; i++, floor->from = advance(floor->from, payload)) {
-		uint8_t *frame = (uint8_t *)rte_pktmbuf_append(burst[i], covered + ICRC);
-		uint32_t crc;
-
-		memcpy(frame, header, HEADER);
-		memcpy(frame + HEADER, floor->source + floor->from, payload);
-		crc = crc32_gzip_refl(0, frame + ETH, covered - ETH);
-		memcpy(frame + covered, &crc, ICRC);
-	}
+	for (uint16_t i = 0; i < count; i++, floor->from = advance(floor->from, payload))
+		bare_fill(burst[i], floor->source + floor->from, payload);
 	do
-		sent += rte_eth_tx_burst(floor->port, 0, burst + sent, count - sent);
+		sent += rte_eth_tx_burst(floor->port.id, 0, burst + sent, count - sent);
 	while (sent < count && running(floor));
 	if (sent < count)
 		rte_pktmbuf_free_bulk(burst + sent, count - sent);
@@ -148,20 +132,12 @@ static void transmit(struct floor *floor, uint16_t count)
 
 static uint16_t receive(struct floor *floor)
 {
-	const size_t payload = floor->payload, covered = HEADER + payload;
-	struct rte_mbuf *burst[BURST];
-	uint16_t count = rte_eth_rx_burst(floor->port, 0, burst, BURST);
+	const size_t payload = floor->payload;
+	struct rte_mbuf *burst[BARE_BURST];
+	uint16_t count = rte_eth_rx_burst(floor->port.id, 0, burst, BARE_BURST);
 
-	for (uint16_t i = 0; i < count; i++, floor->to = advance(floor->to, payload)) {
-		const uint8_t *frame = rte_pktmbuf_mtod(burst[i], uint8_t *);
-		uint32_t crc = crc32_gzip_refl(0, frame + ETH, covered - ETH);
-
-		if (memcmp(frame + covered, &crc, ICRC) != 0) {
-			warnx("a bare frame arrived damaged");
-			floor->broken = true;
-		}
-		memcpy(floor->sink + floor->to, frame + HEADER, payload);
-	}
+	for (uint16_t i = 0; i < count; i++, floor->to = advance(floor->to, payload))
+		bare_place(&floor->port, burst[i], floor->sink + floor->to, payload);
 	if (count > 0)
 		rte_pktmbuf_free_bulk(burst, count);
 	return count;
@@ -175,8 +151,8 @@ static uint32_t frames_per_message(const struct floor *floor)
 static void transmit_message(struct floor *floor)
 {
 	for (uint32_t left = frames_per_message(floor); left > 0;
-	     left -= RTE_MIN(left, (uint32_t)BURST))
-		transmit(floor, RTE_MIN(left, (uint32_t)BURST));
+	     left -= RTE_MIN(left, (uint32_t)BARE_BURST))
+		transmit(floor, RTE_MIN(left, (uint32_t)BARE_BURST));
 }
 
 static bool receive_message(struct floor *floor)
@@ -187,7 +163,7 @@ static bool receive_message(struct floor *floor)
 	return true;
 }
 
-void floor_serve(void *context)
+void floor_serve(void *context, struct side *target)
 {
 	struct floor *floor = context;
 	struct floor_signals *signals = floor->signals;
@@ -199,6 +175,8 @@ void floor_serve(void *context)
 	floor->to = floor->from = 0;
 	hold_interrupt_thread();
 	atomic_store(&signals->serving, true);
+	if (target->io != NULL)
+		io_floor_serve(&floor->port, target->io, &signals->payload);
 	while (floor->latency && receive_message(floor))
 		transmit_message(floor);
 	while (running(floor)) {
@@ -210,7 +188,7 @@ void floor_serve(void *context)
 		received += count;
 	}
 	release_interrupt_thread();
-	if (floor->broken)
+	if (floor->port.broken)
 		exit(APP_EXIT_FAILURE);
 	atomic_store(&signals->serving, false);
 }
@@ -220,8 +198,8 @@ static uint64_t stream(struct floor *floor, uint64_t end)
 	uint64_t frames = 0;
 
 	do {
-		transmit(floor, BURST);
-		frames += BURST;
+		transmit(floor, BARE_BURST);
+		frames += BARE_BURST;
 	} while (rte_rdtsc() < end && running(floor));
 	while (atomic_load(&floor->signals->received) < frames && running(floor))
 		rte_pause();
@@ -245,26 +223,51 @@ static uint64_t ping(struct floor *floor, uint64_t end, struct histogram *latenc
 	return frames;
 }
 
-double floor_slice(struct floor *floor, uint32_t mtu, uint64_t ticks, struct histogram *latency)
+/* Returns the bytes of payload that were moved. */
+static uint64_t move(struct floor *floor, const struct side *initiator, const struct side *target,
+		     uint64_t end, struct histogram *latency)
 {
-	struct floor_signals *signals = floor->signals;
-	uint64_t start, frames;
+	if (initiator->io == NULL)
+		return floor->payload *
+		       (floor->latency ? ping(floor, end, latency) : stream(floor, end));
+	if (target != NULL)
+		return floor->size *
+		       io_floor_pass(&floor->port, initiator->io, target->io, floor->payload, end);
+	return floor->size *
+	       io_floor_ask(&floor->port, initiator->io, floor->payload, end, latency);
+}
+
+static void wake_other_end(struct floor *floor)
+{
+	hold_interrupt_thread();
+	atomic_store(&floor->signals->received, 0);
+	atomic_store(&floor->signals->payload, floor->payload);
+	while (!atomic_load(&floor->signals->serving) && !interrupted)
+		rte_pause();
+}
+
+static void dismiss_other_end(struct floor *floor)
+{
+	atomic_store(&floor->signals->payload, 0);
+	release_interrupt_thread();
+	while (atomic_load(&floor->signals->serving) && !interrupted)
+		rte_pause();
+}
+
+double floor_slice(struct floor *floor, const struct side *initiator, const struct side *target,
+		   uint32_t mtu, uint64_t ticks, struct histogram *latency)
+{
+	uint64_t start, bytes;
 	double rate;
 
-	floor->payload = RTE_MIN(floor->size, mtu);
+	floor->payload = initiator->io != NULL ? mtu : RTE_MIN(floor->size, mtu);
 	floor->to = floor->from = 0;
-	hold_interrupt_thread();
-	atomic_store(&signals->received, 0);
-	atomic_store(&signals->payload, floor->payload);
-	while (!atomic_load(&signals->serving) && !interrupted)
-		rte_pause();
+	if (floor->signals != NULL)
+		wake_other_end(floor);
 	start = rte_rdtsc();
-	frames =
-		floor->latency ? ping(floor, start + ticks, latency) : stream(floor, start + ticks);
-	rate = (double)frames * floor->payload / (double)(rte_rdtsc() - start);
-	atomic_store(&signals->payload, 0);
-	release_interrupt_thread();
-	while (atomic_load(&signals->serving) && !interrupted)
-		rte_pause();
-	return floor->broken ? -1 : rate;
+	bytes = move(floor, initiator, target, start + ticks, latency);
+	rate = (double)bytes / (double)(rte_rdtsc() - start);
+	if (floor->signals != NULL)
+		dismiss_other_end(floor);
+	return floor->port.broken ? -1 : rate;
 }

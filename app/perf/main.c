@@ -3,8 +3,8 @@
 #include "run.h"
 
 const struct workload *const workloads[] = {
-	&write_bw, &read_bw,	&send_bw, &write_lat, &read_lat,
-	&send_lat, &atomic_lat, &reg_mr,  &conn_rate, &qp_memory,
+	&write_bw,   &read_bw, &send_bw,   &write_lat, &read_lat, &send_lat,
+	&atomic_lat, &reg_mr,  &conn_rate, &qp_memory, &io_read,  &io_write,
 };
 const unsigned int workload_count = RTE_DIM(workloads);
 

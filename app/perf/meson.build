@@ -5,10 +5,13 @@ net_ring_dep = cc.find_library('rte_net_ring')
 ferrule_perf = executable('ferrule-perf',
 	files(
 		'atomic.c',
+		'block_io.c',
 		'conn_rate.c',
 		'crew.c',
 		'floor.c',
 		'histogram.c',
+		'io.c',
+		'io_floor.c',
 		'main.c',
 		'memif.c',
 		'options.c',

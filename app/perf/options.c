@@ -19,6 +19,8 @@
 #define MAX_MESSAGE (UINT64_C(1) << 31)
 #define MAX_QPS 65000 /* leaves the device room for the control connection */
 #define MAX_DEPTH 32768
+#define MAX_IO_WINDOW 16384
+#define MIN_BLOCK 16 /* two stamps */
 #define MAX_READS 128
 #define MAX_INLINE 256
 #define MAX_RING_ENGINES 16 /* net_ring has so many queues */
@@ -50,14 +52,15 @@ struct row {
 
 /* clang-format off */
 static const struct row rows[] = {
-	{"size", "BYTES", SIZE, AT(size), 1, 0x1p46, "of a message or region (64K; latency 64)"},
-	{"qps", "N", NUMBER, AT(qps), 1, MAX_QPS, "queue pairs, which take turns (1)"},
+	{"size", "BYTES", SIZE, AT(size), 1, 0x1p46, "of a message (64K; latency 64), block or region (4K)"},
+	{"qps", "N", NUMBER, AT(qps), 1, MAX_QPS, "queue pairs, which take turns (1; block I/O 64)"},
 	{"depth", "N", NUMBER, AT(depth), 1, MAX_DEPTH, "requests outstanding on each QP"},
 	{"mtu", "BYTES", SIZE, AT(mtu), 256, 4096, "path MTU (the largest that the link allows)"},
 	{"seconds", "S", REAL, AT(seconds), 1e-6, 1e6, "how long to measure (2; simulated 0.05)"},
 	{"count", "N", NUMBER, AT(count), 1, 1e15, "do exactly so many, with no warm-up"},
 	{"batch", "N", NUMBER, AT(batch), 1, MAX_BATCH, "requests in a turn; the last is signalled"},
-	{"window", "N", NUMBER, AT(window), 1, 1e10, "requests outstanding on all QPs together"},
+	{"window", "N", NUMBER, AT(window), 1, 1e10, "requests outstanding on all QPs (block I/O 64)"},
+	{"disk", "BYTES", SIZE, AT(disk), 1, 0x1p46, "block I/O: the target's memory (256M, or what fits)"},
 	{"reads", "N", NUMBER, AT(reads), 1, MAX_READS, "READs on the wire for each QP"},
 	{"idle-qps", "N", NUMBER, AT(idle_qps), 0, MAX_QPS, "further QPs, connected and unused"},
 	{"lkey", "KIND", LKEY, 0, 0, 0, "region (the default), dma or dump-fill"},
@@ -69,7 +72,7 @@ static const struct row rows[] = {
 	{"json", NULL, FLAG, AT(json), 0, 0, "print the result as one line of JSON"},
 	{"quiet", NULL, FLAG, AT(quiet), 0, 0, "print only the line of main figures"},
 	{"link", "LINK", LINK, 0, 0, 0, "memif (the default), ring, loopback or sim"},
-	{"floor", NULL, FLAG, AT(floor), 0, 0, "memif: compare with bare frames"},
+	{"floor", NULL, FLAG, AT(floor), 0, 0, "compare with bare frames: on memif; block I/O also on ring"},
 	{"rate", "BITS", RATE, AT(sim.rate), 1e6, 1e13, "sim: of each link, per second (100G)"},
 	{"rtt-us", "US", REAL, AT(sim.rtt_us), 0, 1e6, "sim: round trip in microseconds (10)"},
 	{"loss", "P", REAL, AT(sim.loss), 0, 1, "sim: the chance that a frame is lost (0)"},
@@ -215,6 +218,15 @@ static void take_test(struct options *options, int count, char **words)
 	misuse("there is no test '%s'", words[0]);
 }
 
+static bool has_floor(const struct options *options)
+{
+	if (options->count != 0 || options->service)
+		return false;
+	return options->link == LINK_MEMIF
+		       ? !options->workload->connects
+		       : options->link == LINK_RING && options->workload->storage;
+}
+
 /* LINK_PORT stands for "not given" until here. */
 static void settle_link(struct options *options)
 {
@@ -241,9 +253,9 @@ static void settle_link(struct options *options)
 	}
 	if (options->no_huge && eal)
 		misuse("with EAL options, --no-huge goes among them");
-	if (options->floor && (options->link != LINK_MEMIF || options->count != 0 ||
-			       options->service || workload->connects))
-		misuse("--floor is for timed transfers on --link memif, without --service");
+	if (options->floor && !has_floor(options))
+		misuse("--floor is for timed transfers on --link memif, or block I/O on ring, "
+		       "without --service");
 	if (options->service && workload == &qp_memory)
 		misuse("qp-memory polls nothing, so it takes no --service");
 	if (options->service && options->link == LINK_SIM)
@@ -303,6 +315,23 @@ static void settle_queues(struct options *options)
 					 : 16;
 }
 
+static void settle_storage(struct options *options)
+{
+	if (options->depth != 0 || options->batch > 1)
+		misuse("block I/O posts each command alone, and takes --window, not --depth or "
+		       "--batch");
+	if (options->window == 0)
+		options->window = 64;
+	if (options->reads == 0)
+		options->reads = 16;
+	/* The simulator's hosts have one process's memory between them. */
+	if (options->disk == 0 && options->sim.senders > 1)
+		options->disk = RTE_MAX(DEFAULT_DISK / options->sim.senders,
+					options->size * options->engines);
+	options->depth = RTE_MIN(options->window, (uint64_t)UINT32_MAX);
+	options->batch = 1;
+}
+
 static void settle_plan(struct options *options)
 {
 	const struct workload *workload = options->workload;
@@ -317,6 +346,8 @@ static void settle_plan(struct options *options)
 	}
 	if (options->qps == 0)
 		options->qps = RTE_MAX((uint64_t)workload->qps, options->engines);
+	if (options->disk != 0 && !workload->storage)
+		misuse("--disk is for io-read and io-write");
 	if (workload->run_alone != NULL)
 		return;
 	if (workload->connects) {
@@ -327,7 +358,10 @@ static void settle_plan(struct options *options)
 		if (options->count > MAX_QPS)
 			misuse("conn-rate holds its connections together, so at most %d", MAX_QPS);
 	}
-	settle_queues(options);
+	if (workload->storage)
+		settle_storage(options);
+	else
+		settle_queues(options);
 	plan->pattern = arc4random();
 	plan->size = RTE_MIN(options->size, MAX_MESSAGE + 1);
 	plan->qps = options->qps;
@@ -339,6 +373,8 @@ static void settle_plan(struct options *options)
 	plan->inline_data = options->inline_data;
 	plan->reads = options->reads;
 	fault = plan_fault(plan);
+	if (fault == NULL && options->disk != 0)
+		fault = plan_set_disk(plan, options->disk);
 	if (fault != NULL)
 		misuse("%s", fault);
 }
@@ -370,6 +406,28 @@ void options_parse(int argc, char **argv, struct options *options)
 		settle_plan(options);
 }
 
+static const char *storage_fault(const struct plan *plan)
+{
+	if (plan->size < MIN_BLOCK)
+		return "a block has at least " RTE_STR(MIN_BLOCK) " bytes";
+	if (plan->depth < plan->engines || plan->depth > MAX_IO_WINDOW)
+		return "block I/O takes a --window from 1 for each engine to " RTE_STR(
+			MAX_IO_WINDOW);
+	if (plan->blocks != 0 && plan->blocks < plan->engines)
+		return "--disk has no block for each engine";
+	if (plan->inline_data || plan->lkey == LKEY_DUMP_FILL)
+		return "block I/O takes neither --inline-data nor --lkey dump-fill";
+	return NULL;
+}
+
+const char *plan_set_disk(struct plan *plan, uint64_t bytes)
+{
+	if (bytes / plan->size < plan->engines || bytes / plan->size > UINT32_MAX)
+		return "--disk holds from 1 block for each engine to 2^32 - 1 blocks";
+	plan->blocks = bytes / plan->size;
+	return NULL;
+}
+
 const char *plan_fault(const struct plan *plan)
 {
 	const struct workload *workload =
@@ -385,6 +443,8 @@ const char *plan_fault(const struct plan *plan)
 		return "--qps and --idle-qps come to more than " RTE_STR(MAX_QPS);
 	if (plan->engines == 0 || plan->qps < plan->engines)
 		return "--qps is less than --engines";
+	if (workload->storage && storage_fault(plan) != NULL)
+		return storage_fault(plan);
 	if (plan->batch == 0 || plan->batch > (workload->latency ? 1 : MAX_BATCH) ||
 	    plan->depth == 0 || plan->depth > MAX_DEPTH || plan->depth % plan->batch != 0)
 		return "--depth must be a multiple of --batch";

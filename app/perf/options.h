@@ -10,6 +10,7 @@
 #include "support/device.h"
 
 #define MIN_SPAN (UINT64_C(1) << 20) /* bytes that every buffer cycles through */
+#define DEFAULT_DISK (UINT64_C(256) << 20)
 #define MAX_BATCH 64
 #define MAX_ENGINES 64
 
@@ -33,9 +34,10 @@ struct plan {
 	uint32_t size;
 	uint32_t qps;
 	uint32_t idle_qps;
-	uint32_t depth; /* of each QP; a multiple of batch */
-	uint16_t mtu;	/* 0 for the largest */
-	uint8_t batch;	/* requests in one post, of which the last is signalled */
+	uint32_t depth;	 /* of each QP, and a multiple of batch; for block I/O, the window */
+	uint32_t blocks; /* on the disk; 0 for DEFAULT_DISK, or what fits */
+	uint16_t mtu;	 /* 0 for the largest */
+	uint8_t batch;	 /* requests in one post, of which the last is signalled */
 	uint8_t engines;
 	uint8_t workload;
 	uint8_t lkey; /* an enum lkey_kind */
@@ -53,7 +55,7 @@ struct options {
 	struct fer_ip server;
 	double seconds;
 	uint64_t size, qps, idle_qps, depth, batch, window, mtu, reads, count, keys, cm_port;
-	uint64_t engines;
+	uint64_t engines, disk;
 	bool listen, connect, json, quiet, floor, service, no_huge, inline_data;
 	struct {
 		uint64_t rate, senders, seed, buffer;
@@ -72,6 +74,15 @@ const char *plan_fault(const struct plan *plan);
 static inline uint64_t plan_share(const struct plan *plan, uint64_t total, unsigned int engine)
 {
 	return total / plan->engines + (engine < total % plan->engines);
+}
+
+/* Sets the size of the disk. Returns why that cannot be, or NULL. */
+const char *plan_set_disk(struct plan *plan, uint64_t bytes);
+
+/* Block I/O: the whole window may fall on one QP, and acknowledgements may lag behind responses. */
+static inline uint32_t plan_io_sq_depth(const struct plan *plan)
+{
+	return 2 * plan->depth + 128;
 }
 
 /* Bytes in each buffer: a whole number of batches. */

@@ -144,7 +144,7 @@ static int greet(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
 {
 	struct connection *connection = lane == CONTROL ? NULL : &peer->lanes[lane];
 	const struct side *side = lane == CONTROL ? peer->sides : connection->side;
-	const struct greeting greeting = {MAGIC, lane, side_expose(side), peer->plan};
+	const struct greeting greeting = {MAGIC, lane, side->exposed, peer->plan};
 	struct fer_cm_id **id = lane == CONTROL ? &peer->control : &connection->id;
 	struct fer_qp *qp = lane == CONTROL ? peer->qp : connection->qp;
 	struct fer_cm_opts opts;
@@ -169,20 +169,24 @@ static const char *take_client(struct peer *peer, const struct greeting *greetin
 	struct rig *rig = peer->rig;
 	const struct workload *wanted = rig->options->workload;
 	const char *fault = plan_fault(&greeting->plan);
+	struct plan plan = greeting->plan;
 
+	/* The disk is this end's memory, so this end's option comes first. */
+	if (fault == NULL && workloads[plan.workload]->storage && rig->options->disk != 0)
+		fault = plan_set_disk(&plan, rig->options->disk);
 	if (fault != NULL)
 		return fault;
-	if (wanted != NULL && wanted != workloads[greeting->plan.workload])
+	if (wanted != NULL && wanted != workloads[plan.workload])
 		return "the listener was started for another test";
-	if (greeting->plan.engines != rig->options->engines)
+	if (plan.engines != rig->options->engines)
 		return "both ends need the same --engines";
-	for (unsigned int i = 0; i < greeting->plan.engines; i++) {
-		if (side_open(&peer->sides[i], rig, rig->nodes, i, &greeting->plan, false) != 0) {
+	for (unsigned int i = 0; i < plan.engines; i++) {
+		if (side_open(&peer->sides[i], rig, rig->nodes, i, &plan, false) != 0) {
 			sides_close(peer->sides, i + 1);
 			return "the listener could not set the test up; it may need more memory";
 		}
 	}
-	peer->plan = greeting->plan;
+	peer->plan = plan;
 	list_lanes(peer);
 	return NULL;
 }
@@ -352,6 +356,7 @@ int peer_finish(struct peer *peer, struct figures *figures)
 			return -1;
 	}
 	figures->verified &= peer->inbox.figures.verified;
+	figures->target_ns = peer->inbox.figures.target_ns;
 	figures->hugepages &= peer->inbox.figures.hugepages;
 	peer->ending = true;
 	fer_cm_disconnect(peer->control);
@@ -365,19 +370,29 @@ int peer_finish(struct peer *peer, struct figures *figures)
 	return 0;
 }
 
-/* Some turns of the sides that one lcore drives. Returns whether to go on. */
+/* One turn of the sides that an lcore drives. */
+static int serve_turn(struct peer *peer, unsigned int engine, uint64_t *now)
+{
+	struct side *sides = &peer->sides[engine];
+
+	if (sides->timed)
+		return side_timed_turn(sides, now);
+	rig_poll_engine(peer->rig, engine);
+	for (unsigned int i = 0; i * peer->rig->pollers < peer->plan.engines; i++)
+		if (unlikely(side_poll(&sides[i], *now) < 0))
+			return -1;
+	return 0;
+}
+
+/* Returns whether to go on. */
 static bool serve_awhile(struct peer *peer, unsigned int engine)
 {
-	struct rig *rig = peer->rig;
-	struct side *first = &peer->sides[engine], *end = first + peer->plan.engines / rig->pollers;
+	uint64_t now = rte_rdtsc();
 
 	for (unsigned int i = 0; i < POLLS_PER_CHECK; i++) {
-		rig_poll_engine(rig, engine);
-		for (struct side *side = first; side < end; side++) {
-			if (unlikely(side_poll(side, 0) < 0)) {
-				atomic_store_explicit(&peer->serving, false, memory_order_relaxed);
-				return false;
-			}
+		if (unlikely(serve_turn(peer, engine, &now) < 0)) {
+			atomic_store_explicit(&peer->serving, false, memory_order_relaxed);
+			return false;
 		}
 	}
 	return atomic_load_explicit(&peer->serving, memory_order_relaxed);
@@ -389,7 +404,8 @@ static void serve_on_worker(void *peer, unsigned int engine)
 		continue;
 }
 
-static int serve_until_farewell(struct peer *peer, void (*aside)(void *), void *context)
+static int serve_until_farewell(struct peer *peer, void (*aside)(void *, struct side *),
+				void *context)
 {
 	bool well = true;
 
@@ -397,7 +413,7 @@ static int serve_until_farewell(struct peer *peer, void (*aside)(void *), void *
 	crew_assign(peer->rig, serve_on_worker, peer);
 	while (well && !peer->mail) {
 		if (aside != NULL)
-			aside(context);
+			aside(context, peer->sides);
 		well = serve_awhile(peer, 0) && peer_check(peer) == 0 && !interrupted;
 	}
 	well &= atomic_exchange_explicit(&peer->serving, false, memory_order_relaxed);
@@ -407,7 +423,7 @@ static int serve_until_farewell(struct peer *peer, void (*aside)(void *), void *
 }
 
 int peer_serve(struct peer *peer, struct side *sides, struct figures *figures,
-	       void (*aside)(void *), void *context)
+	       void (*aside)(void *, struct side *), void *context)
 {
 	peer->sides = sides;
 	crew_start(peer->rig);
@@ -415,6 +431,7 @@ int peer_serve(struct peer *peer, struct side *sides, struct figures *figures,
 	    serve_until_farewell(peer, aside, context) != 0)
 		return -1;
 	*figures = peer->inbox.figures;
+	figures->target_ns = sides_busy_ns(sides, peer->plan.engines);
 	for (unsigned int i = 0; i < peer->plan.engines; i++)
 		figures->verified &= side_check(&sides[i], &peer->inbox.tallies[i]);
 	figures->hugepages &= rte_eal_has_hugepages();

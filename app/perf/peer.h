@@ -32,7 +32,7 @@ int peer_check(struct peer *peer);
  * aside(), if not NULL, is called between polls.
  */
 int peer_serve(struct peer *peer, struct side *sides, struct figures *figures,
-	       void (*aside)(void *), void *context);
+	       void (*aside)(void *, struct side *), void *context);
 
 /* The whole plan, once there is a client. */
 const struct plan *peer_plan(const struct peer *peer);

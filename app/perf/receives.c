@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Keeps receives posted for SENDs, a batch at a time, and counts what arrives. */
 #include <err.h>
-#include <inttypes.h>
 
 #include "side.h"
 
@@ -69,10 +68,5 @@ bool receives_verify(struct side *side, const struct tally *tally)
 	while (receives_reap(side, 0) >= 0 && side->completed < tally->messages &&
 	       rig_now(side->rig) < end)
 		rig_poll(side->rig);
-	if (side->completed != tally->messages) {
-		warnx("received %" PRIu64 " messages of %" PRIu64, side->completed,
-		      tally->messages);
-		return false;
-	}
-	return side_verify(side, tally);
+	return side_counts_agree(side, tally) && side_verify(side, tally);
 }

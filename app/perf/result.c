@@ -47,11 +47,26 @@ static double number(json_t *result, const char *name)
 	return json_number_value(json_object_get(result, name));
 }
 
+void result_add_io(json_t *result, const struct plan *plan, const struct figures *figures)
+{
+	result_add_real(result, "iops", number(result, "mops") * 1e6);
+	if (figures->host_ns > 0)
+		result_add_real(result, "host_ns_per_io", figures->host_ns);
+	if (figures->target_ns > 0)
+		result_add_real(result, "target_ns_per_io", figures->target_ns);
+	result_add_count(result, "window", plan->depth);
+	result_add_count(result, "disk", figures->disk);
+}
+
 static void print_for_people(json_t *result, bool verified)
 {
-	printf("%-10s %6.0f B  %7.2f Gb/s  %7.3f M/s  p50 %7.3f us  p99 %7.3f us  %s\n",
-	       json_string_value(json_object_get(result, "test")), number(result, "size"),
-	       number(result, "gbps"), number(result, "mops"), number(result, "p50_ns") / 1e3,
+	printf("%-10s %6.0f B  %7.2f Gb/s  ", json_string_value(json_object_get(result, "test")),
+	       number(result, "size"), number(result, "gbps"));
+	if (json_object_get(result, "iops") != NULL)
+		printf("%8.0f IOPS", number(result, "iops"));
+	else
+		printf("%7.3f M/s", number(result, "mops"));
+	printf("  p50 %7.3f us  p99 %7.3f us  %s\n", number(result, "p50_ns") / 1e3,
 	       number(result, "p99_ns") / 1e3, verified ? "verified" : "NOT VERIFIED");
 }
 
@@ -62,10 +77,13 @@ static void print_details(json_t *result)
 	json_t *value;
 
 	json_object_foreach(result, name, value) {
+		const double figure = json_number_value(value);
+		const bool short_form = json_is_real(value) && figure < 1000;
+
 		if (index++ < COMMON_FIELDS)
 			continue;
-		printf("%s%s %.*g", separator, name, json_is_real(value) ? 4 : 15,
-		       json_number_value(value));
+		printf("%s%s %.*g", separator, name, short_form ? 4 : 15,
+		       short_form ? figure : round(figure));
 		separator = ", ";
 	}
 	putchar('\n');

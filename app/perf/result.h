@@ -12,6 +12,9 @@
 struct figures {
 	uint64_t messages, bytes;
 	uint64_t elapsed_ns, p50_ns, p99_ns;
+	/* Block I/O: bytes of disk, and each end's CPU time for an I/O, or 0 if unknown. */
+	uint64_t disk;
+	double host_ns, target_ns;
 	uint8_t verified, hugepages, reserved[6];
 };
 
@@ -25,6 +28,9 @@ json_t *result_new(const char *test, enum link_kind link, uint64_t size,
 
 void result_add_count(json_t *result, const char *name, uint64_t value);
 void result_add_real(json_t *result, const char *name, double value);
+
+/* The fields of block I/O, whatever carried it. */
+void result_add_io(json_t *result, const struct plan *plan, const struct figures *figures);
 
 /* Prints and frees the result. Returns the exit status that it stands for. */
 int result_print(json_t *result, const struct options *options);

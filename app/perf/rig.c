@@ -19,11 +19,13 @@
 
 #define MIB ((size_t)1 << 20)
 
-volatile sig_atomic_t interrupted;
+volatile sig_atomic_t interrupted, bereaved;
 
-static void note_interruption(int signal __rte_unused)
+static void note_interruption(int signal)
 {
 	interrupted = 1;
+	if (signal == SIGCHLD)
+		bereaved = 1;
 }
 
 void interrupt_on(int signal)
@@ -62,8 +64,20 @@ static size_t device_memory(const struct options *options)
 	return (engines == 1 ? 16 : engines * (16 + 3 * RTE_MIN(engines, (size_t)4))) * MIB;
 }
 
+/* Of one end of block I/O. */
+static size_t storage_memory(const struct options *options, bool host)
+{
+	size_t queues = options->qps * (2048 + (size_t)plan_io_sq_depth(&options->plan) * 192);
+
+	if (host)
+		return queues + options->window * options->size;
+	return queues + (options->disk != 0
+				 ? options->disk
+				 : RTE_MAX(DEFAULT_DISK, options->engines * options->size));
+}
+
 /* A generous guess, which decides whether the free hugepages will do. */
-static size_t memory_needed(const struct options *options, unsigned int nodes)
+static size_t memory_needed(const struct options *options, unsigned int nodes, bool child)
 {
 	const struct workload *workload = options->workload;
 	size_t sides = options->link == LINK_MEMIF ? 1 : 2 * options->sim.senders;
@@ -73,6 +87,11 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 	bytes += sides * options->idle_qps * 4096;
 	if (options->listen || workload->run_alone != NULL)
 		return bytes + qps * 4096;
+	if (workload->storage && sides == 1)
+		return bytes + storage_memory(options, !child);
+	if (workload->storage)
+		return bytes +
+		       sides / 2 * (storage_memory(options, true) + storage_memory(options, false));
 	if (workload->connects)
 		qps += options->count;
 	bytes += sides * qps *
@@ -84,7 +103,7 @@ static size_t memory_needed(const struct options *options, unsigned int nodes)
 
 int rig_init(struct rig *rig, const struct options *options, unsigned int nodes, bool child)
 {
-	size_t memory = memory_needed(options, nodes);
+	size_t memory = memory_needed(options, nodes, child);
 	unsigned int pollers = options->service || options->link == LINK_SIM ? 1 : options->engines;
 	unsigned int lcores = pollers + (options->service ? nodes * options->engines : 0);
 	const struct app_eal_defaults defaults = {
@@ -244,12 +263,13 @@ void rig_settle(struct rig *rig)
 		rig_poll(rig);
 }
 
-static struct rte_ring *ring_create(const char *name, unsigned int index)
+static struct rte_ring *ring_create(const char *name, unsigned int index, unsigned int slots)
 {
 	char numbered[RTE_RING_NAMESIZE];
 
 	snprintf(numbered, sizeof(numbered), "%s%u", name, index);
-	return rte_ring_create(numbered, 256, (int)rte_socket_id(), RING_F_SP_ENQ | RING_F_SC_DEQ);
+	return rte_ring_create(numbered, slots, (int)rte_socket_id(),
+			       RING_F_SP_ENQ | RING_F_SC_DEQ);
 }
 
 static int ring_port_create(const char *name, struct rte_ring *const *rx,
@@ -266,16 +286,25 @@ static int ring_port_create(const char *name, struct rte_ring *const *rx,
 	return port;
 }
 
+int ring_mirror_create(const char *name)
+{
+	struct rte_ring *ring = ring_create(name, 0, 256);
+
+	return ring_port_create(name, &ring, &ring, 1);
+}
+
 int ring_open(struct rig *rig, const struct options *options)
 {
 	static const char *const names[] = {"forth", "back"};
+	/* A window of block I/O has several frames for each command. */
+	const unsigned int slots = options->workload->storage ? 1024 : 256;
 	struct rte_ring *rings[2][MAX_ENGINES];
 
 	if (rig_init(rig, options, 2, false) != 0)
 		return -1;
 	for (unsigned int i = 0; i < 2; i++)
 		for (unsigned int queue = 0; queue < options->engines; queue++)
-			rings[i][queue] = ring_create(names[i], queue);
+			rings[i][queue] = ring_create(names[i], queue, slots);
 	for (unsigned int i = 0; i < 2; i++) {
 		int port = ring_port_create(names[i], rings[i], rings[!i], options->engines);
 

@@ -35,6 +35,9 @@ struct rig {
 /* Set by SIGINT and SIGTERM, and when memif's other process ends. */
 extern volatile sig_atomic_t interrupted;
 
+/* Set only when that process ends. */
+extern volatile sig_atomic_t bereaved;
+
 /* Only the first such signal is caught, so a second Ctrl-C ends the program at once. */
 void interrupt_on(int signal);
 
@@ -76,6 +79,9 @@ int ring_open(struct rig *rig, const struct options *options);
 int loopback_open(struct rig *rig, const struct options *options);
 int simulation_open(struct rig *rig, const struct options *options);
 int port_open(struct rig *rig, const struct options *options);
+
+/* A ring port that receives what it sends. Returns its ID, or -1. */
+int ring_mirror_create(const char *name);
 
 void simulation_step(struct rig *rig);
 uint64_t simulation_now(const struct rig *rig);

@@ -127,6 +127,15 @@ static inline int step(struct rig *rig, struct loop *loop, uint64_t *now)
 	return unfinished;
 }
 
+/* The same for a flow whose ends are timed. The host's turn comes first, as it sends first. */
+static inline int timed_step(struct loop *loop, uint64_t *now)
+{
+	if (unlikely(side_timed_turn(loop->initiators, now) < 0 ||
+		     (loop->targets != NULL && side_timed_turn(loop->targets, now) < 0)))
+		return -1;
+	return loop->initiators->completed < loop->initiators->limit;
+}
+
 static void fail(struct run *run)
 {
 	atomic_store_explicit(&run->failed, true, memory_order_relaxed);
@@ -154,11 +163,15 @@ static __rte_noinline void step_until(void *context, unsigned int engine)
 	struct run *run = context;
 	struct rig *rig = run->rig;
 	struct loop *loop = &run->loops[engine];
+	const bool timed = loop->initiators->timed;
 	const uint64_t end = run->end;
 	uint64_t now = rig_now(rig);
 	int state;
 
-	for (unsigned int polls = 1; (state = step(rig, loop, &now)) > 0 && now < end; polls++) {
+	for (unsigned int polls = 1;; polls++) {
+		state = timed ? timed_step(loop, &now) : step(rig, loop, &now);
+		if (unlikely(state <= 0 || now >= end))
+			break;
 		if (likely(polls % POLLS_PER_CHORE != 0))
 			continue;
 		atomic_store_explicit(&loop->progress, completed(loop->initiators, loop->flows),
@@ -252,7 +265,7 @@ static int alternate_with_floor(struct run *run)
 		our_time = histogram_quantile(&run->slice_latency, 0.5);
 		histogram_move(&run->latency, &run->slice_latency);
 		rig_settle(run->rig);
-		bare_rate = floor_slice(run->floor, mtu,
+		bare_rate = floor_slice(run->floor, run->initiators, run->targets, mtu,
 					(uint64_t)(half / slices * run->rig->ticks_per_second),
 					&run->slice_latency);
 		if (bare_rate < 0)
@@ -324,6 +337,8 @@ static json_t *describe(const struct plan *plan, const struct side *side,
 				(double)figures->messages * 1e9 / (double)figures->elapsed_ns);
 		return result;
 	}
+	if (side->workload->storage)
+		result_add_io(result, plan, figures);
 	result_add_count(result, "qps", plan->qps);
 	result_add_count(result, "depth", plan->depth);
 	result_add_count(result, "batch", plan->batch);
@@ -335,10 +350,25 @@ static json_t *describe(const struct plan *plan, const struct side *side,
 	return result;
 }
 
+static void add_floor(json_t *result, struct run *run)
+{
+	const struct workload *workload = run->options->workload;
+	const double ticks_per_ns = run->rig->ticks_per_second / 1e9;
+	const double bytes_per_ns = median(run->bare.rates, run->bare.slices) * ticks_per_ns;
+	const double p50_ns = histogram_quantile(&run->bare.latency, 0.5) / ticks_per_ns;
+
+	result_add_real(result, "floor_ratio", median(run->bare.ratios, run->bare.slices));
+	if (workload->storage)
+		result_add_real(result, "floor_iops", bytes_per_ns * 1e9 / run->options->plan.size);
+	if (!workload->latency)
+		result_add_real(result, "floor_gbps", bytes_per_ns * 8);
+	if (p50_ns > 0)
+		result_add_real(result, "floor_p50_ns", p50_ns);
+}
+
 static int report(struct run *run, const struct figures *figures)
 {
 	json_t *result = describe(&run->options->plan, run->initiators, figures);
-	double ticks_per_ns = run->rig->ticks_per_second / 1e9;
 
 	if (run->rig->sim != NULL) {
 		result_add_count(result, "senders", run->options->sim.senders);
@@ -347,16 +377,8 @@ static int report(struct run *run, const struct figures *figures)
 			result_add_count(result, "qp_errors",
 					 rig_counter(run->rig, FER_COUNTER_QP_ERRORS));
 	}
-	if (run->bare.slices > 0) {
-		result_add_real(result, "floor_ratio", median(run->bare.ratios, run->bare.slices));
-		if (run->options->workload->latency)
-			result_add_real(result, "floor_p50_ns",
-					histogram_quantile(&run->bare.latency, 0.5) / ticks_per_ns);
-		else
-			result_add_real(result, "floor_gbps",
-					median(run->bare.rates, run->bare.slices) * 8 *
-						ticks_per_ns);
-	}
+	if (run->bare.slices > 0)
+		add_floor(result, run);
 	return result_print(result, run->options);
 }
 
@@ -388,6 +410,16 @@ static void share_flows(struct run *run)
 	}
 }
 
+static void add_io_figures(struct figures *figures, const struct run *run)
+{
+	for (unsigned int i = 0; i < run->options->engines; i++)
+		figures->disk +=
+			(uint64_t)run->initiators[i].remote.blocks * run->options->plan.size;
+	figures->host_ns = sides_busy_ns(run->initiators, run->flows);
+	if (run->targets != NULL)
+		figures->target_ns = sides_busy_ns(run->targets, run->flows);
+}
+
 /* With the QPs connected: measures, compares the data, and prints the result even of a failure. */
 static int measure_and_report(struct run *run)
 {
@@ -407,6 +439,7 @@ static int measure_and_report(struct run *run)
 	figures.messages = run->messages;
 	figures.bytes = run->messages * payload_size(&run->options->plan);
 	figures_time(&figures, run->ticks, &run->latency, run->rig->ticks_per_second);
+	add_io_figures(&figures, run);
 	for (unsigned int i = 0; finished && i < run->flows; i++) {
 		struct tally tally = side_tally(&run->initiators[i]);
 
@@ -446,31 +479,39 @@ static void run_free(struct run *run)
 static int open_flow(struct run *run, unsigned int index)
 {
 	struct rig *rig = run->rig;
-	const unsigned int engine = index % rig->options->engines,
-			   host = index / rig->options->engines;
-	struct node *hub = rig->nodes, *sender = &rig->nodes[(host + 1) % rig->node_count];
+	const struct plan *plan = &run->options->plan;
+	struct node *hub = rig->nodes,
+		    *sender = &rig->nodes[(index / plan->engines + 1) % rig->node_count];
 	bool pulls = run->options->workload->op == FER_OP_READ;
-	struct plan plan = run->options->plan;
 
-	plan.pattern += index - engine;
-	if (side_open(&run->initiators[index], rig, pulls ? hub : sender, engine, &plan, true) !=
-		    0 ||
-	    side_open(&run->targets[index], rig, pulls ? sender : hub, engine, &plan, false) != 0)
+	if (side_open(&run->initiators[index], rig, pulls ? hub : sender, index, plan, true) != 0 ||
+	    side_open(&run->targets[index], rig, pulls ? sender : hub, index, plan, false) != 0)
 		return -1;
 	return side_join(&run->initiators[index], &run->targets[index]);
+}
+
+/* Before the flows, as a disk may take what memory is left. */
+static int open_ring_floor(struct run *run)
+{
+	int port = ring_mirror_create("floor");
+
+	if (port >= 0)
+		run->floor = floor_open(port, &run->options->plan, NULL);
+	return run->floor != NULL ? 0 : -1;
 }
 
 int run_local(struct rig *rig)
 {
 	struct run *run = run_new(rig, rig->options->sim.senders * rig->options->engines);
-	unsigned int opened = 0;
+	bool ready = !rig->options->floor || open_ring_floor(run) == 0;
 	int status;
 
 	run->targets = allocate(run->flows, sizeof(*run->targets));
-	while (opened < run->flows && open_flow(run, opened) == 0)
-		opened++;
+	for (unsigned int i = 0; ready && i < run->flows; i++)
+		ready = open_flow(run, i) == 0;
 	crew_start(rig);
-	status = opened == run->flows ? measure_and_report(run) : APP_EXIT_FAILURE;
+	status = ready ? measure_and_report(run) : APP_EXIT_FAILURE;
+	floor_close(run->floor);
 	run_free(run);
 	return status;
 }

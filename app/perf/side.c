@@ -13,11 +13,6 @@
 /* Ping-pong requests are never signalled, so their acknowledgements may lag. */
 #define PING_PONG_DEPTH 64
 
-static bool is_initiator(const struct side *side)
-{
-	return side->role == &side->workload->initiator;
-}
-
 /* Dump-and-fill stands for a WRITE's source, and for the sink of a READ or SEND. */
 static bool is_dumped(const struct side *side, const struct buffer *buffer)
 {
@@ -25,6 +20,22 @@ static bool is_dumped(const struct side *side, const struct buffer *buffer)
 	       (buffer == &side->source) == (side->workload->op == FER_OP_WRITE);
 }
 
+int side_register(struct side *side, struct buffer *buffer, uint64_t length, uint32_t access)
+{
+	if (fer_mr_register(side->pd, buffer->bytes, length, access, &buffer->mr) != 0)
+		return cannot("register a buffer");
+	buffer->lkey = side->plan.lkey == LKEY_DMA ? fer_pd_local_dma_lkey(side->pd)
+						   : fer_mr_lkey(buffer->mr);
+	return 0;
+}
+
+void side_deregister(struct buffer *buffer)
+{
+	if (buffer->mr != NULL)
+		fer_mr_deregister(buffer->mr);
+}
+
+/* The other end reaches the buffer that is opened last. */
 static int open_buffer(struct side *side, struct buffer *buffer, struct pattern pattern,
 		       uint32_t access)
 {
@@ -38,15 +49,40 @@ static int open_buffer(struct side *side, struct buffer *buffer, struct pattern 
 		return -1;
 	}
 	pattern_fill(pattern, buffer->bytes, side->span);
-	if (fer_mr_register(side->pd, buffer->bytes, side->span, access, &buffer->mr) != 0)
-		return cannot("register a buffer");
+	if (side_register(side, buffer, side->span, access) != 0)
+		return -1;
 	fer_dev_query(side->node->dev, &info, sizeof(info));
 	if (is_dumped(side, buffer))
 		buffer->lkey = info.dump_fill_lkey;
-	else if (side->plan.lkey == LKEY_DMA)
-		buffer->lkey = fer_pd_local_dma_lkey(side->pd);
-	else
-		buffer->lkey = fer_mr_lkey(buffer->mr);
+	side->exposed = (struct exposed){(uintptr_t)buffer->bytes, fer_mr_rkey(buffer->mr)};
+	return 0;
+}
+
+int side_create_cq(struct side *side, uint32_t depth)
+{
+	struct fer_cq_opts opts;
+
+	fer_cq_opts_init(&opts, sizeof(opts));
+	opts.depth = depth;
+	if (fer_cq_create(side->engine, &opts, &side->cq) != 0)
+		return cannot("create a CQ for so many requests");
+	return 0;
+}
+
+int side_create_lanes(struct side *side, struct fer_qp_opts *opts)
+{
+	const struct plan *plan = &side->plan;
+
+	opts->send_cq = side->cq;
+	side->lanes = allocate(plan->qps + plan->idle_qps, sizeof(*side->lanes));
+	for (; side->lane_count < plan->qps + plan->idle_qps; side->lane_count++) {
+		struct lane *lane = opts->context = &side->lanes[side->lane_count];
+
+		if (side->lane_count == plan->qps)
+			opts->sq_depth = opts->rq_depth = 1;
+		if (fer_qp_create(side->pd, opts, &lane->qp) != 0)
+			return cannot("create a QP");
+	}
 	return 0;
 }
 
@@ -56,82 +92,92 @@ static int open_lanes(struct side *side)
 	bool receives = side->workload->op == FER_OP_SEND && side->role->sink;
 	bool ping_pong = side->role->source && side->role->sink;
 	uint64_t turn = (uint64_t)plan->batch * plan->size;
-	struct fer_cq_opts cq_opts;
 	struct fer_qp_opts opts;
+	uint32_t completions;
 
 	fer_qp_opts_init(&opts, sizeof(opts));
-	opts.sq_depth = ping_pong ? PING_PONG_DEPTH : is_initiator(side) ? plan->depth : 1;
+	opts.sq_depth = ping_pong ? PING_PONG_DEPTH : side_is_initiator(side) ? plan->depth : 1;
 	opts.rq_depth = receives ? receives_depth(plan) : 1;
 	opts.max_send_sge = opts.max_recv_sge = 1;
 	opts.max_inline = plan->inline_data ? plan->size : 0;
 
 	/* Room for every signalled request and receive, and for one QP's flush. */
-	fer_cq_opts_init(&cq_opts, sizeof(cq_opts));
-	cq_opts.depth =
+	completions =
 		plan->qps * (receives ? opts.rq_depth : plan->depth / plan->batch) + opts.sq_depth;
-	if (fer_cq_create(side->engine, &cq_opts, &side->cq) != 0)
-		return cannot("create a CQ for so many requests");
-	opts.send_cq = side->cq;
-
-	side->lanes = allocate(plan->qps + plan->idle_qps, sizeof(*side->lanes));
-	for (; side->lane_count < plan->qps + plan->idle_qps; side->lane_count++) {
-		struct lane *lane = opts.context = &side->lanes[side->lane_count];
-
-		lane->send_at = lane->receive_at = side->lane_count * turn % side->span;
-		if (side->lane_count == plan->qps)
-			opts.sq_depth = opts.rq_depth = 1;
-		if (fer_qp_create(side->pd, &opts, &lane->qp) != 0)
-			return cannot("create a QP");
-	}
+	if (side_create_cq(side, completions) != 0 || side_create_lanes(side, &opts) != 0)
+		return -1;
+	for (uint32_t i = 0; i < plan->qps; i++)
+		side->lanes[i].send_at = side->lanes[i].receive_at = i * turn % side->span;
 	side->stride = plan->qps * turn % side->span;
 	return 0;
 }
 
-int side_open(struct side *side, struct rig *rig, struct node *node, unsigned int engine,
-	      const struct plan *plan, bool initiator)
+static int open_rows(struct side *side)
 {
 	const uint32_t writable =
 		FER_ACCESS_LOCAL_WRITE | FER_ACCESS_REMOTE_WRITE | FER_ACCESS_REMOTE_ATOMIC;
-	const struct workload *workload = workloads[plan->workload];
+	const uint32_t seed = side->plan.pattern;
 
-	*side = (struct side){
-		.plan = *plan,
-		.workload = workload,
-		.role = initiator ? &workload->initiator : &workload->target,
-		.rig = rig,
-		.node = node,
-		.engine = node->engines[engine],
-		.engine_index = engine,
-		.span = plan_span(plan),
-	};
-	side->plan.pattern += engine;
-	side->plan.qps = plan_share(plan, plan->qps, engine);
-	side->plan.idle_qps = plan_share(plan, plan->idle_qps, engine);
-	if (fer_pd_create(node->dev, plan->lkey == LKEY_DMA ? FER_PD_PRIVILEGED : 0, &side->pd) !=
-	    0)
-		return cannot("create a PD");
-	if (side->role->source && open_buffer(side, &side->source, PATTERN_DATA(side->plan.pattern),
-					      FER_ACCESS_REMOTE_READ) != 0)
+	if (side->role->source &&
+	    open_buffer(side, &side->source, PATTERN_DATA(seed), FER_ACCESS_REMOTE_READ) != 0)
 		return -1;
 	if (side->role->sink &&
-	    open_buffer(side, &side->sink, PATTERN_UNWRITTEN(side->plan.pattern), writable) != 0)
+	    open_buffer(side, &side->sink, PATTERN_UNWRITTEN(seed), writable) != 0)
 		return -1;
 	return open_lanes(side);
 }
 
+static struct plan flow_plan(const struct plan *whole, unsigned int flow)
+{
+	const unsigned int engine = flow % whole->engines;
+	struct plan plan = *whole;
+
+	plan.pattern += flow;
+	plan.qps = plan_share(whole, whole->qps, engine);
+	plan.idle_qps = plan_share(whole, whole->idle_qps, engine);
+	plan.blocks = plan_share(whole, whole->blocks, engine);
+	if (workloads[whole->workload]->storage)
+		plan.depth = plan_share(whole, whole->depth, engine);
+	return plan;
+}
+
+int side_open(struct side *side, struct rig *rig, struct node *node, unsigned int flow,
+	      const struct plan *plan, bool initiator)
+{
+	const struct workload *workload = workloads[plan->workload];
+
+	*side = (struct side){
+		.plan = flow_plan(plan, flow),
+		.workload = workload,
+		.role = initiator ? &workload->initiator : &workload->target,
+		.rig = rig,
+		.node = node,
+		.engine = node->engines[flow % plan->engines],
+		.flow = flow,
+		.engine_index = flow % plan->engines,
+		/* On a loopback device, one poll does the work of both ends. */
+		.timed =
+			workload->storage && rig->polled > 0 && rig->options->link != LINK_LOOPBACK,
+		.span = plan_span(plan),
+	};
+	if (fer_pd_create(node->dev, plan->lkey == LKEY_DMA ? FER_PD_PRIVILEGED : 0, &side->pd) !=
+	    0)
+		return cannot("create a PD");
+	return (side->role->open != NULL ? side->role->open : open_rows)(side);
+}
+
 static void close_buffer(struct buffer *buffer)
 {
-	if (buffer->mr != NULL)
-		fer_mr_deregister(buffer->mr);
+	side_deregister(buffer);
 	rte_free(buffer->bytes);
 }
 
 static void side_close(struct side *side)
 {
-	if (side->state != NULL && side->role->stop != NULL)
-		side->role->stop(side);
 	for (uint32_t i = 0; i < side->lane_count; i++)
 		fer_qp_destroy(side->lanes[i].qp);
+	if (side->state != NULL && side->role->stop != NULL)
+		side->role->stop(side);
 	if (side->cq != NULL)
 		fer_cq_destroy(side->cq);
 	close_buffer(&side->source);
@@ -150,14 +196,6 @@ void sides_close(struct side *sides, unsigned int count)
 		side_close(&sides[i]);
 }
 
-struct exposed side_expose(const struct side *side)
-{
-	const struct buffer *buffer = side->role->sink ? &side->sink : &side->source;
-
-	return (struct exposed){(uintptr_t)buffer->bytes,
-				buffer->mr != NULL ? fer_mr_rkey(buffer->mr) : FER_KEY_INVALID};
-}
-
 static uint32_t path_mtu(const struct side *side)
 {
 	return side->plan.mtu != 0 ? side->plan.mtu : FER_MTU_AUTO;
@@ -167,7 +205,7 @@ static int connect_to(struct side *side, const struct side *other)
 {
 	struct fer_connect_opts opts;
 
-	side->remote = side_expose(other);
+	side->remote = other->exposed;
 	side->peer = other->node->ip;
 	fer_connect_opts_init(&opts, sizeof(opts));
 	opts.path.peer = side->peer;
@@ -226,6 +264,17 @@ int side_failed(const struct fer_wc *wc)
 	return -1;
 }
 
+double sides_busy_ns(const struct side *sides, unsigned int count)
+{
+	double ticks = 0, messages = 0;
+
+	for (unsigned int i = 0; i < count; i++) {
+		ticks += (double)sides[i].busy;
+		messages += (double)sides[i].completed;
+	}
+	return messages > 0 ? ticks / messages * 1e9 / sides->rig->ticks_per_second : 0;
+}
+
 struct tally side_tally(const struct side *initiator)
 {
 	const struct plan *plan = &initiator->plan;
@@ -244,6 +293,14 @@ struct tally side_tally(const struct side *initiator)
 bool side_check(struct side *side, const struct tally *tally)
 {
 	return (side->role->verify != NULL ? side->role->verify : side_verify)(side, tally);
+}
+
+bool side_counts_agree(const struct side *side, const struct tally *tally)
+{
+	if (side->completed != tally->messages)
+		warnx("received %" PRIu64 " messages of %" PRIu64, side->completed,
+		      tally->messages);
+	return side->completed == tally->messages;
 }
 
 bool side_verify(struct side *side, const struct tally *tally)

@@ -32,16 +32,19 @@ struct buffer {
 /* The buffer that the other end may reach. */
 struct exposed {
 	uint64_t addr;
-	uint32_t rkey, reserved;
+	uint32_t rkey;
+	uint32_t blocks; /* block I/O: on the target's disk */
 };
 
 struct side {
 	/* The initiator runs until `limit` messages have completed. */
 	_Alignas(APART) uint64_t posted;
 	uint64_t completed, limit;
+	uint64_t busy; /* ticks spent in timed turns that found work */
 	struct histogram *latency;
 	void *state; /* the workload's */
 	struct receives *receives;
+	struct io_end *io; /* only for block I/O */
 
 	struct plan plan; /* with this engine's share of the QPs */
 	const struct workload *workload;
@@ -49,23 +52,36 @@ struct side {
 	struct rig *rig;
 	struct node *node;
 	struct fer_engine *engine;
-	unsigned int engine_index;
+	unsigned int flow, engine_index;
+	bool timed; /* side_timed_turn() drives it */
 	struct fer_pd *pd;
 	struct fer_cq *cq;
 	struct lane *lanes; /* the busy ones, then the idle ones */
 	uint32_t lane_count;
 	struct buffer source, sink;
 	uint64_t span, stride;
-	struct exposed remote;
+	struct exposed exposed, remote;
 	struct fer_ip peer;
 };
 
-/* sides_close() follows, even after a failure. It also takes sides that are all zeros. */
-int side_open(struct side *side, struct rig *rig, struct node *node, unsigned int engine,
+/*
+ * Flows go round the engines, and each has data of its own. sides_close() follows, even after a
+ * failure. It also takes sides that are all zeros.
+ */
+int side_open(struct side *side, struct rig *rig, struct node *node, unsigned int flow,
 	      const struct plan *plan, bool initiator);
 void sides_close(struct side *sides, unsigned int count);
 
-struct exposed side_expose(const struct side *side);
+/* For a role's open(). A buffer's bytes stay the caller's. */
+int side_register(struct side *side, struct buffer *buffer, uint64_t length, uint32_t access);
+void side_deregister(struct buffer *buffer);
+int side_create_cq(struct side *side, uint32_t depth);
+int side_create_lanes(struct side *side, struct fer_qp_opts *opts);
+
+static inline bool side_is_initiator(const struct side *side)
+{
+	return side->role == &side->workload->initiator;
+}
 
 /* Connects the QPs of two sides of this process. */
 int side_join(struct side *a, struct side *b);
@@ -104,10 +120,32 @@ static inline int side_poll(struct side *side, uint64_t now)
 	return side->role->poll != NULL ? side->role->poll(side, now) : 0;
 }
 
+/* A turn of a side and of the engine that it has to itself. It reads the clock into *now. */
+static inline int side_timed_turn(struct side *side, uint64_t *now)
+{
+	const bool initiator = side_is_initiator(side);
+	const uint64_t start = *now;
+	unsigned int work = initiator ? 0 : fer_engine_poll(side->engine);
+	int count = side->role->poll(side, start);
+
+	if (initiator)
+		work = fer_engine_poll(side->engine);
+	*now = rte_rdtsc();
+	if (work > 0 || count > 0)
+		side->busy += *now - start;
+	return count;
+}
+
+/* What the sides' timed turns took for each message, or 0 if there were none. */
+double sides_busy_ns(const struct side *sides, unsigned int count);
+
 struct tally side_tally(const struct side *initiator);
 
 /* The role's own check, or side_verify(). */
 bool side_check(struct side *side, const struct tally *tally);
+
+/* Whether this side has seen as many messages as the initiator. */
+bool side_counts_agree(const struct side *side, const struct tally *tally);
 
 /* Compares the sink with what should have arrived. */
 bool side_verify(struct side *side, const struct tally *tally);

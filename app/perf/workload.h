@@ -25,8 +25,12 @@ struct role {
 	int (*poll)(struct side *side, uint64_t now);
 	/* The default is side_verify(). */
 	bool (*verify)(struct side *side, const struct tally *tally);
+	/* If there is a state, once the lanes' QPs are gone. */
 	void (*stop)(struct side *side);
-	bool source, sink; /* the buffers that it needs */
+	/* Makes the buffers, the CQ and the lanes. The default has rows of slots, as side.h says.
+	 */
+	int (*open)(struct side *side);
+	bool source, sink; /* the rows that it needs */
 };
 
 struct workload {
@@ -35,13 +39,14 @@ struct workload {
 	uint32_t size, qps; /* defaults */
 	bool latency;	    /* one message at a time */
 	bool connects;	    /* counts connections, not messages */
+	bool storage; /* block I/O: the initiator is the host, and `op` is how it sees the I/O */
 	struct role initiator, target;
 	/* For a test that has no peer: does all of it, and returns the exit status. */
 	int (*run_alone)(const struct options *options);
 };
 
 extern const struct workload write_bw, read_bw, send_bw, read_lat, write_lat, send_lat, atomic_lat;
-extern const struct workload reg_mr, conn_rate, qp_memory;
+extern const struct workload reg_mr, conn_rate, qp_memory, io_read, io_write;
 
 /* A plan names its workload by the index here, so new ones go at the end. */
 extern const struct workload *const workloads[];

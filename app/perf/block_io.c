@@ -103,9 +103,7 @@ static int host_start(struct side *side)
 {
 	struct block_io *io = side->state;
 
-	io->end.blocks = side->remote.blocks;
-	/* Each host and engine draws a sequence of its own. */
-	io->end.random = (uint64_t)(side->flow + 1) << 32;
+	io_aim(&io->end, side->remote.blocks, side->flow);
 	for (uint32_t slot = 0; slot < io->end.window; slot++)
 		io->end.commands[slot].rkey = fer_mr_rkey(io->data.mr);
 	return 0;

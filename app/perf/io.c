@@ -109,6 +109,12 @@ int io_open(struct io_end *end, const struct plan *plan, bool host, int numa_nod
 	return 0;
 }
 
+void io_aim(struct io_end *host, uint32_t blocks, unsigned int flow)
+{
+	host->blocks = blocks;
+	host->random = (uint64_t)(flow + 1) << 32;
+}
+
 void io_close(struct io_end *end)
 {
 	rte_free(end->commands);

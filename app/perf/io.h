@@ -54,6 +54,9 @@ struct io_end {
 int io_open(struct io_end *end, const struct plan *plan, bool host, int numa_node);
 void io_close(struct io_end *end);
 
+/* Gives a host the size of its target's disk. Each flow draws a sequence of its own. */
+void io_aim(struct io_end *host, uint32_t blocks, unsigned int flow);
+
 uint64_t io_data_bytes(const struct io_end *end);
 
 /* Compares every byte of the blocks that this end has received. */

@@ -163,7 +163,7 @@ uint64_t io_floor_ask(struct bare_port *port, struct io_end *host, uint32_t mtu,
 	uint64_t now = rte_rdtsc(), limit = host->window, timed = 0;
 
 	/* Ctrl-C lets the slice end, or slots would be left half read. */
-	while (exchange.in.ios < limit && !port->broken && !bereaved) {
+	while (exchange.in.ios < limit && !port->broken && !second_ended) {
 		transmit(&exchange, limit, now);
 		receive(&exchange);
 		now = rte_rdtsc();

@@ -36,6 +36,8 @@ int main(int argc, char **argv)
 		return options.workload->run_alone(&options);
 	if (options.link == LINK_MEMIF)
 		return run_memif(&options);
+	if (options.link == LINK_TCP)
+		return run_tcp(&options);
 	status = open_rig[options.link](&rig, &options) == 0 ? run_on(&rig) : APP_EXIT_FAILURE;
 	rig_close(&rig);
 	return status;

@@ -3,15 +3,13 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <bsd/stdlib.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 
+#include "pair.h"
 #include "run.h"
 
 /* memif corrupts a frame that spans slots, so a slot holds the largest. */
@@ -87,7 +85,6 @@ static int open_ports(struct rig *rig, struct shared *shared, enum host host, st
 	return *floor == NULL || (host == CLIENT && await_link(port) != 0) ? -1 : 0;
 }
 
-/* Its exit would interrupt the client, so it waits to be killed. */
 static void __attribute__((noreturn))
 be_listener(const struct options *options, struct shared *shared)
 {
@@ -107,23 +104,19 @@ be_listener(const struct options *options, struct shared *shared)
 		_exit(APP_EXIT_FAILURE);
 	rig_stop_polling(&rig);
 	atomic_store(&shared->served, true);
-	for (;;)
-		pause();
+	pair_rest();
 }
 
-static int be_client(const struct options *options, struct shared *shared, pid_t listener)
+static int be_client(const struct options *options, struct shared *shared)
 {
 	struct fer_address server = rig_address(LISTENER);
 	int status = APP_EXIT_FAILURE;
 	struct floor *floor = NULL;
-	siginfo_t ended = {0};
 	struct rig rig;
 
 	if (rig_init(&rig, options, 1, false) == 0 && open_ports(&rig, shared, CLIENT, &floor) == 0)
 		status = run_client(&rig, &server.ip, floor);
-	while (status == APP_EXIT_SUCCESS && !atomic_load(&shared->served) &&
-	       waitid(P_PID, listener, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-	       ended.si_pid == 0)
+	while (status == APP_EXIT_SUCCESS && !atomic_load(&shared->served) && !second_ended)
 		rig_settle(&rig);
 	floor_close(floor);
 	rig_close(&rig);
@@ -132,28 +125,15 @@ static int be_client(const struct options *options, struct shared *shared, pid_t
 
 int run_memif(const struct options *options)
 {
-	struct shared *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pid_t parent = getpid(), child;
+	struct shared *shared = pair_share(sizeof(*shared));
+	pid_t listener;
 	int status;
 
-	if (shared == MAP_FAILED)
-		err(APP_EXIT_FAILURE, "cannot map shared memory");
 	shared->token = arc4random();
-	interrupt_on(SIGCHLD);
-	child = fork();
-	if (child < 0)
-		err(APP_EXIT_FAILURE, "cannot start the second process");
-	if (child == 0) {
-		/* Ctrl-C reaches both, and the client needs its listener in order to finish. */
-		signal(SIGINT, SIG_IGN);
-		signal(SIGTERM, SIG_IGN);
-		if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
-			return APP_EXIT_FAILURE;
+	listener = pair_fork();
+	if (listener == 0)
 		be_listener(options, shared);
-	}
-	status = be_client(options, shared, child);
-	kill(child, SIGKILL);
-	waitpid(child, NULL, 0);
+	status = be_client(options, shared);
+	pair_end(listener);
 	return status;
 }

@@ -26,7 +26,7 @@
 #define MAX_RING_ENGINES 16 /* net_ring has so many queues */
 #define FIRST_ROW 256	    /* what getopt_long() returns for the first row of the table */
 
-static const char *const link_names[] = {"memif", "ring", "loopback", "sim", "port"};
+static const char *const link_names[] = {"memif", "ring", "loopback", "sim", "tcp", "port"};
 static const char *const lkey_names[] = {"region", "dma", "dump-fill"};
 
 enum kind {
@@ -71,7 +71,7 @@ static const struct row rows[] = {
 	{"no-huge", NULL, FLAG, AT(no_huge), 0, 0, "use ordinary pages even if hugepages are free"},
 	{"json", NULL, FLAG, AT(json), 0, 0, "print the result as one line of JSON"},
 	{"quiet", NULL, FLAG, AT(quiet), 0, 0, "print only the line of main figures"},
-	{"link", "LINK", LINK, 0, 0, 0, "memif (the default), ring, loopback or sim"},
+	{"link", "LINK", LINK, 0, 0, 0, "memif (the default), ring, loopback, sim or, for block I/O, tcp"},
 	{"floor", NULL, FLAG, AT(floor), 0, 0, "compare with bare frames: on memif; block I/O also on ring"},
 	{"rate", "BITS", RATE, AT(sim.rate), 1e6, 1e13, "sim: of each link, per second (100G)"},
 	{"rtt-us", "US", REAL, AT(sim.rtt_us), 0, 1e6, "sim: round trip in microseconds (10)"},
@@ -245,12 +245,12 @@ static void settle_link(struct options *options)
 		options->link = LINK_LOOPBACK;
 	} else if (options->net.count > 0 || app_names_port(&options->args)) {
 		misuse("a port or --ip needs --listen or --connect ADDRESS");
-	} else if (options->link == LINK_PORT || options->link == LINK_MEMIF) {
-		if (eal)
-			misuse("the two processes of memif cannot share EAL options; choose "
-			       "another --link");
+	} else if (options->link == LINK_PORT) {
 		options->link = LINK_MEMIF;
 	}
+	if (link_forks(options->link) && eal)
+		misuse("the two processes of %s cannot share EAL options; choose another --link",
+		       link_name(options->link));
 	if (options->no_huge && eal)
 		misuse("with EAL options, --no-huge goes among them");
 	if (options->floor && !has_floor(options))
@@ -260,6 +260,16 @@ static void settle_link(struct options *options)
 		misuse("qp-memory polls nothing, so it takes no --service");
 	if (options->service && options->link == LINK_SIM)
 		misuse("the simulator polls its own engines, so it takes no --service");
+}
+
+static void check_tcp(const struct options *options)
+{
+	if (!options->workload->storage)
+		misuse("the link 'tcp' is only for io-read and io-write");
+	if (options->engines > 1 || options->service || options->mtu != 0 || options->reads != 0 ||
+	    options->idle_qps != 0 || options->plan.lkey != LKEY_REGION)
+		misuse("the kernel's TCP has no --engines, --service, --mtu, --reads, --idle-qps "
+		       "or --lkey");
 }
 
 static void check_engines(const struct options *options)
@@ -397,6 +407,8 @@ void options_parse(int argc, char **argv, struct options *options)
 	simulated = take_all(options);
 	take_test(options, options->args.argc - optind, options->args.argv + optind);
 	settle_link(options);
+	if (options->link == LINK_TCP)
+		check_tcp(options);
 	check_engines(options);
 	if (simulated != NULL && options->link != LINK_SIM)
 		misuse("--%s is for --link sim", simulated);

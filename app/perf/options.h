@@ -19,6 +19,7 @@ enum link_kind {
 	LINK_RING,
 	LINK_LOOPBACK,
 	LINK_SIM,
+	LINK_TCP,
 	LINK_PORT
 };
 
@@ -87,6 +88,12 @@ static inline uint32_t plan_io_sq_depth(const struct plan *plan)
 
 /* Bytes in each buffer: a whole number of batches. */
 uint64_t plan_span(const struct plan *plan);
+
+/* Whether the program starts a second process for the other end. */
+static inline bool link_forks(enum link_kind link)
+{
+	return link == LINK_MEMIF || link == LINK_TCP;
+}
 
 const char *link_name(enum link_kind link);
 

@@ -19,13 +19,13 @@
 
 #define MIB ((size_t)1 << 20)
 
-volatile sig_atomic_t interrupted, bereaved;
+volatile sig_atomic_t interrupted, second_ended;
 
 static void note_interruption(int signal)
 {
 	interrupted = 1;
 	if (signal == SIGCHLD)
-		bereaved = 1;
+		second_ended = 1;
 }
 
 void interrupt_on(int signal)
@@ -80,7 +80,7 @@ static size_t storage_memory(const struct options *options, bool host)
 static size_t memory_needed(const struct options *options, unsigned int nodes, bool child)
 {
 	const struct workload *workload = options->workload;
-	size_t sides = options->link == LINK_MEMIF ? 1 : 2 * options->sim.senders;
+	size_t sides = link_forks(options->link) ? 1 : 2 * options->sim.senders;
 	size_t qps = options->qps;
 	size_t bytes = 32 * MIB + nodes * device_memory(options) + options->keys * 256;
 
@@ -111,7 +111,7 @@ int rig_init(struct rig *rig, const struct options *options, unsigned int nodes,
 		.headroom = 256 * MIB + memory / 2,
 		.ordinary_pages = options->no_huge,
 		.lcores = lcores,
-		.pin = options->link == LINK_MEMIF || lcores > 1,
+		.pin = link_forks(options->link) || lcores > 1,
 		.first_cpu = child ? lcores : 0,
 		.quiet = child || options->quiet,
 	};
@@ -119,7 +119,7 @@ int rig_init(struct rig *rig, const struct options *options, unsigned int nodes,
 	*rig = (struct rig){.options = options, .pollers = pollers};
 	if (app_eal_init(&options->args, &defaults) != 0)
 		return -1;
-	rig->nodes = allocate(nodes, sizeof(*rig->nodes));
+	rig->nodes = allocate(RTE_MAX(nodes, 1U), sizeof(*rig->nodes));
 	rig->ticks_per_second = (double)rte_get_tsc_hz();
 	if (rte_lcore_count() >= lcores)
 		return 0;

@@ -32,11 +32,11 @@ struct rig {
 	struct sim *sim;
 };
 
-/* Set by SIGINT and SIGTERM, and when memif's other process ends. */
+/* Set by SIGINT and SIGTERM, and when the second process ends. */
 extern volatile sig_atomic_t interrupted;
 
 /* Set only when that process ends. */
-extern volatile sig_atomic_t bereaved;
+extern volatile sig_atomic_t second_ended;
 
 /* Only the first such signal is caught, so a second Ctrl-C ends the program at once. */
 void interrupt_on(int signal);

@@ -297,6 +297,11 @@ static int simulate(struct run *run)
 	return 0;
 }
 
+double warm_up_seconds(const struct options *options)
+{
+	return fmin(options->seconds / 5, WARM_UP_SECONDS);
+}
+
 static int measure(struct run *run)
 {
 	const struct options *options = run->options;
@@ -304,7 +309,7 @@ static int measure(struct run *run)
 	if (run->rig->sim != NULL)
 		return simulate(run);
 	if (options->count == 0) {
-		if (slice(run, fmin(options->seconds / 5, WARM_UP_SECONDS)) != 0)
+		if (slice(run, warm_up_seconds(options)) != 0)
 			return -1;
 		run->messages = run->ticks = 0;
 		collect_latency(run, &run->slice_latency);

@@ -15,7 +15,13 @@ int run_client(struct rig *rig, const struct fer_ip *server, struct floor *floor
 /* Two processes on memif, of which this one is the client. */
 int run_memif(const struct options *options);
 
+/* Block I/O between two processes over the kernel's TCP. */
+int run_tcp(const struct options *options);
+
 /* Serves one client, and prints the result that they share. */
 int run_listener(struct rig *rig);
+
+/* What comes before a timed measurement. */
+double warm_up_seconds(const struct options *options);
 
 #endif

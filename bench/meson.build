@@ -6,4 +6,7 @@ executable('floor', 'floor.c',
 	dependencies: [dpdk_dep, isal_dep, net_ring_dep],
 	override_options: ['optimization=2'],
 )
+ip_ids_bench = executable('ip-ids', 'ip_ids.c',
+	dependencies: [ferrule_dep, support_dep, isal_dep, net_ring_dep],
+)
 executable('crc-speed', 'crc_speed.c', dependencies: ferrule_internal_dep)

@@ -65,7 +65,8 @@ static int io_side_open(struct side *side)
 	uint32_t access = FER_ACCESS_LOCAL_WRITE;
 
 	if (open_queues(side, io) != 0 ||
-	    io_open(end, &side->plan, host, fer_engine_numa_node(side->engine)) != 0)
+	    io_open(end, &side->plan, host, side->workload == &io_write,
+		    fer_engine_numa_node(side->engine)) != 0)
 		return -1;
 	io->inbox = host ? end->responses : end->commands;
 	io->capsules.bytes = (uint8_t *)end->commands;

@@ -8,9 +8,8 @@
 
 #include <rte_malloc.h>
 
+#include "allocate.h"
 #include "pattern.h"
-#include "rig.h"
-#include "workload.h"
 
 #define STAMP sizeof(uint64_t)
 #define SPARE_BYTES (8 << 20) /* that a disk leaves for connections and the other engines */
@@ -79,7 +78,7 @@ static void open_slots(struct io_end *host)
 	}
 }
 
-int io_open(struct io_end *end, const struct plan *plan, bool host, int numa_node)
+int io_open(struct io_end *end, const struct plan *plan, bool host, bool writing, int numa_node)
 {
 	*end = (struct io_end){
 		.commands = rte_zmalloc_socket(NULL, sizeof(struct io_capsule) * 2 * plan->depth,
@@ -89,7 +88,7 @@ int io_open(struct io_end *end, const struct plan *plan, bool host, int numa_nod
 		.pattern = plan->pattern,
 		.blocks = plan->blocks,
 		.host = host,
-		.writing = workloads[plan->workload]->op == FER_OP_WRITE,
+		.writing = writing,
 	};
 	if (!host && plan->blocks == 0)
 		fit_disk(end, plan->engines, numa_node);

@@ -51,7 +51,7 @@ struct io_end {
 };
 
 /* Takes one engine's share of a plan. io_close() follows, even after a failure. */
-int io_open(struct io_end *end, const struct plan *plan, bool host, int numa_node);
+int io_open(struct io_end *end, const struct plan *plan, bool host, bool writing, int numa_node);
 void io_close(struct io_end *end);
 
 /* Gives a host the size of its target's disk. Each flow draws a sequence of its own. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* ferrule-perf: measures bandwidth, message rate and latency, and checks the data. */
+/* ferrule-perf: measures block I/O, bandwidth, message rate and latency, and checks the data. */
 #include "run.h"
 
 const struct workload *const workloads[] = {

@@ -471,6 +471,11 @@ const char *plan_fault(const struct plan *plan)
 	return NULL;
 }
 
+uint64_t plan_payload(const struct plan *plan)
+{
+	return workloads[plan->workload]->connects ? 0 : plan->size;
+}
+
 uint64_t plan_span(const struct plan *plan)
 {
 	uint64_t turn = (uint64_t)plan->batch * plan->size;

@@ -86,6 +86,9 @@ static inline uint32_t plan_io_sq_depth(const struct plan *plan)
 	return 2 * plan->depth + 128;
 }
 
+/* The bytes of each message that count towards Gb/s. */
+uint64_t plan_payload(const struct plan *plan);
+
 /* Bytes in each buffer: a whole number of batches. */
 uint64_t plan_span(const struct plan *plan);
 

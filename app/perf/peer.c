@@ -296,6 +296,10 @@ int peer_check(struct peer *peer)
 	struct fer_cm_event event;
 	struct fer_wc wc;
 
+	if (second_ended) {
+		warnx("the other process has ended");
+		return -1;
+	}
 	while (fer_cm_poll(peer->channel, &event, 1) == 1)
 		if (take_event(peer, &event) != 0)
 			return -1;

@@ -5,7 +5,6 @@
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -42,16 +41,6 @@ int cannot(const char *what)
 {
 	warnx("cannot %s: %s", what, fer_last_error());
 	return -1;
-}
-
-void *allocate(size_t count, size_t size)
-{
-	size_t bytes = RTE_ALIGN_CEIL(count * size, APART);
-	void *memory = aligned_alloc(APART, bytes);
-
-	if (memory == NULL)
-		err(APP_EXIT_FAILURE, "cannot allocate %zu objects of %zu bytes", count, size);
-	return memset(memory, 0, bytes);
 }
 
 /* Mostly mbufs, of which several engines need more for the frames that they hand over. */
@@ -119,7 +108,7 @@ int rig_init(struct rig *rig, const struct options *options, unsigned int nodes,
 	*rig = (struct rig){.options = options, .pollers = pollers};
 	if (app_eal_init(&options->args, &defaults) != 0)
 		return -1;
-	rig->nodes = allocate(RTE_MAX(nodes, 1U), sizeof(*rig->nodes));
+	rig->nodes = allocate(nodes, sizeof(*rig->nodes));
 	rig->ticks_per_second = (double)rte_get_tsc_hz();
 	if (rte_lcore_count() >= lcores)
 		return 0;

@@ -8,10 +8,8 @@
 #include <rte_branch_prediction.h>
 #include <rte_cycles.h>
 
+#include "allocate.h"
 #include "options.h"
-
-/* What different lcores write lies so far apart, as some CPUs fetch cache lines in pairs. */
-#define APART 128
 
 struct node {
 	struct fer_dev *dev;
@@ -43,9 +41,6 @@ void interrupt_on(int signal);
 
 /* Prints what could not be done and the library's reason. Returns -1. */
 int cannot(const char *what);
-
-/* As calloc(), but on cache lines of its own, and it exits if it fails. */
-void *allocate(size_t count, size_t size);
 
 /* Starts the EAL with room for `nodes` devices. rig_close() follows, even after a failure. */
 int rig_init(struct rig *rig, const struct options *options, unsigned int nodes, bool child);

@@ -13,6 +13,7 @@
 #include <rte_memory.h>
 
 #include "rig.h"
+#include "workload.h"
 
 #define EVENTS 64
 #define IOVECS 256
@@ -263,7 +264,8 @@ static int watch(struct tcp_io *io, struct tcp_connection *connection, int socke
 struct tcp_io *tcp_io_open(const struct plan *plan, bool host, const int *sockets)
 {
 	struct tcp_io *io = allocate(1, sizeof(*io));
-	bool ready = io_open(&io->end, plan, host, SOCKET_ID_ANY) == 0;
+	bool ready = io_open(&io->end, plan, host, workloads[plan->workload] == &io_write,
+			     SOCKET_ID_ANY) == 0;
 
 	io->sending = allocate(plan->depth, sizeof(*io->sending));
 	io->awaited = allocate(plan->depth, sizeof(*io->awaited));

@@ -6,9 +6,10 @@ test('crc', executable('test_crc', 'test_crc.c',
 
 test('perf-tools', executable('test_perf_tools', 'test_perf_tools.c',
 	'../../app/perf/histogram.c',
+	'../../app/perf/io.c',
 	'../../app/perf/pattern.c',
 	include_directories: include_directories('../../app'),
-	dependencies: [support_dep, cmocka_dep],
+	dependencies: [support_dep, ferrule_dep, cmocka_dep],
 ), suite: 'unit')
 
 test('names', executable('test_names', 'test_names.c',

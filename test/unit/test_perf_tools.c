@@ -11,7 +11,9 @@
 #include <rte_common.h>
 
 #include "perf/histogram.h"
+#include "perf/io.h"
 #include "perf/pattern.h"
+#include "support/eal.h"
 
 static void a_value_of_any_size_comes_back_within_the_stated_error(void **state __rte_unused)
 {
@@ -56,13 +58,60 @@ static void every_unwritten_or_damaged_byte_is_found(void **state __rte_unused)
 	assert_int_equal(pattern_mismatch(PATTERN_ZEROS, data, LENGTH), 0);
 }
 
-int main(void)
+/* One I/O between two ends, with a copy for a link. */
+static void check_damaged_io(bool writing)
+{
+	const struct plan plan = {.pattern = 7, .size = 27, .depth = 2, .blocks = 5, .engines = 1};
+	struct io_end host, target;
+	struct io_end *source = writing ? &host : &target, *sink = writing ? &target : &host;
+	const struct io_capsule *command;
+	uint8_t *arrived;
+
+	assert_int_equal(io_open(&host, &plan, true, writing, -1), 0);
+	assert_int_equal(io_open(&target, &plan, false, writing, -1), 0);
+	io_aim(&host, target.blocks, 0);
+	command = io_prepare(&host, 1, 0);
+	assert_false(io_check_stamps(sink, command) || io_verify(sink));
+	arrived = memcpy(io_block(sink, command), io_block(source, command), plan.size);
+	assert_true(io_check_stamps(sink, command) && io_verify(sink));
+	for (unsigned int i = 0; i < plan.size; i++) {
+		arrived[i] ^= 1;
+		assert_int_equal(io_check_stamps(sink, command), i >= 8 && i < plan.size - 8);
+		assert_false(io_verify(sink));
+		arrived[i] ^= 1;
+	}
+	io_close(&host);
+	io_close(&target);
+}
+
+static void a_missing_or_damaged_block_is_found(void **state __rte_unused)
+{
+	check_damaged_io(false);
+	check_damaged_io(true);
+}
+
+static void a_capsule_cannot_name_what_is_not_there(void **state __rte_unused)
+{
+	const struct io_end target = {.window = 2, .blocks = 5};
+
+	assert_true(io_check_capsule(&target, &(struct io_capsule){.slot = 1, .block = 4}));
+	assert_false(io_check_capsule(&target, &(struct io_capsule){.slot = 2, .block = 4}));
+	assert_false(io_check_capsule(&target, &(struct io_capsule){.slot = 1, .block = 5}));
+}
+
+int main(int argc __rte_unused, char **argv)
 {
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_value_of_any_size_comes_back_within_the_stated_error),
 		cmocka_unit_test(percentiles_are_ranks),
 		cmocka_unit_test(every_unwritten_or_damaged_byte_is_found),
+		cmocka_unit_test(a_missing_or_damaged_block_is_found),
+		cmocka_unit_test(a_capsule_cannot_name_what_is_not_there),
 	};
+	struct app_args args;
 
+	app_split_args(1, argv, &args);
+	if (app_eal_init(&args, &(struct app_eal_defaults){.ordinary_pages = true}) != 0)
+		return 1;
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,6 +22,7 @@
 #include <rte_malloc.h>
 #include <rte_udp.h>
 
+#include "perf/median.h"
 #include "support/eal.h"
 #include "support/parse.h"
 
@@ -121,7 +122,7 @@ static void post_batch(struct bench *bench, enum ids ids, uint64_t first)
 	struct fer_sge sges[MAX_BATCH];
 
 	for (uint32_t i = 0; i < bench->batch; i++) {
-		const size_t at = (first + i) % bench->slots * bench->size;
+		const size_t at = (first + i) % (BUFFER / bench->size) * bench->size;
 
 		sges[i] = (struct fer_sge){(uintptr_t)bench->sender.buffer + at, bench->size,
 					   fer_mr_lkey(bench->sender.mr)};
@@ -240,21 +241,9 @@ static void open_bench(struct bench *bench, uint32_t size, uint32_t mtu)
 		bench->sender.buffer[i] = 1 + i % 251;
 }
 
-static int by_value(const void *a, const void *b)
-{
-	double x = *(const double *)a, y = *(const double *)b;
-
-	return (x > y) - (x < y);
-}
-
-static double median(double values[SLICES])
-{
-	qsort(values, SLICES, sizeof(*values), by_value);
-	return values[SLICES / 2];
-}
-
 int main(int argc, char **argv)
 {
+	const struct app_eal_defaults defaults = {.memory = 96 << 20, .pin = true, .quiet = true};
 	double seconds, rates[ID_KINDS][SLICES], ratios[SLICES];
 	static struct bench bench;
 	struct app_args args;
@@ -265,8 +254,7 @@ int main(int argc, char **argv)
 	    app_parse_real(argv[3], &seconds) != 0)
 		errx(APP_EXIT_USAGE, "usage: ip-ids MESSAGE_BYTES(1..256K) MTU SECONDS");
 	app_split_args(1, argv, &args);
-	if (app_eal_init(&args, &(struct app_eal_defaults){
-					.memory = 96 << 20, .pin = true, .quiet = true}) != 0)
+	if (app_eal_init(&args, &defaults) != 0)
 		return APP_EXIT_FAILURE;
 	open_bench(&bench, size, mtu);
 	for (unsigned int i = 0; i < SLICES; i++) {
@@ -277,6 +265,7 @@ int main(int argc, char **argv)
 		ratios[i] = rates[COUNTING][i] / rates[ZERO][i];
 	}
 	printf("{\"zero_mops\": %.6g, \"counting_mops\": %.6g, \"ratio\": %.4g}\n",
-	       median(rates[ZERO]) / 1e6, median(rates[COUNTING]) / 1e6, median(ratios));
+	       median(rates[ZERO], SLICES) / 1e6, median(rates[COUNTING], SLICES) / 1e6,
+	       median(ratios, SLICES));
 	return APP_EXIT_SUCCESS;
 }

@@ -10,6 +10,7 @@
 
 #include "crew.h"
 #include "loop.h"
+#include "median.h"
 
 #define WARM_UP_SECONDS 0.1
 #define SLICE_SECONDS 0.02
@@ -132,19 +133,6 @@ static int measure(struct run *run)
 		run->slice_latency = (struct histogram){0};
 	}
 	return run->floor != NULL ? alternate_with_floor(run) : slice(run, options->seconds);
-}
-
-static int by_value(const void *a, const void *b)
-{
-	double x = *(const double *)a, y = *(const double *)b;
-
-	return (x > y) - (x < y);
-}
-
-static double median(double *values, unsigned int count)
-{
-	qsort(values, count, sizeof(*values), by_value);
-	return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static json_t *describe(const struct plan *plan, const struct side *side,

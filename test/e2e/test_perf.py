@@ -16,6 +16,7 @@ BUILD = Path(os.environ['FERRULE_BUILD'])
 SOURCE = Path(os.environ['FERRULE_SOURCE'])
 PERF = str(BUILD / 'app/perf/ferrule-perf')
 TRANSFERS = ['write-bw', 'read-bw', 'send-bw', 'write-lat', 'read-lat', 'send-lat', 'atomic-lat']
+BLOCK_IO = ['io-read', 'io-write']
 EAL = '--no-huge -m 256 --no-shconf --no-telemetry'
 
 
@@ -72,6 +73,77 @@ def test_every_transfer_reports_consistent_figures(test, link):
 ])
 def test_a_count_is_exact(arguments):
     assert verified(f'{arguments} --link ring')['messages'] == int(arguments.split()[-1])
+
+
+@pytest.mark.parametrize('test', BLOCK_IO)
+@pytest.mark.parametrize('link', ['memif', 'ring', 'loopback', 'sim', 'tcp'])
+def test_block_io_reports_consistent_figures(test, link):
+    result = verified(f'{test} --link {link} --disk 2M --seconds 0.002')
+    assert (result['test'], result['link'], result['disk']) == (test, link, 2 << 20)
+    assert (result['size'], result['qps'], result['window']) == (4096, 64, 64)
+    assert result['iops'] == pytest.approx(result['messages'] / result['seconds'], rel=1e-3)
+    assert result['gbps'] == pytest.approx(result['iops'] * 4096 * 8 / 1e9, rel=1e-3)
+    assert 0 < result['p50_ns'] <= result['p99_ns']
+    for end in ('host', 'target'):
+        assert (result.get(f'{end}_ns_per_io', 0) > 0) == (link not in ('loopback', 'sim'))
+
+
+@pytest.mark.parametrize('test', BLOCK_IO)
+@pytest.mark.parametrize('arguments', [
+    '--link ring --size 16 --disk 16 --qps 1 --window 1 --count 300',
+    '--link ring --size 5001 --mtu 256 --disk 1M --qps 1 --window 300 --lkey dma --count 1001',
+    '--link loopback --service --disk 1M --qps 3 --count 200',
+    '--link sim --loss 0.05 --senders 3 --disk 1M --qps 2 --window 5 --count 200',
+    '--link tcp --size 17 --disk 1K --qps 2 --window 1000 --count 5003',
+    '--link tcp --size 3M --disk 7M --qps 2 --window 5 --count 11',
+])
+def test_block_io_of_awkward_shapes(test, arguments):
+    result = verified(f'{test} {arguments}')
+    assert result['messages'] == int(arguments.split()[-1]) * result.get('senders', 1)
+
+
+def test_the_default_disk_shrinks_to_fit_and_a_given_one_does_not():
+    arguments = 'io-read --link ring --count 10'
+    assert verified(arguments)['disk'] == 256 << 20
+    assert 0 < verified(f'{EAL} -- {arguments}')['disk'] < 256 << 20
+    done = run(f'{EAL} -- {arguments} --disk 256M')
+    assert done.returncode == 1 and '--disk' in done.stderr
+
+
+def test_a_simulated_read_takes_one_round_trip_and_a_write_two():
+    for test, trips in zip(BLOCK_IO, (1, 2)):
+        result = verified(f'{test} --link sim --rtt-us 50 --window 1 --disk 1M --count 20')
+        assert 50e3 * trips < result['p50_ns'] < 54e3 * trips
+
+
+@pytest.mark.parametrize('test', BLOCK_IO)
+@pytest.mark.parametrize('link', ['memif', 'ring'])
+def test_floor_of_block_io(test, link):
+    result = verified(f'{test} --link {link} --floor --size 2500 --mtu 1024 --window 300 '
+                      '--qps 4 --disk 1M --seconds 0.04')
+    assert result['floor_ratio'] > 0
+    assert result['floor_gbps'] == pytest.approx(result['floor_iops'] * 2500 * 8 / 1e9, rel=1e-3)
+    assert (result.get('floor_p50_ns', 0) > 0) == (link == 'memif')
+
+
+@pytest.mark.parametrize('arguments', [
+    *(f'{test} --link ring' for test in TRANSFERS),
+    'io-read --link ring --disk 1M',
+    'io-write --link loopback --disk 1M --window 7',
+    'io-write --link sim --disk 1M',
+    'io-read --link memif --disk 1M',
+    'send-bw --link memif --size 100 --idle-qps 1',
+    'read-bw --link loopback --service',
+])
+def test_engines_share_the_qps_and_the_count(arguments):
+    result = verified(f'{arguments} --engines 2 --qps 3 --count 41')
+    assert (result['engines'], result['qps'], result['messages']) == (2, 3, 41)
+
+
+def test_engines_need_an_lcore_each():
+    done = run(f'{EAL} --lcores 0@{min(os.sched_getaffinity(0))} -- write-bw --link ring '
+               '--engines 2')
+    assert done.returncode == 1 and '2 lcores' in done.stderr
 
 
 def test_service_mode_on_ordinary_pages():
@@ -143,6 +215,28 @@ def test_qp_memory_tells_rings_from_the_rest():
     ('write-bw --listen', '--ip'),
     ('write-bw --vlan 5', '--vlan'),
     ('--no-huge -- write-bw', '--link'),
+    ('write-bw --disk 1M', 'io-read'),
+    ('io-read --size 15', '16 bytes'),
+    ('io-read --disk 4095', '--disk'),
+    ('io-read --size 16 --disk 64G', '--disk'),
+    ('io-read --window 16385', '--window'),
+    ('io-read --depth 4', '--window'),
+    ('io-write --size 64 --inline-data', '--inline-data'),
+    ('io-read --lkey dump-fill', 'dump-fill'),
+    ('io-read --link loopback --floor', 'ring'),
+    ('io-read --link tcp --floor', 'memif'),
+    ('io-read --link tcp --engines 2', '--engines'),
+    ('io-read --link tcp --mtu 1024', '--mtu'),
+    ('--no-huge -- io-read --link tcp', 'EAL options'),
+    ('io-read --engines 0', '--engines'),
+    ('io-read --engines 2 --window 1', '--window'),
+    ('io-read --engines 2 --floor', '--engines'),
+    ('write-bw --engines 2 --qps 1', '--qps'),
+    ('write-bw --engines 2 --count 1', '--count'),
+    ('write-bw --engines 2 --window 1', '--window'),
+    ('write-bw --engines 17 --link ring', '16'),
+    ('reg-mr --engines 2', '--engines'),
+    ('conn-rate --engines 2', '--engines'),
 ])
 def test_usage_errors_name_their_cause(arguments, cause):
     done = run(arguments)
@@ -194,8 +288,9 @@ def test_a_silent_second_process_is_a_failure():
     assert process.returncode == 1
 
 
-def test_a_killed_second_process_is_a_failure():
-    with running_on_a_terminal('write-bw --floor') as process:
+@pytest.mark.parametrize('test', ['write-bw', 'io-read --disk 1M'])
+def test_a_killed_second_process_is_a_failure(test):
+    with running_on_a_terminal(f'{test} --floor') as process:
         os.kill(child_of(process), signal.SIGKILL)
         assert json.loads(process.communicate(timeout=100)[0])['verified'] is False
     assert process.returncode == 1
@@ -205,7 +300,8 @@ def test_a_killed_second_process_is_a_failure():
 def listener(arguments, address):
     """Yields a listener on a veth in a network of its own, and a command for the far end."""
     wire = 'ip link add near up type veth peer name far && ip link set far up && exec "$@"'
-    port = f'{EAL} --vdev net_af_packet0,iface='
+    cpus = ','.join(map(str, os.sched_getaffinity(0)))
+    port = f'{EAL} --lcores (0-1)@({cpus}) --vdev net_af_packet0,iface='
     with started(f'{port}near -- {arguments} --listen --ip {address} --json',
                  ['unshare', '-rn', 'sh', '-c', wire, 'sh']) as process:
         assert any('listening' in line for line in process.stderr)
@@ -223,10 +319,20 @@ def test_two_hosts_print_the_same_result(near, far):
     assert {**theirs, 'retransmits': 0} == {**ours, 'retransmits': 0}
 
 
+def test_block_io_between_two_hosts_uses_the_listeners_disk():
+    with listener('--disk 1M', '192.0.2.1/24') as (process, client):
+        ours = verified('io-write --connect 192.0.2.1 --ip 192.0.2.2/24 --qps 5 --window 8 '
+                        '--count 100', client)
+        theirs = json.loads(process.communicate(timeout=100)[0])
+    assert process.returncode == 0 and ours['disk'] == 1 << 20 and ours['target_ns_per_io'] > 0
+    assert {**theirs, 'retransmits': 0} == {**ours, 'retransmits': 0}
+
+
 def test_a_refused_client_is_told_why_and_the_listener_goes_on():
     route = '--connect 192.0.2.1 --ip 192.0.2.2/24'
     with listener('write-bw', '192.0.2.1/24') as (_, client):
         for arguments, cause in (('read-bw', 'another test'),
+                                 ('write-bw --engines 2', 'same --engines'),
                                  ('write-bw --cm-port 9', 'nobody listens')):
             done = run(f'{arguments} {route}', client)
             assert done.returncode == 1 and cause in done.stderr
@@ -245,4 +351,14 @@ def test_the_benchmark_stores_and_reports_a_part(tmp_path):
     stored['parts']['memory']['samples']['idle']['bytes_per_qp'] = [900, 5000, 1025]
     (tmp_path / 'results.json').write_text(json.dumps(stored))
     report = run(f'{arguments} --no-run', sys.executable).stdout
-    assert re.search(r'idle RC QP.* 1,025 B +900 to 5,000 +missed', report)
+    assert re.search(r'Without rings +1,025\n', report)
+    for selection in ('memory', '--no-run'):
+        done = run(f'{arguments} --publish {selection}', sys.executable)
+        assert done.returncode != 0 and 'one whole run' in done.stderr
+
+
+def test_frames_with_rewritten_ip_ids_are_received():
+    done = run('5000 1024 0.01', str(BUILD / 'bench/ip-ids'))
+    assert done.returncode == 0, done.stderr
+    assert all(json.loads(done.stdout)[name] > 0
+               for name in ('zero_mops', 'counting_mops', 'ratio'))

@@ -14,9 +14,10 @@ from results import Sample
 
 Job = Callable[[], Sample]
 
-FIGURES = ('gbps', 'mops', 'p50_ns', 'p99_ns', 'floor_ratio', 'floor_gbps', 'floor_p50_ns',
-           'fairness', 'qp_errors', 'connections_per_second', 'bytes_per_qp',
-           'bytes_with_least_rings', 'bytes_with_default_rings')
+FIGURES = ('gbps', 'mops', 'iops', 'p50_ns', 'p99_ns', 'host_ns_per_io', 'target_ns_per_io',
+           'floor_ratio', 'floor_gbps', 'floor_iops', 'floor_p50_ns', 'connections_per_second',
+           'bytes_per_qp', 'bytes_with_least_rings', 'bytes_with_default_rings')
+NEEDS_TWO_CPUS = ('--link memif', '--link tcp', '--service', '--engines 2')
 
 
 class JobFailed(Exception):
@@ -54,7 +55,7 @@ class Jobs:
     def perf(self, arguments: str, seconds: float = 0, huge: bool = True) -> Job:
         """ferrule-perf. What needs one CPU gets CPU 0, as the floor does."""
         huge &= self.hugepages
-        alone = 'memif' not in arguments and '--service' not in arguments
+        alone = not any(option in arguments for option in NEEDS_TWO_CPUS)
         pin = ['taskset', '-c', '0'] if alone and 0 in os.sched_getaffinity(0) else []
 
         def job() -> Sample:
@@ -96,6 +97,14 @@ class Jobs:
         def job() -> Sample:
             rows = map(json.loads, run(self.build / 'bench/crc-speed').splitlines())
             return {f"{row['kernel']} {row['job']} {row['bytes']}": row['ns'] for row in rows}
+        return job
+
+    def ip_ids(self, size: int, mtu: int) -> Job:
+        """It alternates between the two kinds of ID by itself."""
+        def job() -> Sample:
+            sample: Sample = json.loads(run(self.build / 'bench/ip-ids', str(size), str(mtu),
+                                            str(2 * self.seconds)))
+            return sample
         return job
 
     def verbs(self) -> Job:

@@ -17,33 +17,36 @@ from parts import Part, all_parts
 from results import Record, Results
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / 'doc/performance.md'
+PAGES = (ROOT / 'doc/performance.md', ROOT / 'README.md')
 PUBLISHED = ROOT / 'doc/performance'
+PART_NAMES = list(all_parts(Jobs(ROOT, False, False)))
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = list(all_parts(Jobs(ROOT, False, False)))
+    names = ', '.join(PART_NAMES)
     parser = argparse.ArgumentParser(
         prog='./dev bench', description='Measures speed. doc/performance.md gives the method.')
     parser.add_argument('parts', nargs='*', metavar='PART',
-                        help=f"run only these, and keep the others' results: {', '.join(names)}")
+                        help=f"run only these, and keep the others' results: {names}")
     parser.add_argument('--quick', action='store_true',
                         help='one short round, to see that everything runs')
     parser.add_argument('--reserve', action='store_true',
                         help=f'reserve up to {machine.PAGES_NEEDED} hugepages of 2 MiB as root, '
                         'and give them back afterwards')
     parser.add_argument('--publish', action='store_true',
-                        help='rewrite the tables, plots and JSON of doc/performance.md')
+                        help='write one whole run into doc/performance.md and README.md')
     parser.add_argument('--no-run', action='store_true', help='only report the stored results')
     parser.add_argument('--build', type=Path, default=ROOT / 'build', help=argparse.SUPPRESS)
     parser.add_argument('--output', type=Path, default=ROOT / 'build/bench/results', metavar='DIR',
                         help='for results.json and the plots (build/bench/results)')
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.parts if name not in names]:
-        parser.error(f"there is no part '{unknown[0]}'; the parts are {', '.join(names)}")
+    if unknown := [name for name in arguments.parts if name not in PART_NAMES]:
+        parser.error(f"there is no part '{unknown[0]}'; the parts are {names}")
+    if arguments.publish and arguments.parts:
+        parser.error('--publish takes one whole run, so name no parts')
     if arguments.no_run and not (arguments.output / 'results.json').exists():
         parser.error(f'{arguments.output} holds no results.json')
-    arguments.parts = list(dict.fromkeys(arguments.parts)) or names
+    arguments.parts = list(dict.fromkeys(arguments.parts)) or PART_NAMES
     return arguments
 
 
@@ -89,33 +92,37 @@ def measure(arguments: argparse.Namespace, results: Results) -> None:
         part.rounds = 1 if jobs.quick else part.rounds
     progress = Progress(sum(part.rounds * len(part.jobs) for part in parts.values()))
     results.machine = machine.describe()
+    run = datetime.datetime.now().isoformat(timespec='seconds')
     for name, part in parts.items():
         record = Record(str(datetime.date.today()), jobs.quick, jobs.hugepages,
-                        round(os.getloadavg()[0], 2))
+                        round(os.getloadavg()[0], 2), run=run)
         run_part(name, part, record, progress)
         results.parts[name] = record
         results.save(arguments.output / 'results.json')
 
 
 def publish(results: Results) -> None:
+    runs = {record.run for record in results.parts.values()}
+    if len(runs) != 1 or len(results.parts) != len(PART_NAMES):
+        sys.exit('The stored results are not those of one whole run, so they are not published.')
     PUBLISHED.mkdir(exist_ok=True)
     results.save(PUBLISHED / 'results.json')
     plots.draw_all(results, PUBLISHED)
-    PAGE.write_text(tables.rewrite(PAGE.read_text(), results))
+    for page in PAGES:
+        page.write_text(tables.rewrite(page.read_text(), results))
 
 
 def main() -> int:
     arguments = parse_arguments()
     stored = arguments.output / 'results.json'
     arguments.output.mkdir(parents=True, exist_ok=True)
-    results = Results.load(stored) if stored.exists() else Results()
+    results = Results.load(stored).only(PART_NAMES) if stored.exists() else Results()
     if not arguments.no_run:
         with machine.hugepages_reserved() if arguments.reserve else contextlib.nullcontext():
             measure(arguments, results)
     plots.draw_all(results, arguments.output)
-    shown = Results(results.machine, {name: record for name, record in results.parts.items()
-                                      if name in arguments.parts})
-    for table in tables.TABLES.values():
+    shown = results.only(arguments.parts)
+    for table in tables.MANUAL:
         print(tables.for_terminal(table(shown)), end='')
     print(f'\nEvery sample, and the plots: {arguments.output}')
     if arguments.publish:

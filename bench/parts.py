@@ -7,11 +7,27 @@ from jobs import Job, Jobs
 OPERATIONS = ('write', 'read', 'send')
 SIZES = (64, 256, 1024, 4096, 16384, 65536, 1048576)
 QP_COUNTS = (1, 10, 100, 1000, 10000)
-NETWORKS = {
-    'clean': '',
-    '0.1% loss': '--loss 0.001',
-    '1% loss': '--loss 0.01',
-    '64 senders': '--senders 64',
+IO_OPERATIONS = ('read', 'write')
+IO_WINDOWS = (1, 32, 256)
+IO_CASES = {
+    'Read 4 KiB': 'io-read',
+    'Write 4 KiB': 'io-write',
+    'Read 4 KiB, 1,024 QPs': 'io-read --qps 1024',
+    'Read 512 B': 'io-read --size 512',
+    'Read 4 KiB, MTU 1024': 'io-read --mtu 1024',
+    'Read 128 KiB': 'io-read --size 128K',
+}
+# Each engine has the same work, however many there are.
+ENGINE_CASES = {
+    'Read 4 KiB, loopback': 'io-read --link loopback --qps {qps} --window {qps} --disk {disk}M',
+    'Read 4 KiB, ring': 'io-read --link ring --qps {qps} --window {qps} --disk {disk}M',
+    '64 B WRITE, loopback': 'write-bw --link loopback --size 64',
+    '64 KiB WRITE, loopback': 'write-bw --link loopback --size 64K',
+}
+IP_ID_CASES = {
+    '64 B': (64, 4096),
+    '64 KiB, MTU 1024': (65536, 1024),
+    '64 KiB, MTU 4096': (65536, 4096),
 }
 SMALL = 'write-bw --link ring --size 64'
 LARGE = 'write-bw --link ring --size 64K'
@@ -26,15 +42,30 @@ class Part:
 
 def all_parts(jobs: Jobs) -> dict[str, Part]:
     perf, floor, rival = jobs.perf, jobs.floor, jobs.rival
-    virtual_seconds = 0.002 if jobs.quick else 0.05
     return {
-        'ring': Part(25, {
+        'storage-ring': Part(7, {
+            name: perf(f'{arguments} --link ring --floor', 2 * jobs.seconds)
+            for name, arguments in IO_CASES.items()
+        }),
+        'storage-pair': Part(5, {
+            f'{link} {op} {window}': perf(f'io-{op} --link {link} --window {window} {option}',
+                                          share * jobs.seconds)
+            for op in IO_OPERATIONS for window in IO_WINDOWS
+            for link, option, share in (('memif', '--floor', 2), ('tcp', '', 1))
+        }),
+        'engines': Part(5, {
+            f'{name} {count}':
+                perf(f'{arguments.format(qps=64 * count, disk=128 * count)} --engines {count}')
+            for name, arguments in ENGINE_CASES.items() for count in (1, 2)
+        }),
+        'ip-ids': Part(3, {name: jobs.ip_ids(*case) for name, case in IP_ID_CASES.items()}),
+        'ring': Part(7, {
             'floor 4096': floor(4096),
             **{f'{op} 64K': perf(f'{op}-bw --link ring --size 64K') for op in OPERATIONS},
             'floor 64': floor(64),
             **{f'{op} 64': perf(f'{op}-bw --link ring --size 64') for op in OPERATIONS},
         }),
-        'qps': Part(9, {
+        'qps': Part(5, {
             'idle': perf(f'{TURNS} --idle-qps 10000'),
             'one': perf(TURNS),
             'turns': perf(f'{TURNS} --qps 10000 --window 128'),
@@ -44,7 +75,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
             'write': jobs.instructions(SMALL),
             'idle': jobs.instructions(f'{SMALL} --idle-qps 10000'),
         }),
-        'memif': Part(5, {
+        'memif': Part(3, {
             'write 64K': perf('write-bw --link memif --size 64K --floor', 4 * jobs.seconds),
             'write lat': perf('write-lat --link memif --size 64 --floor', 4 * jobs.seconds),
             **{f'{op} 64K': perf(f'{op}-bw --link memif --size 64K') for op in ('read', 'send')},
@@ -66,12 +97,11 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
             'qperf lat': rival('qperf', 'tcp_lat', 64),
         }),
         'registration': Part(3, {
-            'floor': floor(64),
             '4K': perf('reg-mr --size 4K'),
             '64G': perf('reg-mr --size 64G'),
             'million': perf('reg-mr --size 4K --keys 1000000'),
         }),
-        'keys': Part(25, {
+        'keys': Part(5, {
             'region': perf(SMALL),
             'dma': perf(f'{SMALL} --lkey dma'),
             'memory': perf('send-bw --link ring --size 64K'),
@@ -79,10 +109,6 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
         }),
         'memory': Part(1, {'idle': perf('qp-memory', huge=False)}),
         'connections': Part(3, {'memif': perf('conn-rate --link memif --count 10000')}),
-        'sim': Part(1, {
-            f'{op} {name}': perf(f'{op}-bw --link sim --size 64K {faults}', virtual_seconds, False)
-            for op in ('write', 'read') for name, faults in NETWORKS.items()
-        }),
         'pages': Part(3, {
             f'{name} {pages}': perf(arguments, huge=pages == 'huge')
             for name, arguments in (('64K', LARGE), ('64', SMALL),

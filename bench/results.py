@@ -4,6 +4,7 @@ import json
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Iterable
 
 Sample = dict[str, float]
 
@@ -17,6 +18,7 @@ class Record:
     load: float
     samples: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    run: str = ''  # when ./dev bench was started; the parts of one run share it
 
     def add(self, job: str, sample: Sample) -> None:
         for name, value in sample.items():
@@ -40,6 +42,10 @@ class Results:
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self)).replace('}, "', '},\n"') + '\n')
+
+    def only(self, parts: Iterable[str]) -> 'Results':
+        return Results(self.machine,
+                       {name: self.parts[name] for name in parts if name in self.parts})
 
     def series(self, part: str, job: str, name: str) -> list[float]:
         return self.parts[part].samples.get(job, {}).get(name, []) if part in self.parts else []

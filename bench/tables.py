@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Turns results into the Markdown tables of doc/performance.md."""
+"""Turns results into the Markdown tables of doc/performance.md and README.md."""
+import itertools
 import re
 import statistics
-from typing import Iterator
 
-from parts import NETWORKS, OPERATIONS
+from parts import ENGINE_CASES, IO_CASES, IO_OPERATIONS, IO_WINDOWS, IP_ID_CASES, OPERATIONS
 from results import Results
 
 Row = list[str]
@@ -17,69 +17,20 @@ def number(value: float | None) -> str:
     return f'{value:,.0f}' if value >= 100 or value == 0 else f'{value:#.3g}'.rstrip('.')
 
 
-def target(measure: str, values: list[float], sign: str, bound: float, unit: str = '') -> Row:
-    wanted = f'{sign} {bound:,g}{unit}'
-    if not values:
-        return [measure, wanted, MISSING, '', '']
-    median = statistics.median(values)
-    met = {'≥': median >= bound, '≤': median <= bound, '>': median > bound}[sign]
-    spread = f'{number(min(values))} to {number(max(values))}' if len(values) > 1 else ''
-    shown = number(median)
-    if not met and shown == number(bound):  # rounding would hide the miss
-        shown = f'{median:.5g}'
-    return [measure, wanted, shown + unit, spread, 'met' if met else '**missed**']
+def spread(values: list[float]) -> str:
+    """The median of the rounds, and their range."""
+    if len(values) < 2:
+        return number(values[0] if values else None)
+    return f'{number(statistics.median(values))} ({number(min(values))} to {number(max(values))})'
 
 
-def speed_targets(results: Results) -> Iterator[Row]:
-    series, ratios = results.series, results.ratios
-    for op in OPERATIONS:
-        yield target(f"Ring, 64 KiB {op.upper()}, over the floor's 4096-byte Gb/s",
-                     ratios('ring', f'{op} 64K', 'floor 4096', 'gbps'), '≥', 1.1, '×')
-    yield target("Ring, 64-byte WRITE, over the floor's rate",
-                 ratios('ring', 'write 64', 'floor 64', 'mops'), '≥', 0.8, '×')
-    yield target('10,000 QPs in turns of 16 WRITEs, 128 outstanding in all, over one QP',
-                 ratios('qps', 'turns', 'one', 'mops'), '≥', 0.6, '×')
-    yield target('The same with 16 outstanding on every QP at once',
-                 ratios('qps', 'backlog', 'one', 'mops'), '≥', 0.6, '×')
-    yield target('Rate with 10,000 idle QPs, over none',
-                 ratios('qps', 'idle', 'one', 'mops'), '≥', 0.98, '×')
-    yield target('Instructions with 10,000 idle QPs, over none',
-                 ratios('instructions', 'idle', 'write', 'instructions'), '≤', 1.02, '×')
-    yield target('Instructions per 64-byte WRITE, both ends',
-                 series('instructions', 'write', 'instructions'), '≤', 700)
-    yield target('memif, 64 KiB WRITE, `floor_ratio`',
-                 series('memif', 'write 64K', 'floor_ratio'), '≥', 0.9)
-    yield target('memif, 64-byte WRITE round trip, `floor_ratio`',
-                 series('memif', 'write lat', 'floor_ratio'), '≤', 1.3)
-    yield target('Memory per idle RC QP, rings apart',
-                 series('memory', 'idle', 'bytes_per_qp'), '≤', 1024, ' B')
-    for burst, style in ((32, '32 to a post'), (1, 'one to a post')):
-        yield target(f'64-byte WRITE rate through libibverbs, over native, {style}',
-                     series('verbs', 'cost', f'ratio {burst}'), '≥', 0.8, '×')
-
-
-def control_targets(results: Results) -> Iterator[Row]:
-    ratios = results.ratios
-    for job, name, bound in (('4K', '4 KiB', 5), ('64G', '64 GiB', 5),
-                             ('million', '4 KiB among 1,000,000 keys', 15)):
-        yield target(f'Register and deregister {name}, in 64-byte floor frames',
-                     ratios('registration', job, 'floor', 'p50_ns'), '≤', bound)
-    yield target("64-byte WRITE rate with lkey 0, over a region's key",
-                 ratios('keys', 'dma', 'region', 'mops'), '≥', 1, '×')
-    yield target('64 KiB SENDs into dump-and-fill, over into memory',
-                 ratios('keys', 'dump-fill', 'memory', 'gbps'), '>', 1, '×')
-    yield target('10,000 connections up and down on memif, nothing left over',
-                 results.series('connections', 'memif', 'connections_per_second'), '≥', 20000, '/s')
-
-
-def targets(results: Results) -> list[Row]:
-    return [['Measure', 'Target', 'Median', 'Range', 'Verdict'],
-            *speed_targets(results), *control_targets(results)]
+def thousands(results: Results, part: str, job: str, name: str = 'iops') -> str:
+    value = results.median(part, job, name)
+    return number(None if value is None else value / 1e3)
 
 
 def microseconds(results: Results, part: str, job: str, name: str = 'p50_ns') -> str:
-    value = results.median(part, job, name)
-    return number(None if value is None else value / 1e3)
+    return thousands(results, part, job, name)
 
 
 def three_figures(results: Results, part: str, job: str) -> Row:
@@ -90,6 +41,86 @@ def three_figures(results: Results, part: str, job: str) -> Row:
 
 
 THREE_HEADINGS = ['64 KiB, Gb/s', '64 B, M/s', '64 B round trip, µs']
+
+
+def cpu_times(results: Results, part: str, job: str) -> Row:
+    return [microseconds(results, part, job, f'{end}_ns_per_io') for end in ('target', 'host')]
+
+
+CPU_HEADINGS = ['Target, µs per I/O', 'Host, µs per I/O']
+IO_LINKS = {'memif': 'Ferrule', 'tcp': 'kernel TCP'}
+
+
+def storage_ring(results: Results) -> list[Row]:
+    part = 'storage-ring'
+    return [['Both ends on one core', 'kIOPS', 'Floor, kIOPS', 'Over the floor', *CPU_HEADINGS],
+            *([job, thousands(results, part, job), thousands(results, part, job, 'floor_iops'),
+               spread(results.series(part, job, 'floor_ratio')), *cpu_times(results, part, job)]
+              for job in IO_CASES)]
+
+
+def storage_rates(results: Results) -> list[Row]:
+    part = 'storage-pair'
+    rows = [['4 KiB, kIOPS', 'Ferrule', 'Floor', 'Kernel TCP', 'Over the floor', 'Over TCP']]
+    for op, window in itertools.product(IO_OPERATIONS, IO_WINDOWS):
+        ours, tcp = (f'{link} {op} {window}' for link in IO_LINKS)
+        rows.append([f'{op.title()}, window {window}', thousands(results, part, ours),
+                     thousands(results, part, ours, 'floor_iops'), thousands(results, part, tcp),
+                     spread(results.series(part, ours, 'floor_ratio')),
+                     spread(results.ratios(part, ours, tcp, 'iops'))])
+    return rows
+
+
+def percentiles(results: Results, job: str) -> Row:
+    return [microseconds(results, 'storage-pair', job, name) for name in ('p50_ns', 'p99_ns')]
+
+
+def storage_latency(results: Results) -> list[Row]:
+    rows = [['4 KiB, µs', 'Ferrule, median', 'Ferrule, 99th', 'Floor, median', 'TCP, median',
+             'TCP, 99th']]
+    for op, window in itertools.product(IO_OPERATIONS, IO_WINDOWS):
+        ours, tcp = (f'{link} {op} {window}' for link in IO_LINKS)
+        rows.append([f'{op.title()}, window {window}', *percentiles(results, ours),
+                     microseconds(results, 'storage-pair', ours, 'floor_p50_ns'),
+                     *percentiles(results, tcp)])
+    return rows
+
+
+def storage_cost(results: Results) -> list[Row]:
+    part = 'storage-pair'
+    return [['4 KiB, window 32', *CPU_HEADINGS, 'IOPS over those at window 256'],
+            *([f'{op.title()}, {name}', *cpu_times(results, part, f'{link} {op} 32'),
+               spread(results.ratios(part, f'{link} {op} 32', f'{link} {op} 256', 'iops'))]
+              for op in IO_OPERATIONS for link, name in IO_LINKS.items())]
+
+
+def headline(results: Results) -> list[Row]:
+    return [['Random 4 KiB I/O on 64 connections', 'kIOPS, 32 outstanding',
+             'One at a time: median, µs', '99th percentile, µs'],
+            *([f'{op.title()}, {name}', thousands(results, 'storage-pair', f'{link} {op} 32'),
+               *percentiles(results, f'{link} {op} 1')]
+              for op in IO_OPERATIONS for link, name in IO_LINKS.items())]
+
+
+def headline_writes(results: Results) -> list[Row]:
+    return [['RDMA WRITE', *THREE_HEADINGS],
+            ['Both ends on one core', *three_figures(results, 'ring', 'write {}')[:2], ''],
+            ['Two processes', *three_figures(results, 'memif', 'write {}')]]
+
+
+def engines(results: Results) -> list[Row]:
+    return [['A core for each engine', 'One, M/s', 'Two, M/s', 'Two over one'],
+            *([name, *(number(results.median('engines', f'{name} {count}', 'mops'))
+                       for count in (1, 2)),
+               spread(results.ratios('engines', f'{name} 2', f'{name} 1', 'mops'))]
+              for name in ENGINE_CASES)]
+
+
+def ip_ids(results: Results) -> list[Row]:
+    return [['WRITEs received', 'ID 0, M/s', 'IDs that count up, M/s', 'Counting over 0'],
+            *([job, *(number(results.median('ip-ids', job, f'{kind}_mops'))
+                      for kind in ('zero', 'counting')),
+               spread(results.series('ip-ids', job, 'ratio'))] for job in IP_ID_CASES)]
 
 
 def ring(results: Results) -> list[Row]:
@@ -124,9 +155,10 @@ def modes(results: Results) -> list[Row]:
 
 
 def verbs(results: Results) -> list[Row]:
-    return [['64-byte WRITEs', 'libibverbs, M/s', 'Native, M/s'],
+    return [['64-byte WRITEs', 'libibverbs, M/s', 'Native, M/s', 'Over native'],
             *([f'{burst} a post', *(number(results.median('verbs', 'cost', f'{name} {burst}'))
-                                    for name in ('mops', 'native_mops'))]
+                                    for name in ('mops', 'native_mops')),
+               spread(results.series('verbs', 'cost', f'ratio {burst}'))]
               for burst in (32, 1))]
 
 
@@ -152,20 +184,40 @@ def registration(results: Results) -> list[Row]:
                        for figure in ('p50_ns', 'p99_ns'))] for job, name in names.items())]
 
 
-def simulated(results: Results) -> list[Row]:
-    def figure(job: str, name: str) -> list[float]:
-        return results.series('sim', job, name)
+def comparisons(results: Results) -> list[Row]:
+    series, ratios = results.series, results.ratios
+    measures = {
+        **{f"Ring, 64 KiB {op.upper()}, over the floor's 4096-byte Gb/s":
+           ratios('ring', f'{op} 64K', 'floor 4096', 'gbps') for op in OPERATIONS},
+        "Ring, 64-byte WRITE, over the floor's rate":
+            ratios('ring', 'write 64', 'floor 64', 'mops'),
+        "memif, 64 KiB WRITE, over the floor's rate": series('memif', 'write 64K', 'floor_ratio'),
+        "memif, 64-byte WRITE round trip, over the floor's":
+            series('memif', 'write lat', 'floor_ratio'),
+        '10,000 QPs in turns of 16 WRITEs, 128 outstanding in all, over one QP':
+            ratios('qps', 'turns', 'one', 'mops'),
+        'The same with 16 outstanding on every QP at once': ratios('qps', 'backlog', 'one', 'mops'),
+        'Rate with 10,000 idle QPs, over none': ratios('qps', 'idle', 'one', 'mops'),
+        "64-byte WRITE rate with lkey 0, over a region's key":
+            ratios('keys', 'dma', 'region', 'mops'),
+        '64 KiB SENDs into dump-and-fill, over into memory':
+            ratios('keys', 'dump-fill', 'memory', 'gbps'),
+    }
+    return [['Ratio', 'Median (range)'],
+            *([name, spread(values)] for name, values in measures.items())]
 
-    rows = [['Simulated', 'Target for WRITE', 'WRITE', 'READ', 'Verdict for WRITE']]
-    cases = [(f'{network.capitalize()}, Gb/s', network, 'gbps', '≥', bound)
-             for network, bound in zip(NETWORKS, (96.0, 85.0, 60.0, 85.0))]
-    cases += [("64 senders, Jain's index", '64 senders', 'fairness', '≥', 0.9),
-              ('64 senders, QP errors', '64 senders', 'qp_errors', '≤', 0)]
-    for measure, network, name, sign, bound in cases:
-        write, read = (target(measure, figure(f'{op} {network}', name), sign, bound)
-                       for op in ('write', 'read'))
-        rows.append([*write[:3], read[2], write[4]])
-    return rows
+
+def instructions(results: Results) -> list[Row]:
+    names = {'write': '64-byte WRITE', 'idle': 'The same, beside 10,000 idle QPs'}
+    return [['Both ends', 'Instructions'],
+            *([name, number(results.median('instructions', job, 'instructions'))]
+              for job, name in names.items())]
+
+
+def connections(results: Results) -> list[Row]:
+    return [['Two processes', 'Per second'],
+            ['10,000 connections set up and torn down',
+             spread(results.series('connections', 'memif', 'connections_per_second'))]]
 
 
 def crc(results: Results) -> list[Row]:
@@ -191,9 +243,10 @@ def machine(results: Results) -> list[Row]:
     return rows
 
 
-TABLES = {table.__name__: table for table in (
-    machine, ring, memif, rivals, modes, verbs, pages, memory, registration, crc, simulated,
-    targets)}
+MANUAL = (machine, storage_ring, storage_rates, storage_latency, storage_cost, engines, ip_ids,
+          ring, memif, comparisons, instructions, rivals, modes, verbs, memory, pages,
+          registration, connections, crc)
+TABLES = {table.__name__: table for table in (*MANUAL, headline, headline_writes)}
 
 
 def markdown(rows: list[Row]) -> str:

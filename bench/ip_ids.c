@@ -41,6 +41,7 @@ enum ids {
 struct end {
 	struct fer_dev *dev;
 	struct fer_engine *engine;
+	struct fer_pd *pd;
 	struct fer_cq *cq;
 	struct fer_mr *mr;
 	struct fer_qp *qps[ID_KINDS];
@@ -183,7 +184,6 @@ static void open_end(struct end *end, const char *ip, struct rte_ring *rx, struc
 	struct fer_address address;
 	struct fer_qp_opts opts;
 	struct fer_link *link;
-	struct fer_pd *pd;
 
 	end->buffer = rte_malloc(NULL, BUFFER, 4096);
 	if (port < 0 || end->buffer == NULL)
@@ -195,9 +195,9 @@ static void open_end(struct end *end, const char *ip, struct rte_ring *rx, struc
 	      "open a device");
 	end->ip = address.ip;
 	end->engine = fer_dev_engine(end->dev, 0);
-	check(fer_pd_create(end->dev, 0, &pd) == 0 &&
+	check(fer_pd_create(end->dev, 0, &end->pd) == 0 &&
 		      fer_cq_create(end->engine, NULL, &end->cq) == 0 &&
-		      fer_mr_register(pd, end->buffer, BUFFER,
+		      fer_mr_register(end->pd, end->buffer, BUFFER,
 				      FER_ACCESS_LOCAL_WRITE | FER_ACCESS_REMOTE_WRITE,
 				      &end->mr) == 0,
 	      "register a buffer");
@@ -205,7 +205,18 @@ static void open_end(struct end *end, const char *ip, struct rte_ring *rx, struc
 	opts.send_cq = end->cq;
 	opts.sq_depth = BATCHES * MAX_BATCH;
 	for (enum ids ids = ZERO; ids < ID_KINDS; ids++)
-		check(fer_qp_create(pd, &opts, &end->qps[ids]) == 0, "create a QP");
+		check(fer_qp_create(end->pd, &opts, &end->qps[ids]) == 0, "create a QP");
+}
+
+static void close_end(struct end *end)
+{
+	for (enum ids ids = ZERO; ids < ID_KINDS; ids++)
+		fer_qp_destroy(end->qps[ids]);
+	fer_mr_deregister(end->mr);
+	fer_cq_destroy(end->cq);
+	fer_pd_destroy(end->pd);
+	check(fer_dev_close(end->dev) == 0, "close a device");
+	rte_free(end->buffer);
 }
 
 static void connect_end(struct end *end, const struct end *peer, uint32_t mtu)
@@ -267,5 +278,7 @@ int main(int argc, char **argv)
 	printf("{\"zero_mops\": %.6g, \"counting_mops\": %.6g, \"ratio\": %.4g}\n",
 	       median(rates[ZERO], SLICES) / 1e6, median(rates[COUNTING], SLICES) / 1e6,
 	       median(ratios, SLICES));
+	close_end(&bench.sender);
+	close_end(&bench.receiver);
 	return APP_EXIT_SUCCESS;
 }

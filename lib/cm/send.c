@@ -20,9 +20,9 @@ void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *me
 	if (!out->room)
 		return;
 
-	const struct tx_packet packet =
-		tx_packet_begin(out, &route->prefix, route->lane, OP_UD | OP_SEND_ONLY, DETH_SIZE,
-				CM_QPN, cm->psn++, MAD_SIZE);
+	const struct tx_shape shape = tx_shape(&route->prefix, route->lane, OP_UD | OP_SEND_ONLY,
+					       DETH_SIZE, CM_QPN, MAD_SIZE);
+	const struct tx_packet packet = tx_packet_begin(out, &shape, cm->psn++);
 
 	deth_write(packet.extension, CM_QKEY, CM_QPN);
 	message->guid = cm_guid(cm);

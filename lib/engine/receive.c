@@ -233,31 +233,47 @@ static unsigned int finish_handoffs(const struct burst *burst, struct rte_mbuf *
 	return kept;
 }
 
+/* Notes the IP headers of up to `max` frames that are like `model`. Returns how many. */
+static __rte_always_inline size_t find_alike(const struct rte_mbuf *model, size_t ip, bool ipv4,
+					     struct rte_mbuf *const *slots, size_t max,
+					     const uint8_t **__restrict ips)
+{
+	const uint8_t *headers = rte_pktmbuf_mtod(model, const uint8_t *);
+	const uint16_t length = model->data_len;
+	size_t n = 0;
+
+	for (; n < max && slots[n]->data_len == length && slots[n]->nb_segs == 1; n++) {
+		const uint8_t *frame = rte_pktmbuf_mtod(slots[n], const uint8_t *);
+
+		if (!frame_joins_train(frame, headers, ip, ipv4))
+			break;
+		ips[n] = frame + ip;
+	}
+	return n;
+}
+
 /* Adds frames from `slots` to the train while they are alike, up to `max`. Returns how many. */
-static __rte_noinline unsigned int extend_train(struct burst *burst, struct arrival *arrival,
-						struct rte_mbuf *const *slots, unsigned int max)
+static __rte_noinline size_t extend_train(struct burst *burst, struct arrival *arrival,
+					  struct rte_mbuf *const *slots, size_t max)
 {
 	struct train *train = &arrival->train;
-	const struct packet packet = train->first;
-	const uint8_t *model = rte_pktmbuf_mtod(arrival->slots[0], const uint8_t *);
-	const uint16_t length = arrival->slots[0]->data_len;
+	const struct rte_mbuf *model = arrival->slots[0];
+	const size_t ip = train->first.ip - rte_pktmbuf_mtod(model, const uint8_t *);
 	const size_t end = train->ips + train->count - burst->ip;
-	unsigned int n = 0;
+	const bool ipv4 = packet_is_ipv4(&train->first);
 
 	if (slots != arrival->slots + train->count)
 		return 0;
 	/* A train is checked and placed in one batch. */
-	if ((train->count + max) * length > BATCH_BYTES)
-		max = RTE_MIN(max, BATCH_BYTES / length + 1 - train->count);
-	for (; n < max; n++) {
-		const uint8_t *frame = rte_pktmbuf_mtod(slots[n], const uint8_t *);
+	if ((train->count + max) * model->data_len > BATCH_BYTES)
+		max = RTE_MIN(max, BATCH_BYTES / model->data_len + 1U - train->count);
 
-		if (slots[n]->data_len != length || slots[n]->nb_segs != 1 ||
-		    !frame_joins_train(frame, model, &packet))
-			break;
-		burst->ip[end + n] = frame + (packet.ip - model);
-		burst->covered[end + n] = packet.covered;
-	}
+	const size_t n = likely(ipv4 && ip == ETH_SIZE)
+				 ? find_alike(model, ETH_SIZE, true, slots, max, &burst->ip[end])
+				 : find_alike(model, ip, ipv4, slots, max, &burst->ip[end]);
+
+	for (size_t i = 0; i < n; i++)
+		burst->covered[end + i] = train->first.covered;
 	train->count += n;
 	return n;
 }
@@ -298,8 +314,7 @@ static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsi
 			continue;
 		}
 		if (kind == previous) {
-			const unsigned int joined =
-				extend_train(burst, arrival - 1, slot, end - slot);
+			const size_t joined = extend_train(burst, arrival - 1, slot, end - slot);
 
 			if (joined) {
 				packets += joined;

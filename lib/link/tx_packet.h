@@ -27,40 +27,72 @@ struct tx_packet {
 	uint8_t *payload;
 };
 
-/*
- * Queues a packet with `length` bytes of payload, and writes its headers through the BTH, and its
- * pad. The caller writes the rest, and the outbox the ICRC. The outbox must have room.
- */
-static __rte_always_inline struct tx_packet
-tx_packet_begin(struct outbox *out, const struct prefix *prefix, enum lane lane, uint32_t opcode,
-		uint32_t headers, uint32_t qpn, uint32_t psn, uint32_t length)
+/* What the packets of a run have in common: all of their headers up to the PSN, and their sizes. */
+struct tx_shape {
+	struct sized_prefix prefix;
+	uint64_t bth_start;
+	uint32_t bth_offset; /* In the mbuf's buffer, like the next. */
+	uint32_t frame_offset;
+	uint32_t frame_length;
+	uint32_t headers; /* After the BTH. */
+	uint32_t length;  /* Of the payload. */
+	uint32_t covered; /* By the ICRC. */
+	enum lane lane;
+};
+
+static __rte_always_inline struct tx_shape tx_shape(const struct prefix *prefix, enum lane lane,
+						    uint32_t opcode, uint32_t headers, uint32_t qpn,
+						    uint32_t length)
 {
-	const uint32_t pad = -length & 3, covered = BTH_SIZE + headers + length + pad;
+	const uint32_t pad = -length & 3, size = BTH_SIZE + headers + length + pad + ICRC_SIZE;
 	const uint32_t offset = length < FUSED_COPY_MIN ? SHORT_BTH_OFFSET
 							: LONG_PAYLOAD_OFFSET - BTH_SIZE - headers;
-	const uint32_t before = prefix->length;
-	struct rte_mbuf *mbuf = outbox_append(out, lane);
-	uint8_t *bth = (uint8_t *)mbuf->buf_addr + offset, *payload = bth + BTH_SIZE + headers;
 
-	mbuf_set_frame(mbuf, offset - before, before + covered + ICRC_SIZE);
-	bth_write(bth, opcode, pad, qpn, psn);
-	if (unlikely(pad))
-		put_le32(payload + length, 0);
+	return (struct tx_shape){
+		.prefix = prefix_for_size(prefix, size),
+		.bth_start = bth_start(opcode, pad, qpn),
+		.bth_offset = offset,
+		.frame_offset = offset - prefix->length,
+		.frame_length = prefix->length + size,
+		.headers = headers,
+		.length = length,
+		.covered = (likely(prefix->ipv4) ? IPV4_TO_BTH : IPV6_TO_BTH) + size - ICRC_SIZE,
+		.lane = lane,
+	};
+}
 
-	const uint32_t ip_to_bth = prefix_write(prefix, bth, covered + ICRC_SIZE);
+/*
+ * Queues a packet, and writes its headers through the BTH, and its pad. The caller writes the rest,
+ * and the outbox the ICRC. The outbox must have room.
+ */
+static __rte_always_inline struct tx_packet
+tx_packet_begin(struct outbox *out, const struct tx_shape *shape, uint32_t psn)
+{
+	struct rte_mbuf *mbuf = outbox_append(out, shape->lane);
+	uint8_t *bth = (uint8_t *)mbuf->buf_addr + shape->bth_offset;
+	uint8_t *payload = bth + BTH_SIZE + shape->headers;
 	const unsigned int i = out->unfinished++;
 
-	out->ip[i] = bth - ip_to_bth;
-	out->written[i] = (uint16_t)(ip_to_bth + covered);
+	mbuf_set_frame(mbuf, shape->frame_offset, shape->frame_length);
+	out->written[i] = (uint16_t)shape->covered;
+	out->ip[i] = prefix_write(&shape->prefix, bth);
+	bth_write(bth, shape->bth_start, psn);
+	if (unlikely(shape->length % 4))
+		put_le32(payload + shape->length, 0);
 	return (struct tx_packet){bth, bth + BTH_SIZE, payload};
 }
 
-/* Takes the payload of the packet just begun from a cursor, whose memory lasts for the poll. */
-static __rte_always_inline void tx_packet_fill(struct outbox *out, enum lane lane,
+/*
+ * Takes the payload of the packet just begun from a cursor. Unless `now`, the copy may be put off
+ * until the burst leaves.
+ */
+static __rte_always_inline void tx_packet_fill(struct outbox *out, const struct tx_shape *shape,
 					       const struct tx_packet *packet,
-					       struct cursor *cursor, uint32_t length)
+					       struct cursor *cursor, bool now)
 {
-	const uint8_t *from = length >= FUSED_COPY_MIN ? cursor_borrow(cursor, length) : NULL;
+	const uint32_t length = shape->length;
+	const uint8_t *from =
+		length >= FUSED_COPY_MIN && !now ? cursor_borrow(cursor, length) : NULL;
 
 	if (!from) {
 		cursor_read(cursor, packet->payload, length);
@@ -69,7 +101,7 @@ static __rte_always_inline void tx_packet_fill(struct outbox *out, enum lane lan
 	prefetch_start(from, length);
 	out->written[out->unfinished - 1] -= RTE_ALIGN_CEIL(length, 4);
 	out->copy[out->copies++] = (struct deferred_copy){
-		packet->payload, from, length, out->count[LANE_WIRE] - (lane == LANE_WIRE)};
+		packet->payload, from, length, out->count[LANE_WIRE] - (shape->lane == LANE_WIRE)};
 }
 
 #endif

@@ -6,7 +6,7 @@ static enum cause open_piece(struct cursor_piece *piece, const struct key_range 
 			     uint32_t need, struct fault *fault)
 {
 	const enum cause cause = key_check(range->pd, range->qp_incarnation, range->key,
-					   range->addr, range->length, need, &piece->span);
+					   range->addr, range->length, need, &piece->span, NULL);
 
 	if (unlikely(cause))
 		*fault = (struct fault){range->addr, range->length, range->key, need};

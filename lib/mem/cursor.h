@@ -26,9 +26,19 @@ struct cursor_piece {
 struct cursor {
 	uint8_t *at; /* The next byte, if all are contiguous. Otherwise NULL, and the rest is used.
 		      */
+	struct key_memo memo;
 	struct cursor_piece *next;
 	struct cursor_piece pieces[MAX_SGE];
 };
+
+/*
+ * Comes before the first opening. A run of packets may then open it again and again, for one QP and
+ * with the same rights, and a key that repeats has only its range checked.
+ */
+static inline void cursor_init(struct cursor *cursor)
+{
+	cursor->memo.key = NO_KEY;
+}
 
 /* A range under one key. `length` may be 0, which needs no key. */
 struct key_range {
@@ -55,8 +65,9 @@ static __rte_always_inline bool cursor_open_contiguous(struct cursor *cursor,
 {
 	struct span span;
 
-	if (unlikely(range.length == 0 || key_check(range.pd, range.qp_incarnation, range.key,
-						    range.addr, range.length, need, &span)))
+	if (unlikely(range.length == 0 ||
+		     key_check(range.pd, range.qp_incarnation, range.key, range.addr, range.length,
+			       need, &span, &cursor->memo)))
 		return false;
 	cursor->at = span.at;
 	return span.at != NULL;

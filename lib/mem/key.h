@@ -131,14 +131,38 @@ static __rte_always_inline enum cause dma_check(uint64_t addr, uint64_t length, 
 	return likely(dma_map_covers(addr, length)) ? CAUSE_NONE : CAUSE_KEY_RANGE;
 }
 
+/* For an entry that has passed the other checks in this poll. */
+static __rte_always_inline enum cause key_check_range(const struct key_entry *entry, uint64_t addr,
+						      uint64_t length, struct span *span)
+{
+	if (unlikely(entry->kind == KEY_DMA))
+		return dma_check(addr, length, span);
+	if (unlikely(!range_inside(entry, addr, length)))
+		return CAUSE_KEY_RANGE;
+	*span = span_advance(&entry->start, addr - entry->base);
+	return CAUSE_NONE;
+}
+
+/* The latest key that passed all checks but the range. */
+struct key_memo {
+	const struct key_entry *entry;
+	uint64_t key; /* NO_KEY if there is none. */
+};
+
+#define NO_KEY UINT64_MAX
+
 /*
  * May a queue of this PD, with the rights in `need`, touch these bytes? `length` is not 0. The span
- * may be used until the poll ends or invalidates a key.
+ * may be used until the poll ends or invalidates a key. So may `memo`, if not NULL, for more checks
+ * with this PD, QP and `need`.
  */
 static __rte_always_inline enum cause key_check(const struct fer_pd *pd, uint64_t qp_incarnation,
 						uint32_t key, uint64_t addr, uint64_t length,
-						uint32_t need, struct span *span)
+						uint32_t need, struct span *span,
+						struct key_memo *memo)
 {
+	if (memo && memo->key == key)
+		return key_check_range(memo->entry, addr, length, span);
 	if (key == 0) {
 		if (likely((pd->key0_access & need) == need))
 			return dma_check(addr, length, span);
@@ -169,12 +193,9 @@ static __rte_always_inline enum cause key_check(const struct fer_pd *pd, uint64_
 	if (unlikely((entry->access & need) != need))
 		return need & ~entry->access & ACCESS_LOCAL_READ ? CAUSE_KEY_KIND
 								 : CAUSE_KEY_RIGHTS;
-	if (unlikely(entry->kind == KEY_DMA))
-		return dma_check(addr, length, span);
-	if (unlikely(!range_inside(entry, addr, length)))
-		return CAUSE_KEY_RANGE;
-	*span = span_advance(&entry->start, addr - entry->base);
-	return CAUSE_NONE;
+	if (memo)
+		*memo = (struct key_memo){entry, key};
+	return key_check_range(entry, addr, length, span);
 }
 
 /* Remote writes and atomics need local write. */

@@ -134,8 +134,8 @@ static enum cause pin_parent(const struct fer_pd *pd, const struct fer_bind *req
 	if (is_reserved(request->lkey))
 		return CAUSE_KEY_KIND;
 
-	enum cause cause =
-		key_check(pd, 0, request->lkey, request->addr, request->length, need, &unused);
+	enum cause cause = key_check(pd, 0, request->lkey, request->addr, request->length, need,
+				     &unused, NULL);
 
 	if (cause)
 		return cause;

@@ -57,6 +57,12 @@ static inline void *wqe_data(const struct send_wqe *wqe)
 	return RTE_PTR_ADD(wqe, WQE_DATA_OFFSET);
 }
 
+/* Such data is copied as its packet is built, since the slot may be released within the poll. */
+static inline bool wqe_is_inline(const struct send_wqe *wqe)
+{
+	return unlikely(wqe->flags & FER_SEND_INLINE);
+}
+
 struct recv_wqe {
 	uint64_t id;
 	uint32_t length; /* At most the largest message. */

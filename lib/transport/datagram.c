@@ -11,12 +11,9 @@ bool datagram_open(struct fer_qp *qp, struct send_wqe *wqe, struct cursor *data)
 {
 	struct fault fault;
 
-	data->at = wqe_data(wqe);
-	if (wqe->flags & FER_SEND_INLINE)
-		return true;
+	cursor_init(data);
 
-	const enum cause cause =
-		cursor_open_list(data, wqe_sgl(qp, wqe), ACCESS_LOCAL_READ, &fault);
+	const enum cause cause = wqe_open(qp, wqe, MESSAGE, data, &fault);
 
 	if (likely(!cause))
 		return true;
@@ -60,6 +57,7 @@ struct fer_wc *datagram_place(const struct fer_qp *qp, struct fer_wq *wq, const 
 		refuse_packet(refusal, SYNDROME_RNR, wqe ? CAUSE_CQ_FULL : CAUSE_NO_RECEIVE);
 		return NULL;
 	}
+	cursor_init(&cursor);
 
 	const bool fits = open_receive(wq, wqe, 0, outcome.length, &cursor, refusal);
 

@@ -56,7 +56,7 @@ static inline bool bad_length(struct refusal *refusal, uint32_t length)
 }
 
 static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct packet *packet,
-					      struct refusal *refusal)
+					      struct cursor *cursor, struct refusal *refusal)
 {
 	struct responder *resp = &qp->responder;
 	const bool first = packet->flags & IS_FIRST, last = packet->flags & IS_LAST;
@@ -66,7 +66,6 @@ static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct pa
 	struct fault access = {first ? reth_addr(reth) : resp->addr, remaining,
 			       first ? reth_rkey(reth) : resp->rkey, FER_ACCESS_REMOTE_WRITE};
 	const struct recv_wqe *wqe = NULL;
-	struct cursor cursor;
 
 	if (!check_qp_right(qp, access, refusal))
 		return false;
@@ -77,7 +76,7 @@ static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct pa
 		return bad_length(refusal, length);
 	/* The whole range at first, so that a refused WRITE writes nothing. */
 	access.length = first && !last ? remaining : length;
-	if (!open_remote(qp, access, &cursor, refusal))
+	if (!open_remote(qp, access, cursor, refusal))
 		return false;
 	resp->psn++;
 	if (!last) {
@@ -85,10 +84,10 @@ static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct pa
 		resp->rkey = access.key;
 		resp->remaining = remaining - length;
 		resp->done = done;
-		cursor_write(&cursor, packet->payload, length, true);
+		cursor_write(cursor, packet->payload, length, true);
 		return true;
 	}
-	cursor_write_last(&cursor, packet->payload, length);
+	cursor_write_last(cursor, packet->payload, length);
 	if (wqe)
 		end_receive(qp, wqe, success(packet, FER_OP_RECV_WRITE_IMM, done));
 	return true;
@@ -113,13 +112,12 @@ static void hold_receive(struct fer_qp *qp, const struct recv_wqe *wqe)
 }
 
 static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct packet *packet,
-					     struct refusal *refusal)
+					     struct cursor *cursor, struct refusal *refusal)
 {
 	struct responder *resp = &qp->responder;
 	const bool first = packet->flags & IS_FIRST, invalidates = packet->flags & HAS_INV;
 	const struct recv_wqe *wqe = first ? next_receive(qp, refusal) : qp_held_receive(qp);
 	const uint32_t offset = first ? 0 : resp->done;
-	struct cursor cursor;
 	enum cause cause;
 
 	if (unlikely(!wqe))
@@ -131,13 +129,14 @@ static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct pac
 		if (cause)
 			return refuse_packet(refusal, NAK_ACCESS, cause);
 	}
-	if (!open_receive(qp->rq, wqe, offset, packet->length, &cursor, refusal)) {
+	if (!open_receive(qp->rq, wqe, offset, packet->length, cursor, refusal)) {
 		end_receive(qp, wqe, refused_receive(refusal));
 		return false;
 	}
-	cursor_write(&cursor, packet->payload, packet->length, !(packet->flags & IS_LAST));
+	cursor_write(cursor, packet->payload, packet->length, !(packet->flags & IS_LAST));
 	/* After the copy, since the receive may lie under that very key. */
 	if (invalidates) {
+		cursor_init(cursor);
 		cause = key_invalidate(qp->pd, imm_before(packet->payload),
 				       &qp->transport->stage.token, &refusal->fault);
 		if (cause) {

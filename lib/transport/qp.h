@@ -278,14 +278,21 @@ static __rte_always_inline void qp_prefetch(const struct fer_qp *qp)
 		__builtin_prefetch(RTE_PTR_ADD(qp, at), 1);
 }
 
-/* Starts a packet to the peer of a connected QP. `opcode` has the transport's bits. */
-static __rte_always_inline struct tx_packet qp_packet_begin(const struct fer_qp *qp,
-							    struct outbox *out, uint32_t opcode,
-							    uint32_t headers, uint32_t psn,
-							    uint32_t length)
+/* For packets to the peer of a connected QP. `opcode` is RC's, and `base` the transport. */
+static __rte_always_inline struct tx_shape qp_shape(const struct fer_qp *qp, uint32_t base,
+						    uint32_t opcode, uint32_t length)
 {
-	return tx_packet_begin(out, &qp->route.prefix, qp->route.lane, opcode, headers,
-			       qp->peer_qpn, psn, length);
+	return tx_shape(&qp->route.prefix, qp->route.lane, base | opcode,
+			opcode_table[opcode].headers, qp->peer_qpn, length);
+}
+
+/* Starts an RC packet that has no payload. */
+static __rte_always_inline struct tx_packet qp_begin_bare_packet(const struct fer_qp *qp,
+								 uint32_t opcode, uint32_t psn)
+{
+	const struct tx_shape shape = qp_shape(qp, OP_RC, opcode, 0);
+
+	return tx_packet_begin(&qp_ctx(qp)->out, &shape, psn);
 }
 
 static inline struct fer_cq *qp_receive_cq(const struct fer_qp *qp, const struct fer_wq *wq)

@@ -65,8 +65,8 @@ static void go_back(struct fer_qp *qp)
 /* An empty WRITE under an old PSN, which any responder acknowledges as a duplicate. */
 static void send_path_check(struct fer_qp *qp)
 {
-	const struct tx_packet packet = qp_packet_begin(qp, &qp_ctx(qp)->out, OP_WRITE_ONLY,
-							RETH_SIZE, qp->requester.acked_psn - 1, 0);
+	const struct tx_packet packet =
+		qp_begin_bare_packet(qp, OP_WRITE_ONLY, qp->requester.acked_psn - 1);
 
 	bth_set_ack_request(packet.bth, true);
 	reth_write(packet.extension, 0, 0, 0);

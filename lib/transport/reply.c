@@ -9,18 +9,17 @@ static inline struct reply *reply_at(const struct fer_qp *qp, uint32_t position)
 
 /* A real atomic instruction, since other engines and the application may work on the same word. */
 static bool run_atomic(const struct fer_qp *qp, const struct packet *packet, struct fault access,
-		       uint64_t *original, struct refusal *refusal)
+		       uint64_t *original, struct cursor *cursor, struct refusal *refusal)
 {
 	const uint64_t operand = atomic_eth_swap_add(packet_extension(packet));
-	struct cursor cursor;
 
 	if (access.addr % sizeof(*original))
 		return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_ALIGNMENT, access);
-	if (!open_remote(qp, access, &cursor, refusal))
+	if (!open_remote(qp, access, cursor, refusal))
 		return false;
 
 	/* A region with a base of its own can put an aligned address on an unaligned byte. */
-	void *word = cursor_address(&cursor);
+	void *word = cursor_address(cursor);
 
 	if ((uintptr_t)word % sizeof(*original))
 		return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_ALIGNMENT, access);
@@ -34,7 +33,7 @@ static bool run_atomic(const struct fer_qp *qp, const struct packet *packet, str
 }
 
 static __rte_always_inline bool execute_fetch(struct fer_qp *qp, const struct packet *packet,
-					      struct refusal *refusal)
+					      struct cursor *cursor, struct refusal *refusal)
 {
 	struct responder *resp = &qp->responder;
 	const uint8_t *reth = packet_extension(packet);
@@ -43,7 +42,6 @@ static __rte_always_inline bool execute_fetch(struct fer_qp *qp, const struct pa
 				     reth_rkey(reth),
 				     atomic ? FER_ACCESS_REMOTE_ATOMIC : FER_ACCESS_REMOTE_READ};
 	const uint32_t psn = resp->psn, packets = packets_in(access.length, qp->mtu_shift);
-	struct cursor unused;
 	uint64_t original;
 
 	if (!check_qp_right(qp, access, refusal))
@@ -53,8 +51,8 @@ static __rte_always_inline bool execute_fetch(struct fer_qp *qp, const struct pa
 		return refuse_range(refusal, NAK_INVALID, CAUSE_TOO_MANY_READS, access);
 	if (unlikely(packet->length || access.length > MAX_MESSAGE))
 		return refuse_range(refusal, NAK_INVALID, CAUSE_BAD_LENGTH, access);
-	if (atomic ? !run_atomic(qp, packet, access, &original, refusal)
-		   : !open_remote(qp, access, &unused, refusal))
+	if (atomic ? !run_atomic(qp, packet, access, &original, cursor, refusal)
+		   : !open_remote(qp, access, cursor, refusal))
 		return false;
 	resp->psn += packets;
 	/* From half of the PSNs on, no ACK can name a packet before them. */
@@ -123,23 +121,11 @@ void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
 	qp_count(qp, FER_COUNTER_BAD_SEQUENCE);
 }
 
-static __rte_always_inline struct tx_packet begin_response(const struct fer_qp *qp,
-							   struct outbox *out, uint32_t opcode,
-							   uint32_t headers, uint32_t psn,
-							   uint32_t length)
-{
-	const struct tx_packet packet = qp_packet_begin(qp, out, opcode, headers, psn, length);
-
-	if (headers)
-		aeth_write(packet.extension, SYNDROME_ACK, qp->responder.msn);
-	return packet;
-}
-
 static __rte_noinline void send_atomic_response(struct fer_qp *qp, struct reply *reply)
 {
-	const struct tx_packet packet = begin_response(qp, &qp_ctx(qp)->out, OP_ATOMIC_ACK,
-						       AETH_SIZE + ATOMIC_ACK_SIZE, reply->psn, 0);
+	const struct tx_packet packet = qp_begin_bare_packet(qp, OP_ATOMIC_ACK, reply->psn);
 
+	aeth_write(packet.extension, SYNDROME_ACK, qp->responder.msn);
 	aeth_set_original_data(packet.extension, reply->addr);
 	qp_count_sent(qp, 1, 0);
 	reply->pending = false;
@@ -168,51 +154,71 @@ static __rte_cold void refuse_read(struct fer_qp *qp, struct reply *reply,
 	resp->refused_psn = qp->failure.psn = reply->psn;
 }
 
-/* `position` has IS_FIRST and IS_LAST. */
-static __rte_always_inline void send_read_response(const struct fer_qp *qp, struct outbox *out,
-						   struct cursor *data, uint32_t psn,
-						   unsigned int position, uint32_t length)
+/* Sends `count` responses of one opcode and length. Returns the PSN after them. */
+static __rte_always_inline uint32_t send_responses(const struct fer_qp *qp, struct outbox *out,
+						   struct cursor *data, uint32_t opcode,
+						   uint32_t length, uint32_t psn, uint32_t count)
 {
-	static const uint8_t opcodes[] = {OP_READ_MIDDLE, OP_READ_FIRST, OP_READ_LAST,
-					  OP_READ_ONLY};
-	const struct tx_packet packet =
-		begin_response(qp, out, opcodes[position], position ? AETH_SIZE : 0, psn, length);
+	const struct tx_shape shape = qp_shape(qp, OP_RC, opcode, length);
 
-	tx_packet_fill(out, qp->route.lane, &packet, data, length);
+	for (; count; count--) {
+		const struct tx_packet packet = tx_packet_begin(out, &shape, psn++);
+
+		if (opcode_table[opcode].flags & HAS_AETH)
+			aeth_write(packet.extension, SYNDROME_ACK, qp->responder.msn);
+		tx_packet_fill(out, &shape, &packet, data, false);
+	}
+	return psn;
+}
+
+/* The next `count` responses to a READ that takes several. */
+static __rte_noinline void send_part_of_read(const struct fer_qp *qp, struct outbox *out,
+					     const struct reply *reply, struct cursor *data,
+					     uint32_t count)
+{
+	const uint32_t mtu = qp_mtu(qp), end = reply->psn + count;
+	const uint32_t last_length = reply->length - (count - 1) * mtu;
+	const bool ends = last_length <= mtu;
+	uint32_t psn = reply->psn;
+
+	if (!reply->started)
+		psn = send_responses(qp, out, data, OP_READ_FIRST, mtu, psn, 1);
+	psn = send_responses(qp, out, data, OP_READ_MIDDLE, mtu, psn, end - psn - ends);
+	if (ends)
+		send_responses(qp, out, data, OP_READ_LAST, last_length, psn, 1);
 }
 
 /* Sends up to `limit` responses to a READ, or else refuses it. Returns how many packets. */
-static __rte_always_inline unsigned int send_read_responses(struct fer_qp *qp, struct outbox *out,
-							    struct reply *reply, unsigned int limit)
+static __rte_always_inline unsigned int answer_read(struct fer_qp *qp, struct outbox *out,
+						    struct reply *reply, struct cursor *data,
+						    unsigned int limit)
 {
-	const uint32_t mtu = qp_mtu(qp), bytes = RTE_MIN(reply->length, limit << qp->mtu_shift);
+	const bool only = !reply->started && reply->length <= qp_mtu(qp);
+	const uint32_t bytes =
+		only ? reply->length : RTE_MIN(reply->length, limit << qp->mtu_shift);
+	const uint32_t count = only ? 1 : packets_in(bytes, qp->mtu_shift);
 	const struct fault access = {reply->addr, reply->started ? bytes : reply->length,
 				     reply->rkey, FER_ACCESS_REMOTE_READ};
-	uint32_t rest = reply->length;
-	unsigned int count = 0;
 	struct refusal refusal;
-	struct cursor data;
 
 	/* The key may have gone since the request came, and a duplicate has had no check yet. */
 	if (unlikely(!check_qp_right(qp, access, &refusal) ||
-		     !open_remote(qp, access, &data, &refusal))) {
+		     !open_remote(qp, access, data, &refusal))) {
 		refuse_read(qp, reply, &refusal);
 		return 1;
 	}
-	if (!reply->started && rest <= mtu)
-		send_read_response(qp, out, &data, reply->psn + count++, IS_ONLY, rest);
+	if (only)
+		send_responses(qp, out, data, OP_READ_ONLY, bytes, reply->psn, 1);
 	else
-		for (; count << qp->mtu_shift < bytes; count++, rest -= mtu)
-			send_read_response(qp, out, &data, reply->psn + count,
-					   (reply->started || count ? 0 : IS_FIRST) |
-						   (rest <= mtu ? IS_LAST : 0),
-					   RTE_MIN(rest, mtu));
+		send_part_of_read(qp, out, reply, data, count);
 	qp_count_sent(qp, count, bytes);
-	reply->addr += bytes;
-	reply->length -= bytes;
-	reply->psn += count;
-	reply->started = true;
-	reply->pending = reply->length != 0;
+	reply->pending = bytes != reply->length;
+	if (reply->pending) {
+		reply->addr += bytes;
+		reply->length -= bytes;
+		reply->psn += count;
+		reply->started = true;
+	}
 	return count;
 }
 
@@ -235,23 +241,28 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 {
 	struct responder *resp = &qp->responder;
 	struct outbox *out = &qp_ctx(qp)->out;
+	struct cursor data;
 
+	cursor_init(&data);
 	while (responder_has_replies(qp)) {
 		struct reply *reply = reply_at(qp, resp->serving);
 		const bool paced = resp->paced;
 
-		if (!reply->pending) {
+		if (likely(reply->pending)) {
+			if (budget == 0)
+				return true;
+			if (unlikely(reply->atomic)) {
+				send_atomic_response(qp, reply);
+				budget--;
+			} else if (unlikely(paced) && !pace(qp, reply)) {
+				return false;
+			} else {
+				budget -= answer_read(qp, out, reply, &data, paced ? 1 : budget);
+			}
+		}
+		if (!reply->pending && responder_has_replies(qp)) {
 			resp->answered += resp->answered == resp->serving;
 			resp->serving++;
-		} else if (budget == 0) {
-			return true;
-		} else if (unlikely(reply->atomic)) {
-			send_atomic_response(qp, reply);
-			budget--;
-		} else if (unlikely(paced) && !pace(qp, reply)) {
-			return false;
-		} else {
-			budget -= send_read_responses(qp, out, reply, paced ? 1 : budget);
 		}
 	}
 	if (resp->syndrome)

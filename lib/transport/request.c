@@ -14,9 +14,10 @@ struct turn {
 	struct outbox *out;
 	uint8_t *last_bth; /* Of its latest packet. */
 	unsigned int budget;
-	uint32_t window;
+	uint32_t end;	  /* The position in the ring that it stops at, at the latest. */
+	uint32_t end_psn; /* Where the window ends. */
+	uint32_t packets;
 	uint32_t bytes;
-	unsigned int passed; /* Requests that took of the budget, but made no packet. */
 };
 
 static __rte_noinline enum cause run_local(struct fer_qp *qp, const struct send_wqe *wqe,
@@ -31,8 +32,9 @@ static __rte_noinline enum cause run_local(struct fer_qp *qp, const struct send_
 	return key_invalidate(qp->pd, wqe->imm, &stage->token, fault);
 }
 
+/* For a new request that would have the PSNs up to `end_psn`. */
 static __rte_always_inline bool must_wait(const struct fer_qp *qp, const struct send_wqe *wqe,
-					  enum operation_kind kind, uint32_t packets)
+					  enum operation_kind kind, uint32_t end_psn)
 {
 	const struct requester *req = &qp->requester;
 
@@ -42,8 +44,8 @@ static __rte_always_inline bool must_wait(const struct fer_qp *qp, const struct 
 	if (kind == LOCAL)
 		return wqe->op == FER_OP_LOCAL_INV && req->oldest != req->fresh;
 	/* Beyond half of the PSNs, the peer could not tell old from new. */
-	return kind == FETCH && (req->reads >= qp->opts.reads_out ||
-				 req->high_psn - req->acked_psn + packets > PSN_HALF);
+	return kind == FETCH &&
+	       (req->reads >= qp->opts.reads_out || end_psn - req->acked_psn > PSN_HALF);
 }
 
 static __rte_cold enum step reject(struct fer_qp *qp, struct send_wqe *wqe, enum cause cause,
@@ -57,93 +59,37 @@ static __rte_cold enum step reject(struct fer_qp *qp, struct send_wqe *wqe, enum
 	return STEP_BLOCKED;
 }
 
-/*
- * Gives a new request its `packets` PSNs. All of its keys are checked before any of it is sent,
- * which leaves `data` at its first byte. A local one runs here.
- */
-static __rte_always_inline enum step begin(struct fer_qp *qp, struct send_wqe *wqe,
-					   enum operation_kind kind, uint32_t packets,
-					   struct cursor *data)
+/* Gives a new request its PSNs, once all of its keys have passed. A local one runs here. */
+static enum step begin(struct fer_qp *qp, struct send_wqe *wqe, struct cursor *data)
 {
 	struct requester *req = &qp->requester;
-	enum cause cause = CAUSE_NONE;
+	const enum operation_kind kind = wqe_kind(wqe);
+	const uint32_t end_psn =
+		req->send_psn + (kind == LOCAL ? 0 : packets_in(wqe->length, qp->mtu_shift));
 	struct fault fault;
 
-	if (must_wait(qp, wqe, kind, packets))
+	if (must_wait(qp, wqe, kind, end_psn))
 		return STEP_BLOCKED;
-	if (kind == LOCAL)
-		cause = run_local(qp, wqe, &fault);
-	else if (kind == MESSAGE && unlikely(wqe->flags & FER_SEND_INLINE))
-		data->at = wqe_data(wqe);
-	else
-		cause = cursor_open_list(data, wqe_sgl(qp, wqe),
-					 kind == FETCH ? ACCESS_LOCAL_WRITE : ACCESS_LOCAL_READ,
-					 &fault);
-	if (kind == LOCAL && cause == CAUSE_LATER)
+
+	const enum cause cause =
+		kind == LOCAL ? run_local(qp, wqe, &fault) : wqe_open(qp, wqe, kind, data, &fault);
+
+	if (cause == CAUSE_LATER)
 		return STEP_YIELD;
-	wqe->end_psn = req->send_psn + packets;
+	wqe->end_psn = end_psn;
 	req->reads += kind == FETCH;
 	req->fresh++;
 	return likely(!cause) ? STEP_DONE : reject(qp, wqe, cause, &fault);
 }
 
-static inline uint32_t packets_of(const struct fer_qp *qp, const struct send_wqe *wqe)
-{
-	return wqe_kind(wqe) == LOCAL ? 0 : packets_in(wqe->length, qp->mtu_shift);
-}
-
-/* `op` is the request's, and `position` has IS_FIRST and IS_LAST. Either may be a constant. */
-static __rte_always_inline void send_packet(const struct fer_qp *qp, struct turn *turn,
-					    const struct send_wqe *wqe, enum fer_op op,
-					    struct cursor *data, uint32_t psn,
-					    unsigned int position, uint32_t length)
-{
-	const uint8_t opcode = operations[op].opcodes[position];
-	const struct opcode_info info = opcode_table[opcode];
-	const struct tx_packet packet =
-		qp_packet_begin(qp, turn->out, qp->opcode_base | opcode, info.headers, psn, length);
-
-	turn->last_bth = packet.bth;
-	turn->bytes += length;
-	turn->budget--;
-	/* A long message's first packet asks if it is the oldest, for a prompt RTT sample. */
-	if (((position & IS_LAST ? wqe->flags & FER_SEND_SIGNALED
-				 : psn == qp->requester.acked_psn) ||
-	     psn % ACK_INTERVAL == 0) &&
-	    qp->type == FER_QP_RC)
-		bth_set_ack_request(packet.bth, true);
-	if (info.flags & HAS_RETH)
-		reth_write(packet.extension, wqe->remote_addr, wqe->rkey, wqe->length);
-	if (info.flags & (HAS_IMM | HAS_INV))
-		imm_write_before(packet.payload, wqe->imm);
-	if (position & IS_LAST && op != FER_OP_WRITE && unlikely(wqe->flags & FER_SEND_SOLICITED))
-		bth_set_solicited(packet.bth);
-	/* Inline data is copied now, since its slot may be released before the burst leaves. */
-	if (length < FUSED_COPY_MIN || unlikely(wqe->flags & FER_SEND_INLINE))
-		cursor_read(data, packet.payload, length);
-	else
-		tx_packet_fill(turn->out, qp->route.lane, &packet, data, length);
-}
-
-/* Follows the sending of PSNs up to `psn`. */
-static __rte_always_inline enum step advance(struct requester *req, const struct send_wqe *wqe,
-					     uint32_t psn)
-{
-	req->send_psn = psn;
-	if (likely(psn_before(req->high_psn, psn)))
-		req->high_psn = psn;
-	req->next += psn == wqe->end_psn;
-	return STEP_DONE;
-}
-
 /* Opens `length` bytes of a SEND or WRITE that has begun. */
-static inline enum step resume(struct fer_qp *qp, struct send_wqe *wqe, uint32_t offset,
-			       uint32_t length, struct cursor *data)
+static enum step resume(struct fer_qp *qp, struct send_wqe *wqe, uint32_t offset, uint32_t length,
+			struct cursor *data)
 {
 	struct fault fault;
 
 	data->at = RTE_PTR_ADD(wqe_data(wqe), offset);
-	if (wqe->flags & FER_SEND_INLINE)
+	if (wqe_is_inline(wqe))
 		return STEP_DONE;
 
 	const enum cause cause =
@@ -152,105 +98,135 @@ static inline enum step resume(struct fer_qp *qp, struct send_wqe *wqe, uint32_t
 	return likely(!cause) ? STEP_DONE : reject(qp, wqe, cause, &fault);
 }
 
-/* As many packets of a SEND or WRITE as the turn and the window allow. */
-static __rte_noinline enum step send_message(struct fer_qp *qp, struct turn *turn,
-					     struct send_wqe *wqe)
+/* Follows the sending of the next request's PSNs up to `psn`. */
+static inline void advance(struct requester *req, const struct send_wqe *wqe, uint32_t psn)
 {
-	struct requester *req = &qp->requester;
-	const uint32_t limit =
-		RTE_MIN(turn->budget, turn->window - (req->send_psn - req->acked_psn));
-	const uint32_t mtu = qp_mtu(qp), op = wqe->op;
-	const bool fresh = req->next == req->fresh;
-	uint32_t psn = req->send_psn;
-	const uint32_t offset = fresh ? 0 : (psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
-	uint32_t rest = wqe->length - offset;
-	struct cursor data;
-
-	if ((fresh ? begin(qp, wqe, MESSAGE, packets_in(rest, qp->mtu_shift), &data)
-		   : resume(qp, wqe, offset, RTE_MIN(rest, limit * mtu), &data)) != STEP_DONE)
-		return STEP_BLOCKED;
-
-	const uint32_t end = psn + RTE_MIN(wqe->end_psn - psn, limit);
-
-	if (unlikely(psn != req->high_psn))
-		qp_add(qp, FER_COUNTER_RETRANSMITS, RTE_MIN(req->high_psn - psn, end - psn));
-	for (; psn != end; psn++, rest -= mtu) {
-		const unsigned int position =
-			(rest == wqe->length ? IS_FIRST : 0) | (rest <= mtu ? IS_LAST : 0);
-
-		if (position)
-			send_packet(qp, turn, wqe, op, &data, psn, position, RTE_MIN(rest, mtu));
-		else
-			send_packet(qp, turn, wqe, op, &data, psn, 0, mtu);
-	}
-	return advance(req, wqe, end);
+	req->send_psn = psn;
+	if (psn_before(req->high_psn, psn))
+		req->high_psn = psn;
+	req->next += psn == wqe->end_psn;
 }
 
-/* The same steps for a new request of one packet, with `op` as a constant. */
-static __rte_always_inline enum step send_only(struct fer_qp *qp, struct turn *turn,
-					       struct send_wqe *wqe, enum fer_op op)
+/* Builds a packet of a SEND or WRITE, and returns its BTH. `flags` are its opcode's. */
+static __rte_always_inline uint8_t *build_message(const struct fer_qp *qp, struct outbox *out,
+						  const struct tx_shape *shape, uint16_t flags,
+						  const struct send_wqe *wqe, struct cursor *data,
+						  uint32_t psn)
 {
-	struct requester *req = &qp->requester;
-	struct cursor data;
+	const struct tx_packet packet = tx_packet_begin(out, shape, psn);
+	const bool last = flags & IS_LAST;
 
-	if (unlikely(begin(qp, wqe, MESSAGE, 1, &data) != STEP_DONE))
-		return STEP_BLOCKED;
-
-	const uint32_t psn = req->send_psn;
-
-	req->send_psn = req->high_psn = psn + 1;
-	req->next++;
-	send_packet(qp, turn, wqe, op, &data, psn, IS_ONLY, wqe->length);
-	return STEP_DONE;
+	/* A long message's first packet asks if it is the oldest, for a prompt RTT sample. */
+	if (((last ? wqe->flags & FER_SEND_SIGNALED : psn == qp->requester.acked_psn) ||
+	     psn % ACK_INTERVAL == 0) &&
+	    qp->type == FER_QP_RC)
+		bth_set_ack_request(packet.bth, true);
+	if (flags & HAS_RETH)
+		reth_write(packet.extension, wqe->remote_addr, wqe->rkey, wqe->length);
+	if (flags & (HAS_IMM | HAS_INV))
+		imm_write_before(packet.payload, wqe->imm);
+	if (last && flags & (IS_SEND | HAS_IMM) && unlikely(wqe->flags & FER_SEND_SOLICITED))
+		bth_set_solicited(packet.bth);
+	tx_packet_fill(out, shape, &packet, data, wqe_is_inline(wqe));
+	return packet.bth;
 }
 
-/* A READ, from wherever its responses have got to, or an atomic. */
-static __rte_always_inline enum step send_fetch(struct fer_qp *qp, struct turn *turn,
-						struct send_wqe *wqe, enum fer_op op)
+/* The same for an atomic, or for a READ from `offset` on. */
+static __rte_always_inline uint8_t *build_fetch(struct outbox *out, const struct tx_shape *shape,
+						enum fer_op op, const struct send_wqe *wqe,
+						uint32_t offset, uint32_t psn)
 {
-	struct requester *req = &qp->requester;
-	struct cursor destination;
-	uint32_t offset = 0;
-
-	if (unlikely(req->next != req->fresh)) {
-		offset = (req->send_psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
-		qp_count(qp, FER_COUNTER_RETRANSMITS);
-	} else {
-		const uint32_t packets = packets_in(wqe->length, qp->mtu_shift);
-
-		if (begin(qp, wqe, FETCH, packets, &destination) != STEP_DONE)
-			return STEP_BLOCKED;
-		if (wqe->length >= FUSED_COPY_MIN && destination.at)
-			prefetch_start(destination.at, wqe->length);
-	}
-
-	const uint8_t opcode = operations[op].opcodes[IS_ONLY];
-	const struct tx_packet packet = qp_packet_begin(
-		qp, turn->out, opcode, opcode_table[opcode].headers, req->send_psn, 0);
+	const struct tx_packet packet = tx_packet_begin(out, shape, psn);
 
 	bth_set_ack_request(packet.bth, true);
-	if (likely(opcode == OP_READ_REQUEST))
+	if (op == FER_OP_READ)
 		reth_write(packet.extension, wqe->remote_addr + offset, wqe->rkey,
 			   wqe->length - offset);
-	else if (opcode == OP_COMPARE_SWAP)
+	else if (op == FER_OP_COMPARE_SWAP)
 		atomic_eth_write(packet.extension, wqe->remote_addr, wqe->rkey, wqe->swap,
 				 wqe->compare_add);
 	else
 		atomic_eth_write(packet.extension, wqe->remote_addr, wqe->rkey, wqe->compare_add,
 				 0);
-	turn->last_bth = packet.bth;
-	turn->budget--;
-	return advance(req, wqe, wqe->end_psn);
+	return packet.bth;
+}
+
+static inline void spend(struct turn *turn, uint32_t packets, uint32_t bytes)
+{
+	turn->budget -= packets;
+	turn->packets += packets;
+	turn->bytes += bytes;
+}
+
+/* As many packets of a SEND or WRITE as the turn and the window allow. */
+static enum step send_message(struct fer_qp *qp, struct turn *turn, struct send_wqe *wqe)
+{
+	struct requester *req = &qp->requester;
+	const uint32_t start = req->send_psn, mtu = qp_mtu(qp);
+	const uint32_t limit = RTE_MIN(turn->budget, turn->end_psn - start);
+	const bool fresh = req->next == req->fresh;
+	const uint32_t offset = fresh ? 0 : (start - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
+	const uint32_t bytes = RTE_MIN(wqe->length - offset, limit * mtu);
+	struct cursor data;
+
+	cursor_init(&data);
+	if ((fresh ? begin(qp, wqe, &data) : resume(qp, wqe, offset, bytes, &data)) != STEP_DONE)
+		return STEP_BLOCKED;
+
+	const uint32_t end = start + RTE_MIN(wqe->end_psn - start, limit);
+
+	/* Up to three runs: First, the Middles and Last. */
+	for (uint32_t psn = start; psn != end;) {
+		const uint32_t rest = wqe->length - offset - (psn - start) * mtu;
+		const unsigned int position =
+			(rest == wqe->length ? IS_FIRST : 0) | (rest <= mtu ? IS_LAST : 0);
+		const uint8_t opcode = operations[wqe->op].opcodes[position];
+		const struct tx_shape shape =
+			qp_shape(qp, qp->opcode_base, opcode, RTE_MIN(rest, mtu));
+
+		if (position)
+			turn->last_bth =
+				build_message(qp, turn->out, &shape, opcode_table[opcode].flags,
+					      wqe, &data, psn++);
+		for (; !position && psn != end && psn + 1 != wqe->end_psn; psn++)
+			turn->last_bth = build_message(qp, turn->out, &shape, 0, wqe, &data, psn);
+	}
+	if (unlikely(start != req->high_psn))
+		qp_add(qp, FER_COUNTER_RETRANSMITS, RTE_MIN(req->high_psn - start, end - start));
+	spend(turn, end - start, bytes);
+	advance(req, wqe, end);
+	return STEP_DONE;
+}
+
+/* A READ, from wherever its responses have got to, or an atomic. */
+static enum step send_fetch(struct fer_qp *qp, struct turn *turn, struct send_wqe *wqe)
+{
+	struct requester *req = &qp->requester;
+	const struct tx_shape shape = qp_shape(qp, OP_RC, operations[wqe->op].opcodes[IS_ONLY], 0);
+	struct cursor unused;
+
+	cursor_init(&unused);
+	if (req->next != req->fresh)
+		qp_count(qp, FER_COUNTER_RETRANSMITS);
+	else if (begin(qp, wqe, &unused) != STEP_DONE)
+		return STEP_BLOCKED;
+	turn->last_bth = build_fetch(turn->out, &shape, wqe->op, wqe,
+				     (req->send_psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift,
+				     req->send_psn);
+	spend(turn, 1, 0);
+	advance(req, wqe, wqe->end_psn);
+	return STEP_DONE;
 }
 
 /* Takes a request to its end without a packet: a local one, or on UC one that is dropped. */
-static __rte_noinline enum step pass(struct fer_qp *qp, struct send_wqe *wqe)
+static enum step pass(struct fer_qp *qp, struct send_wqe *wqe)
 {
 	struct requester *req = &qp->requester;
 	struct cursor unused;
-	const enum step step = req->next == req->fresh
-				       ? begin(qp, wqe, wqe_kind(wqe), packets_of(qp, wqe), &unused)
-				       : STEP_DONE;
+
+	cursor_init(&unused);
+
+	const enum step step = req->next == req->fresh ? begin(qp, wqe, &unused) : STEP_DONE;
 
 	if (step != STEP_DONE)
 		return step;
@@ -258,7 +234,7 @@ static __rte_noinline enum step pass(struct fer_qp *qp, struct send_wqe *wqe)
 		qp_count(qp, FER_COUNTER_DROP_NO_NEIGHBOUR);
 	advance(req, wqe, wqe->end_psn);
 	requester_retire(qp);
-	return STEP_DONE;
+	return qp->state == FER_QP_ERROR ? STEP_BLOCKED : STEP_DONE;
 }
 
 /* Where sending stops for now: in SQD no request begins. */
@@ -278,52 +254,90 @@ bool requester_drop(struct fer_qp *qp, unsigned int budget)
 	return budget == 0;
 }
 
-static __rte_noinline enum step send_any(struct fer_qp *qp, struct turn *turn, struct send_wqe *wqe)
+/* Takes the next request on, whatever it is, and whether or not it has been sent before. */
+static __rte_noinline enum step send_request(struct fer_qp *qp, struct turn *turn,
+					     struct send_wqe *wqe)
 {
 	if (unlikely(wqe->status))
 		return STEP_BLOCKED;
 	if (wqe_kind(wqe) == MESSAGE)
 		return send_message(qp, turn, wqe);
 	if (wqe_kind(wqe) == FETCH)
-		return send_fetch(qp, turn, wqe, wqe->op);
+		return send_fetch(qp, turn, wqe);
 	turn->budget--;
-	turn->passed++;
-
-	const enum step step = pass(qp, wqe);
-
-	return qp->state == FER_QP_ERROR ? STEP_BLOCKED : step;
+	return pass(qp, wqe);
 }
 
-/* The usual requests get the same code with their operation as a constant. */
-static __rte_always_inline enum step send_next(struct fer_qp *qp, struct turn *turn,
-					       struct send_wqe *wqe)
+/*
+ * New requests of one packet each share a shape while their operation and length are those of the
+ * first. The run ends before one that must wait or is refused. Returns whether it sent any.
+ */
+static __rte_always_inline bool send_run(struct fer_qp *qp, struct turn *turn, struct send_wqe *wqe,
+					 enum fer_op op)
 {
-	if (likely(qp->requester.next == qp->requester.fresh)) {
-		const bool fits = wqe->length <= qp_mtu(qp);
+	struct requester *req = &qp->requester;
+	const enum operation_kind kind = operations[op].kind;
+	const uint8_t opcode = operations[op].opcodes[IS_ONLY];
+	const uint32_t length = wqe->length, payload = kind == FETCH ? 0 : length;
+	const uint32_t psns = kind == FETCH ? packets_in(length, qp->mtu_shift) : 1;
+	const struct tx_shape shape = qp_shape(qp, qp->opcode_base, opcode, payload);
+	const uint32_t first = req->next, end = first + RTE_MIN(turn->end - first, turn->budget);
+	uint32_t position = first, psn = req->send_psn;
+	struct cursor data;
+	struct fault unused;
 
-		if (wqe->op == FER_OP_WRITE && fits)
-			return send_only(qp, turn, wqe, FER_OP_WRITE);
-		if (wqe->op == FER_OP_SEND && fits)
-			return send_only(qp, turn, wqe, FER_OP_SEND);
-		if (wqe->op == FER_OP_READ)
-			return send_fetch(qp, turn, wqe, FER_OP_READ);
+	cursor_init(&data);
+	while (likely(!must_wait(qp, wqe, kind, psn + psns) &&
+		      !wqe_open(qp, wqe, kind, &data, &unused))) {
+		if (kind == FETCH && length >= FUSED_COPY_MIN && data.at)
+			prefetch_start(data.at, length);
+		turn->last_bth =
+			kind == FETCH ? build_fetch(turn->out, &shape, op, wqe, 0, psn)
+				      : build_message(qp, turn->out, &shape,
+						      opcode_table[opcode].flags, wqe, &data, psn);
+		wqe->end_psn = psn += psns;
+		req->reads += kind == FETCH;
+		if (++position == end || !psn_before(psn, turn->end_psn))
+			break;
+		wqe = ring_slot(&qp->sq, position);
+		if (wqe->op != op || wqe->length != length)
+			break;
 	}
-	return send_any(qp, turn, wqe);
+	req->next = req->fresh = position;
+	req->send_psn = req->high_psn = psn;
+	spend(turn, position - first, (position - first) * payload);
+	return position != first;
+}
+
+/* The usual operations have runs, each with its operation as a constant. */
+static __rte_always_inline bool send_any_run(struct fer_qp *qp, struct turn *turn,
+					     struct send_wqe *wqe)
+{
+	if (wqe->op == FER_OP_READ)
+		return send_run(qp, turn, wqe, FER_OP_READ);
+	if (wqe->length > qp_mtu(qp))
+		return false;
+	if (wqe->op == FER_OP_WRITE)
+		return send_run(qp, turn, wqe, FER_OP_WRITE);
+	return wqe->op == FER_OP_SEND && send_run(qp, turn, wqe, FER_OP_SEND);
 }
 
 /* Returns whether it would go on if it could. */
 static __rte_always_inline bool send_requests(struct fer_qp *qp, struct turn *turn)
 {
 	const struct requester *req = &qp->requester;
-	const uint32_t end = end_of_sendable(qp);
 
-	while (req->next != end && req->send_psn - req->acked_psn < turn->window) {
+	while (req->next != turn->end && psn_before(req->send_psn, turn->end_psn)) {
+		struct send_wqe *wqe = ring_slot(&qp->sq, req->next);
+
 		if (turn->budget == 0)
 			return true;
+		if (likely(req->next == req->fresh) && send_any_run(qp, turn, wqe))
+			continue;
 
-		const enum step step = send_next(qp, turn, ring_slot(&qp->sq, req->next));
+		const enum step step = send_request(qp, turn, wqe);
 
-		if (unlikely(step != STEP_DONE))
+		if (step != STEP_DONE)
 			return step == STEP_YIELD;
 	}
 	return false;
@@ -345,17 +359,20 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 {
 	struct requester *req = &qp->requester;
 	const uint32_t send_psn = req->send_psn, high_psn = req->high_psn;
-	uint32_t window = qp->type == FER_QP_RC ? qp->cc.window : UINT32_MAX;
+	uint32_t window = qp->type == FER_QP_RC ? qp->cc.window : INT32_MAX;
 
 	if (unlikely(qp->clock.recovering))
 		window = recovery_begin_turn(qp, &budget);
 
-	struct turn turn = {&qp_ctx(qp)->out, NULL, budget, window, 0, 0};
+	struct turn turn = {.out = &qp_ctx(qp)->out,
+			    .budget = budget,
+			    .end = end_of_sendable(qp),
+			    .end_psn = req->acked_psn + window};
 	const bool more = send_requests(qp, &turn);
 
 	if (!turn.last_bth)
 		return more;
-	qp_count_sent(qp, budget - turn.budget - turn.passed, turn.bytes);
+	qp_count_sent(qp, turn.packets, turn.bytes);
 	if (qp->type != FER_QP_RC) {
 		if (qp->state == FER_QP_ERROR)
 			return false;

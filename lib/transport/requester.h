@@ -28,6 +28,19 @@ static inline struct sgl wqe_sgl(const struct fer_qp *qp, const struct send_wqe 
 	return (struct sgl){qp->pd, wqe_data(wqe), wqe->num_sge};
 }
 
+/* Checks all the keys of a request that is not local, and leaves `data` at its first byte. */
+static __rte_always_inline enum cause wqe_open(const struct fer_qp *qp, const struct send_wqe *wqe,
+					       enum operation_kind kind, struct cursor *data,
+					       struct fault *fault)
+{
+	if (kind == FETCH)
+		return cursor_open_list(data, wqe_sgl(qp, wqe), ACCESS_LOCAL_WRITE, fault);
+	if (!wqe_is_inline(wqe))
+		return cursor_open_list(data, wqe_sgl(qp, wqe), ACCESS_LOCAL_READ, fault);
+	data->at = wqe_data(wqe);
+	return CAUSE_NONE;
+}
+
 static inline struct send_wqe *oldest_request(const struct fer_qp *qp)
 {
 	return ring_slot(&qp->sq, qp->requester.oldest);

@@ -135,8 +135,7 @@ static enum fer_counter counter_of_nak(uint8_t syndrome)
 
 static __rte_always_inline void send_syndrome(struct fer_qp *qp, uint8_t syndrome, uint32_t psn)
 {
-	const struct tx_packet packet =
-		qp_packet_begin(qp, &qp_ctx(qp)->out, OP_ACK, AETH_SIZE, psn, 0);
+	const struct tx_packet packet = qp_begin_bare_packet(qp, OP_ACK, psn);
 
 	aeth_write(packet.extension, syndrome, qp->responder.msn);
 	qp_add(qp, FER_COUNTER_TX_PACKETS, 1);
@@ -150,8 +149,7 @@ __rte_noinline void responder_send_nak(struct fer_qp *qp, uint8_t syndrome, uint
 
 static __rte_noinline void send_cnp(struct fer_qp *qp)
 {
-	const struct tx_packet packet =
-		qp_packet_begin(qp, &qp_ctx(qp)->out, OP_CNP, CNP_SIZE, 0, 0);
+	const struct tx_packet packet = qp_begin_bare_packet(qp, OP_CNP, 0);
 
 	bth_mark_cnp(packet.bth);
 	memset(packet.extension, 0, CNP_SIZE);

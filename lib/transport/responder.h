@@ -88,7 +88,8 @@ static inline void responder_acknowledge(struct fer_qp *qp, bool asked)
 }
 
 /* Checks and executes a packet that is in sequence, and steps over its PSNs; or returns false. */
-typedef bool execute_fn(struct fer_qp *qp, const struct packet *packet, struct refusal *refusal);
+typedef bool execute_fn(struct fer_qp *qp, const struct packet *packet, struct cursor *cursor,
+			struct refusal *refusal);
 
 /*
  * What every class of request has in common: the checks of PSN and opcode sequence before
@@ -104,6 +105,7 @@ static __rte_always_inline unsigned int responder_run(struct fer_qp *qp, const s
 	const bool repeats = !(flags & IS_FIRST) == !(flags & IS_LAST);
 	struct packet packet = train->first;
 	struct refusal refusal;
+	struct cursor cursor;
 	bool asked = false, executed;
 	unsigned int i = 0;
 
@@ -112,8 +114,9 @@ static __rte_always_inline unsigned int responder_run(struct fer_qp *qp, const s
 	    !responder_resequence(qp, &train->first))
 		return 1;
 	packet.flags = flags;
+	cursor_init(&cursor);
 	do {
-		executed = execute(qp, &packet, &refusal);
+		executed = execute(qp, &packet, &cursor, &refusal);
 		if (unlikely(!executed))
 			break;
 		asked |= bth_ack_request(packet.bth);

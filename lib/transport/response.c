@@ -202,12 +202,11 @@ static __rte_always_inline bool response_fits(const struct fer_qp *qp, const str
 static __rte_always_inline enum cause place_response(const struct fer_qp *qp,
 						     const struct send_wqe *wqe,
 						     const struct packet *packet, uint32_t psn,
-						     struct fault *fault)
+						     struct cursor *cursor, struct fault *fault)
 {
 	const uint32_t offset = (psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift;
 	const uint8_t *from = packet->payload;
 	uint32_t length = packet->length;
-	struct cursor cursor;
 	uint64_t original;
 
 	if (unlikely(!response_fits(qp, wqe, packet, psn, offset)))
@@ -218,11 +217,11 @@ static __rte_always_inline enum cause place_response(const struct fer_qp *qp,
 		length = sizeof(original);
 	}
 
-	const enum cause cause = cursor_open_part(&cursor, wqe_sgl(qp, wqe), offset, length,
+	const enum cause cause = cursor_open_part(cursor, wqe_sgl(qp, wqe), offset, length,
 						  ACCESS_LOCAL_WRITE, fault);
 
 	if (likely(!cause))
-		cursor_write(&cursor, from, length, psn + 1 != wqe->end_psn);
+		cursor_write(cursor, from, length, psn + 1 != wqe->end_psn);
 	return cause;
 }
 
@@ -253,11 +252,13 @@ unsigned int receive_responses(struct fer_qp *qp, const struct train *train)
 	}
 
 	uint32_t position = req->oldest;
+	struct cursor cursor;
 
+	cursor_init(&cursor);
 	do {
 		const struct send_wqe *wqe = ring_slot(&qp->sq, position);
 
-		cause = place_response(qp, wqe, &packet, psn, &fault);
+		cause = place_response(qp, wqe, &packet, psn, &cursor, &fault);
 		if (unlikely(cause))
 			break;
 		position += ++psn == wqe->end_psn;

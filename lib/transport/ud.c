@@ -19,9 +19,10 @@ static void send_packet(struct fer_qp *qp, const struct send_wqe *wqe, const str
 {
 	struct outbox *out = &qp_ctx(qp)->out;
 	const uint32_t opcode = OP_UD | operations[wqe->op].opcodes[IS_ONLY];
-	const struct tx_packet packet = tx_packet_begin(out, &route->prefix, route->lane, opcode,
-							opcode_table[opcode].headers, wqe->peer_qpn,
-							qp->requester.send_psn++, wqe->length);
+	const struct tx_shape shape =
+		tx_shape(&route->prefix, route->lane, opcode, opcode_table[opcode].headers,
+			 wqe->peer_qpn, wqe->length);
+	const struct tx_packet packet = tx_packet_begin(out, &shape, qp->requester.send_psn++);
 
 	qp->requester.high_psn = qp->requester.send_psn;
 	deth_write(packet.extension, wqe->qkey & QKEY_OF_THE_QP ? qp->qkey : wqe->qkey, qp->qpn);
@@ -29,10 +30,7 @@ static void send_packet(struct fer_qp *qp, const struct send_wqe *wqe, const str
 		imm_write_before(packet.payload, wqe->imm);
 	if (wqe->flags & FER_SEND_SOLICITED)
 		bth_set_solicited(packet.bth);
-	if (wqe->flags & FER_SEND_INLINE)
-		cursor_read(data, packet.payload, wqe->length);
-	else
-		tx_packet_fill(out, route->lane, &packet, data, wqe->length);
+	tx_packet_fill(out, &shape, &packet, data, wqe_is_inline(wqe));
 }
 
 /* Whether every request in the queue is for this next hop, as the first one is. */

@@ -46,12 +46,16 @@ static inline bool bth_ack_request(const uint8_t *bth)
 	return bth[BTH_PSN_WORD] & (BTH_ACK_REQUEST >> 24);
 }
 
-static __rte_always_inline void bth_write(uint8_t *bth, uint32_t opcode, uint32_t pad, uint32_t qpn,
-					  uint32_t psn)
+/* The bytes before the PSN's word, as get_le64() would read them. */
+static __rte_always_inline uint64_t bth_start(uint32_t opcode, uint32_t pad, uint32_t qpn)
 {
-	put_le32(bth, __builtin_bswap32(BTH_MIGRATED | DEFAULT_PKEY) | opcode |
-			      pad << (BTH_PAD_SHIFT - 8));
-	put_be32(bth + 4, qpn);
+	return __builtin_bswap32(BTH_MIGRATED | DEFAULT_PKEY) | opcode |
+	       pad << (BTH_PAD_SHIFT - 8) | __builtin_bswap64(qpn);
+}
+
+static __rte_always_inline void bth_write(uint8_t *bth, uint64_t start, uint32_t psn)
+{
+	put_le64(bth, start);
 	put_be32(bth + BTH_PSN_WORD, psn & PSN_MASK);
 }
 

@@ -37,28 +37,56 @@ void prefix_init(struct prefix *prefix, const struct rte_ether_addr *source,
 /* The reverse. */
 void prefix_path(const struct prefix *prefix, struct fer_path *path);
 
-/*
- * Writes the headers before `bth`, for a packet with `size` bytes from there to the end. It may
- * write up to PREFIX_SIZE bytes. Returns how far before `bth` the IP header starts.
+/* A prefix's last bytes, which are all of IPv4's, in vector registers and for packets of one size.
  */
-static __rte_always_inline uint32_t prefix_write(const struct prefix *prefix, uint8_t *bth,
-						 uint32_t size)
+struct sized_prefix {
+	uint16_t __attribute__((vector_size(16))) words[PREFIX_IPV4_COPY / 16];
+	const struct prefix *ipv6; /* Has the bytes before those; NULL for IPv4. */
+};
+
+static __rte_always_inline void sized_prefix_set(struct sized_prefix *sized, size_t before_bth,
+						 uint32_t value)
 {
-	const bool ipv4 = prefix->ipv4;
+	const size_t word = (PREFIX_IPV4_COPY - before_bth) / 2;
+
+	sized->words[word / 8][word % 8] = htobe16((uint16_t)value);
+}
+
+/* For packets with `size` bytes from the BTH to the end. */
+static __rte_always_inline struct sized_prefix prefix_for_size(const struct prefix *prefix,
+							       uint32_t size)
+{
 	/* Ones' complement subtraction borrows from the bottom. */
 	const int32_t checksum = prefix->checksum - (int32_t)size;
+	const uint8_t *tail = prefix->bytes + PREFIX_SIZE - PREFIX_IPV4_COPY;
+	struct sized_prefix sized;
 
-	memcpy(bth - PREFIX_IPV4_COPY, prefix->bytes + PREFIX_SIZE - PREFIX_IPV4_COPY,
-	       PREFIX_IPV4_COPY);
-	put_be16(bth - UDP_SIZE + 4, (uint16_t)(UDP_SIZE + size));
-	if (likely(ipv4)) {
-		put_be16(bth - IPV4_TO_BTH + 2, (uint16_t)(IPV4_TO_BTH + size));
-		put_be16(bth - IPV4_TO_BTH + 10, (uint16_t)(checksum - (checksum < 0)));
-		return IPV4_TO_BTH;
+	memcpy(&sized.words[0], tail, 16);
+	memcpy(&sized.words[1], tail + 16, 16);
+	memcpy(&sized.words[2], tail + 32, 16);
+	sized_prefix_set(&sized, UDP_SIZE - 4, UDP_SIZE + size);
+	if (likely(prefix->ipv4)) {
+		sized_prefix_set(&sized, IPV4_TO_BTH - 2, IPV4_TO_BTH + size);
+		sized_prefix_set(&sized, IPV4_TO_BTH - 10, checksum - (checksum < 0));
+		sized.ipv6 = NULL;
+	} else {
+		sized_prefix_set(&sized, IPV6_TO_BTH - 4, UDP_SIZE + size);
+		sized.ipv6 = prefix;
 	}
-	memcpy(bth - PREFIX_SIZE, prefix->bytes, PREFIX_SIZE - PREFIX_IPV4_COPY);
-	put_be16(bth - IPV6_TO_BTH + 4, (uint16_t)(UDP_SIZE + size));
-	return IPV6_TO_BTH;
+	return sized;
+}
+
+/* Writes the headers before `bth`, and perhaps more: up to PREFIX_SIZE bytes. Returns the IP one.
+ */
+static __rte_always_inline uint8_t *prefix_write(const struct sized_prefix *sized, uint8_t *bth)
+{
+	memcpy(bth - 48, &sized->words[0], 16);
+	memcpy(bth - 32, &sized->words[1], 16);
+	memcpy(bth - 16, &sized->words[2], 16);
+	if (likely(!sized->ipv6))
+		return bth - IPV4_TO_BTH;
+	memcpy(bth - PREFIX_SIZE, sized->ipv6->bytes, PREFIX_SIZE - PREFIX_IPV4_COPY);
+	return bth - IPV6_TO_BTH;
 }
 
 /* Whether a packet came from the path's peer, to its source, on its VLAN. */

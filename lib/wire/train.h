@@ -45,30 +45,28 @@ static __rte_always_inline bool train_skip(struct train *train, unsigned int cou
 
 /*
  * Whether `frame` has the headers of `model` from the EtherType up to the PSN, so that every check
- * that `model` passed holds for it too. Both have the same length, and `packet` is the parsed
- * model. Linux counts its IPv4 IDs up, so those may differ, if the checksum makes up for it.
+ * that `model` passed holds for it too. Both have the same length, and `ip` is the offset of the
+ * model's IP header. Linux counts its IPv4 IDs up, so those may differ, with a good checksum.
  */
 static __rte_always_inline bool frame_joins_train(const uint8_t *frame, const uint8_t *model,
-						  const struct packet *packet)
+						  size_t ip, bool ipv4)
 {
 	typedef uint64_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
-	const size_t ip = packet->ip - model, psn = packet->bth + BTH_PSN_WORD - model;
+	const size_t psn = ip + (ipv4 ? IPV4_SIZE : IPV6_SIZE) + UDP_SIZE + BTH_PSN_WORD;
 
 #define DIFFERENCE(at) (*(const chunk *)(frame + (at)) ^ *(const chunk *)(model + (at)))
-	/* These cover IPv4 from its source address on, and overlap. */
+	/* These two overlap, and cover IPv4 from its source address on. */
 	chunk sum = DIFFERENCE(psn - 16) | DIFFERENCE(psn - 24);
+	/* Two bytes of the source MAC or VLAN tag, the EtherType, and 12 of IP. */
 	const chunk start = DIFFERENCE(ip - 4);
 
-	if (unlikely(ip != ETH_SIZE) && get_le32(frame + 12) != get_le32(model + 12))
-		return false;
-	if (unlikely(!packet_is_ipv4(packet))) {
-		sum |= DIFFERENCE(ip - 2) | DIFFERENCE(ip + 14) | DIFFERENCE(psn - 32);
-		return (sum[0] | sum[1]) == 0;
-	}
+	if (ipv4)
+		sum |= start & (chunk){UINT64_MAX, htole64(0x0000ffffffff0000)};
+	else
+		sum |= start | DIFFERENCE(ip + 12) | DIFFERENCE(ip + 28);
 #undef DIFFERENCE
-	/* `start` has two bytes of the source MAC or VLAN tag, the EtherType, and IPv4's first 12.
-	 */
-	sum |= start & (chunk){UINT64_MAX, le64toh(0x0000ffffffff0000)};
+	if (ip != ETH_SIZE)
+		sum[0] |= get_le32(frame + 12) ^ get_le32(model + 12);
 	return (sum[0] | sum[1]) == 0 && (start[1] == 0 || ipv4_checksum_good(frame + ip));
 }
 

@@ -149,8 +149,8 @@ const char *use(const struct act *act, unsigned int engine)
 
 	enter_poll(engine);
 
-	const enum cause cause =
-		key_check(pd, 1, key_of(act->target, FIRST), 0, 1, FER_ACCESS_REMOTE_READ, &span);
+	const enum cause cause = key_check(pd, 1, key_of(act->target, FIRST), 0, 1,
+					   FER_ACCESS_REMOTE_READ, &span, NULL);
 	const char *result = cause ? "refused" : hold(act->target, &span);
 
 	leave_poll(engine);

@@ -6,10 +6,6 @@
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
 #define STALL_LIMIT SECONDS
 
-enum {
-	SLICE_BYTES = 32 << 10
-};
-
 static inline struct poll_ctx *ctx_of(struct fer_engine *engine)
 {
 	return &engine->transport.ctx;
@@ -151,7 +147,7 @@ static unsigned int flush(struct fer_engine *engine)
 	unsigned int sent = 0;
 
 	for (unsigned int ready = 0; sent == ready && sent < count;) {
-		ready = RTE_MIN(outbox_finish_some(out, SLICE_BYTES), count);
+		ready = RTE_MIN(outbox_finish_slice(out), count);
 		if (ready != sent)
 			sent += transmit(engine, out->frames[LANE_WIRE] + sent, ready - sent);
 	}

@@ -8,7 +8,14 @@
 #include "wire/headers.h"
 
 enum {
-	LEAST_RESTOCK = 16
+	LEAST_RESTOCK = 16,
+	/*
+	 * A burst is cut into about so many slices by its bytes. Few requests in flight then keep
+	 * both ends busy, and many still share each call to the link.
+	 */
+	SLICES = 4,
+	SMALLEST_SLICE = 4 << 10,
+	LARGEST_SLICE = 32 << 10,
 };
 
 static void restock(struct outbox *out, unsigned int count)
@@ -62,8 +69,10 @@ static void finish_icrc(const struct deferred_copy *copy, const uint8_t *next)
 	put_le32(end + pad, crc);
 }
 
-unsigned int outbox_finish_some(struct outbox *out, uint32_t bytes)
+unsigned int outbox_finish_slice(struct outbox *out)
 {
+	const uint32_t bytes = RTE_MIN(RTE_MAX(out->copy_bytes / SLICES, (uint32_t)SMALLEST_SLICE),
+				       (uint32_t)LARGEST_SLICE);
 	const struct deferred_copy *copy = &out->copy[out->copies_done];
 	const struct deferred_copy *const end = &out->copy[out->copies];
 
@@ -76,7 +85,7 @@ unsigned int outbox_finish_some(struct outbox *out, uint32_t bytes)
 		}
 		finish_icrc(copy, copy + 1 != end ? copy[1].from : copy->from);
 	}
-	out->copies = out->copies_done = 0;
+	out->copies = out->copies_done = out->copy_bytes = 0;
 	return out->count[LANE_WIRE];
 }
 

@@ -34,6 +34,7 @@ struct outbox {
 	unsigned int unfinished; /* Packets that have no ICRC yet. */
 	unsigned int copies;
 	unsigned int copies_done;
+	uint32_t copy_bytes;
 	unsigned int count[LANES];
 	struct rte_mempool *pool;
 	struct rte_mbuf *frames[LANES][2 * LINK_BURST];
@@ -90,15 +91,15 @@ struct rte_mbuf *outbox_take_back(struct outbox *out);
 bool outbox_open(struct outbox *out, unsigned int level);
 
 /*
- * Finishes frames in order, with their payloads and ICRCs, until about `bytes` have been copied.
- * Returns how many of the wire's lane are then ready to leave.
+ * Finishes the next few frames, with their payloads and ICRCs. Returns how many of the wire's lane
+ * are then ready to leave.
  */
-unsigned int outbox_finish_some(struct outbox *out, uint32_t bytes);
+unsigned int outbox_finish_slice(struct outbox *out);
 
 static inline void outbox_finish(struct outbox *out)
 {
-	if (out->unfinished || out->copies)
-		outbox_finish_some(out, UINT32_MAX);
+	while (out->unfinished || out->copies)
+		outbox_finish_slice(out);
 }
 
 /* Forgets the first `count` frames of a lane, which have a new owner. */

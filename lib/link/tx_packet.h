@@ -100,6 +100,7 @@ static __rte_always_inline void tx_packet_fill(struct outbox *out, const struct 
 	}
 	prefetch_start(from, length);
 	out->written[out->unfinished - 1] -= RTE_ALIGN_CEIL(length, 4);
+	out->copy_bytes += length;
 	out->copy[out->copies++] = (struct deferred_copy){
 		packet->payload, from, length, out->count[LANE_WIRE] - (shape->lane == LANE_WIRE)};
 }

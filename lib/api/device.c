@@ -33,20 +33,6 @@ static void system_random(__rte_unused void *arg, void *bytes, size_t size)
 	arc4random_buf(bytes, size);
 }
 
-static size_t handoff_bytes(const struct dev_shared *shared)
-{
-	return shared->num_engines * sizeof(struct frame_ring);
-}
-
-static void free_handoffs(struct fer_engine *engine, struct handoff *handoff)
-{
-	struct rte_mbuf *frames[LINK_BURST];
-
-	while (handoff_waiting(handoff))
-		rte_pktmbuf_free_bulk(frames, handoff_collect(handoff, frames, LINK_BURST));
-	heap_free(&engine->heap, handoff->rings, handoff_bytes(engine->shared));
-}
-
 static void destroy_engine(struct fer_engine *engine)
 {
 	const struct heap heap = engine->heap;
@@ -57,20 +43,12 @@ static void destroy_engine(struct fer_engine *engine)
 		close(engine->sleep_fd);
 		close(engine->transport.doorbell.fd);
 	}
-	free_handoffs(engine, &engine->inbox);
-	free_handoffs(engine, &engine->relay);
+	handoff_fini(&engine->inbox, &heap);
+	handoff_fini(&engine->relay, &heap);
 	parking_fini(&engine->transport.parking);
 	outbox_fini(&engine->transport.ctx.out);
 	id_table_trim(&engine->transport.qps);
 	heap_free(&heap, engine, sizeof(*engine));
-}
-
-static int create_handoffs(struct fer_engine *engine, struct handoff *handoff, bool needed)
-{
-	if (needed)
-		handoff->rings =
-			heap_alloc(&engine->heap, handoff_bytes(engine->shared), "hand-off rings");
-	return needed && !handoff->rings ? -ENOMEM : 0;
 }
 
 static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
@@ -99,10 +77,11 @@ static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 	id_table_init(&transport->qps, &engine->heap, &shared->keys.grace);
 	TAILQ_INIT(&transport->ready);
 	TAILQ_INIT(&transport->acks);
-	if (create_handoffs(engine, &engine->inbox, shared->num_engines > 1))
+	if (shared->num_engines > 1 && handoff_init(&engine->inbox, &heap, shared->num_engines))
 		return -ENOMEM;
-	return create_handoffs(engine, &engine->relay,
-			       engine->has_queue && shared->link->queues < shared->num_engines);
+	if (engine->has_queue && shared->link->queues < shared->num_engines)
+		return handoff_init(&engine->relay, &heap, shared->num_engines);
+	return 0;
 }
 
 static int create_parts(struct fer_dev *dev, const int *sockets)

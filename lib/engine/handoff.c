@@ -1,41 +1,52 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Hand-off rings. */
+
+/* DPDK's C11 ring: as fast as x86's default one, and ThreadSanitizer sees its ordering. */
+#ifndef RTE_USE_C11_MEM_MODEL
+#define RTE_USE_C11_MEM_MODEL
+#endif
+
 #include "engine/handoff.h"
 
-bool handoff_put(struct handoff *handoff, unsigned int sender, struct rte_mbuf *frame)
-{
-	struct frame_ring *ring = &handoff->rings[sender];
+#include <rte_ring.h>
 
-	if (ring->written == ring->limit) {
-		/* Released in take(). */
-		ring->limit = atomic_load_explicit(&ring->tail, memory_order_acquire) +
-			      LINK_HANDOFF_DEPTH;
-		if (ring->written == ring->limit)
-			return false;
-	}
-	ring->frames[ring->written++ % LINK_HANDOFF_DEPTH] = frame;
-	return true;
+#define RING_BYTES (sizeof(struct rte_ring) + LINK_HANDOFF_DEPTH * sizeof(void *))
+
+static struct rte_ring *ring_of(const struct handoff *handoff, unsigned int sender)
+{
+	return RTE_PTR_ADD(handoff->rings, sender * RING_BYTES);
 }
 
-void handoff_send(struct handoff *handoff, unsigned int sender)
+int handoff_init(struct handoff *handoff, const struct heap *heap, unsigned int senders)
 {
-	struct frame_ring *ring = &handoff->rings[sender];
-
-	/* Acquired in take(). */
-	atomic_store_explicit(&ring->head, ring->written, memory_order_release);
-	atomic_fetch_or(&handoff->senders, UINT64_C(1) << sender);
+	handoff->rings = heap_alloc(heap, senders * RING_BYTES, "hand-off rings");
+	if (!handoff->rings)
+		return -ENOMEM;
+	handoff->count = senders;
+	for (unsigned int i = 0; i < senders; i++)
+		rte_ring_init(ring_of(handoff, i), "handoff", LINK_HANDOFF_DEPTH,
+			      RING_F_SP_ENQ | RING_F_SC_DEQ);
+	return 0;
 }
 
-static unsigned int take(struct frame_ring *ring, struct rte_mbuf **frames, unsigned int max)
+void handoff_fini(struct handoff *handoff, const struct heap *heap)
 {
-	const uint32_t tail = atomic_load_explicit(&ring->tail, memory_order_relaxed);
-	const uint32_t count =
-		RTE_MIN(atomic_load_explicit(&ring->head, memory_order_acquire) - tail, max);
+	struct rte_mbuf *frames[LINK_BURST];
 
-	for (uint32_t i = 0; i < count; i++)
-		frames[i] = ring->frames[(tail + i) % LINK_HANDOFF_DEPTH];
-	atomic_store_explicit(&ring->tail, tail + count, memory_order_release);
-	return count;
+	while (handoff_waiting(handoff))
+		rte_pktmbuf_free_bulk(frames, handoff_collect(handoff, frames, LINK_BURST));
+	heap_free(heap, handoff->rings, handoff->count * RING_BYTES);
+}
+
+unsigned int handoff_send(struct handoff *handoff, unsigned int sender,
+			  struct rte_mbuf *const *frames, unsigned int count)
+{
+	const unsigned int taken = rte_ring_sp_enqueue_burst(ring_of(handoff, sender),
+							     (void *const *)frames, count, NULL);
+
+	if (taken)
+		atomic_fetch_or(&handoff->senders, UINT64_C(1) << sender);
+	return taken;
 }
 
 unsigned int handoff_collect(struct handoff *handoff, struct rte_mbuf **frames, unsigned int max)
@@ -47,7 +58,8 @@ unsigned int handoff_collect(struct handoff *handoff, struct rte_mbuf **frames, 
 		const uint64_t later = senders >> handoff->first << handoff->first;
 		const unsigned int sender = (unsigned int)__builtin_ctzll(later ? later : senders);
 
-		count += take(&handoff->rings[sender], frames + count, max - count);
+		count += rte_ring_sc_dequeue_burst(ring_of(handoff, sender),
+						   (void **)frames + count, max - count, NULL);
 		handoff->first = (sender + 1) % MAX_ENGINES;
 		if (count < max)
 			senders &= ~(UINT64_C(1) << sender);

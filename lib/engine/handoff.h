@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Frames on their way from other engines: a single-producer ring from each. */
+/* Frames on their way from other engines: a single-producer rte_ring from each. */
 #ifndef FERRULE_ENGINE_HANDOFF_H
 #define FERRULE_ENGINE_HANDOFF_H
 
@@ -7,26 +7,27 @@
 #include <stdatomic.h>
 
 #include "link/link.h"
-
-struct frame_ring {
-	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t head;
-	uint32_t written; /* Runs ahead of `head` until handoff_send(). */
-	uint32_t limit;
-	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t tail;
-	alignas(RTE_CACHE_LINE_SIZE) struct rte_mbuf *frames[LINK_HANDOFF_DEPTH];
-};
+#include "mem/heap.h"
 
 struct handoff {
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint64_t senders; /* Whose rings may hold frames. */
-	struct frame_ring *rings;
+	void *rings;
+	unsigned int count; /* Of rings. */
 	unsigned int first; /* Whose ring is emptied first next time. */
 };
 
-/* For engine `sender`. Returns false if its ring is full. */
-bool handoff_put(struct handoff *handoff, unsigned int sender, struct rte_mbuf *frame);
+/* Zeros make one that has no rings. */
+int handoff_init(struct handoff *handoff, const struct heap *heap, unsigned int senders);
 
-/* Shows what was put. Sequentially consistent, so that doorbell_wake() may follow. */
-void handoff_send(struct handoff *handoff, unsigned int sender);
+/* Frees any frames that are left. */
+void handoff_fini(struct handoff *handoff, const struct heap *heap);
+
+/*
+ * For engine `sender`. Returns how many frames its ring had room for. Sequentially consistent, so
+ * that doorbell_wake() may follow.
+ */
+unsigned int handoff_send(struct handoff *handoff, unsigned int sender,
+			  struct rte_mbuf *const *frames, unsigned int count);
 
 static inline bool handoff_waiting(struct handoff *handoff)
 {

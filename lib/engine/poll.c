@@ -83,14 +83,10 @@ static unsigned int relay_out(struct fer_engine *engine, struct rte_mbuf **frame
 	}
 
 	struct fer_engine *carrier = shared->engines[engine->index % shared->link->queues];
-	unsigned int taken = 0;
+	const unsigned int taken = handoff_send(&carrier->relay, engine->index, frames, count);
 
-	while (taken < count && handoff_put(&carrier->relay, engine->index, frames[taken]))
-		taken++;
-	if (taken) {
-		handoff_send(&carrier->relay, engine->index);
+	if (taken)
 		doorbell_wake(&carrier->transport.doorbell);
-	}
 	return taken;
 }
 

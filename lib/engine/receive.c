@@ -20,7 +20,9 @@ struct arrival {
 struct burst {
 	struct fer_engine *engine;
 	bool handed;
-	uint64_t recipients; /* Engines that were handed frames. */
+	struct rte_mbuf **frames;
+	uint64_t recipients;		  /* Engines that get frames. */
+	uint64_t frames_for[MAX_ENGINES]; /* A bit for each of `frames`; only for recipients. */
 	struct arrival arrivals[LINK_BURST];
 	const uint8_t *ip[LINK_BURST];
 	uint16_t covered[LINK_BURST];
@@ -31,17 +33,15 @@ static inline void count(const struct burst *burst, enum fer_counter counter)
 	burst->engine->transport.ctx.counters[counter]++;
 }
 
-/* Clears the frame's slot if it is taken. */
+_Static_assert(LINK_BURST <= 64, "a burst's frames have a bit each");
+
+/* The frame goes when the burst is done. */
 static void hand_over(struct burst *burst, struct rte_mbuf **slot, unsigned int index)
 {
-	if (!handoff_put(&burst->engine->shared->engines[index]->inbox, burst->engine->index,
-			 *slot)) {
-		count(burst, FER_COUNTER_DROP_HANDOFF);
-		return;
-	}
-	count(burst, FER_COUNTER_HANDOFFS);
+	if (!(burst->recipients >> index & 1))
+		burst->frames_for[index] = 0;
 	burst->recipients |= UINT64_C(1) << index;
-	*slot = NULL;
+	burst->frames_for[index] |= UINT64_C(1) << (slot - burst->frames);
 }
 
 static struct fer_qp *find_raw_qp(const struct dev_shared *shared, const uint8_t *frame,
@@ -215,21 +215,36 @@ static __rte_noinline void receive_for_another(struct burst *burst, struct rte_m
 		hand_over(burst, slot, owner);
 }
 
+/* Clears the slots of the frames that the engine takes. */
+static void send_handoffs(const struct burst *burst, unsigned int index)
+{
+	struct fer_engine *other = burst->engine->shared->engines[index];
+	uint64_t *counters = burst->engine->transport.ctx.counters, rest = burst->frames_for[index];
+	struct rte_mbuf *frames[LINK_BURST];
+	unsigned int total = 0;
+
+	for (uint64_t bits = rest; bits; bits &= bits - 1)
+		frames[total++] = burst->frames[__builtin_ctzll(bits)];
+
+	const unsigned int taken = handoff_send(&other->inbox, burst->engine->index, frames, total);
+
+	doorbell_wake(&other->transport.doorbell);
+	counters[FER_COUNTER_HANDOFFS] += taken;
+	counters[FER_COUNTER_DROP_HANDOFF] += total - taken;
+	for (unsigned int i = 0; i < taken; i++, rest &= rest - 1)
+		burst->frames[__builtin_ctzll(rest)] = NULL;
+}
+
 /* Returns how many frames are still ours, moved to the front. */
-static unsigned int finish_handoffs(const struct burst *burst, struct rte_mbuf **frames,
-				    unsigned int total)
+static __rte_noinline unsigned int finish_handoffs(const struct burst *burst, unsigned int total)
 {
 	unsigned int kept = 0;
 
-	for (uint64_t rest = burst->recipients; rest; rest &= rest - 1) {
-		struct fer_engine *other = burst->engine->shared->engines[__builtin_ctzll(rest)];
-
-		handoff_send(&other->inbox, burst->engine->index);
-		doorbell_wake(&other->transport.doorbell);
-	}
+	for (uint64_t rest = burst->recipients; rest; rest &= rest - 1)
+		send_handoffs(burst, __builtin_ctzll(rest));
 	for (unsigned int i = 0; i < total; i++)
-		if (frames[i])
-			frames[kept++] = frames[i];
+		if (burst->frames[i])
+			burst->frames[kept++] = burst->frames[i];
 	return kept;
 }
 
@@ -343,9 +358,10 @@ void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigne
 
 	burst.engine = engine;
 	burst.handed = handed;
+	burst.frames = frames;
 	burst.recipients = 0;
 	deliver(&burst, parse(&burst, frames, total));
 	if (unlikely(burst.recipients))
-		total = finish_handoffs(&burst, frames, total);
+		total = finish_handoffs(&burst, total);
 	outbox_recycle(&engine->transport.ctx.out, frames, total);
 }

@@ -71,8 +71,8 @@ static __rte_always_inline void ack_clock_start(struct fer_qp *qp)
 
 	/* Without AckReq no ACK is late, and the only deadline is for asking. */
 	if (unlikely(!awaits_ack(qp, qp->requester.high_psn))) {
-		clock->probe_at =
-			RTE_MIN(clock->probe_at, now + RTE_MIN(wait, LONGEST_UNASKED_WAIT));
+		clock->probe_at = RTE_MIN(clock->probe_at, now + RTE_MIN(wait + UNASKED_ACK_DELAY,
+									 LONGEST_UNASKED_WAIT));
 		qp_start_timer(qp, clock->probe_at);
 		return;
 	}

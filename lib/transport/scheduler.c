@@ -9,9 +9,6 @@
 #include "transport/requester.h"
 #include "transport/responder.h"
 
-/* A message without AckReq gets its ACK after this long, before its sender would resend it. */
-#define UNASKED_ACK_DELAY (10 * MICROSECONDS)
-
 enum {
 	TURN = 32, /* Packets that a QP may send while others wait. */
 	FIRST_HOP_WAIT_NS = 20000,

@@ -5,6 +5,9 @@
 
 #include "transport/qp.h"
 
+/* A message without AckReq gets its ACK after this long, and its sender allows for that. */
+#define UNASKED_ACK_DELAY (50 * MICROSECONDS)
+
 /* Looks at queues that were posted to, and at CQs that have got room. Returns how many. */
 unsigned int transport_answer_doorbell(struct transport *transport);
 

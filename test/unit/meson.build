@@ -27,6 +27,11 @@ test('captures', executable('test_captures', 'test_captures.c', roce_codec,
 	dependencies: [ferrule_internal_dep, cmocka_dep, pcap_dep],
 ), suite: 'unit')
 
+test('trains', executable('test_trains', 'test_trains.c', roce_codec,
+	include_directories: test_inc,
+	dependencies: [ferrule_internal_dep, cmocka_dep],
+), suite: 'unit')
+
 # Each group is a file of tests on the two simulated hosts of rig/pair.h.
 unit_groups = [
 	'arguments',
@@ -48,6 +53,7 @@ unit_groups = [
 	'requester',
 	'responder',
 	'states',
+	'storage',
 	'unreliable',
 	'unresolved',
 	'windows',

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Packets that arrive together take the fast paths, and must fare exactly as they do one by one. */
+/* Packets that arrive together form trains, and must fare exactly as they do one by one. */
 #include "unit.h"
 
 enum {
@@ -10,6 +10,9 @@ enum {
 
 enum shape {
 	SHORT_WRITES,
+	SHORT_SENDS,
+	READ_REQUESTS,
+	SHORT_READS,
 	LONG_WRITE,
 	LONG_SEND,
 	LONG_READ,
@@ -40,7 +43,7 @@ struct trial {
 
 struct outcome {
 	uint8_t memory[2 * TOTAL];
-	uint64_t counts[FER_COUNTER_DROP_NOT_OURS + 1];
+	uint64_t counts[FER_COUNTER_DROP_NOT_OURS + 1], out_of_sequence;
 	uint32_t state, rq_psn, cause, completions;
 };
 
@@ -48,11 +51,12 @@ static struct fer_mr *region;
 
 static struct roce packet_for(const struct trial *trial, uint32_t i, uint32_t room)
 {
-	static const uint8_t opcodes[][3] = {{WRITE_ONLY, WRITE_ONLY, WRITE_ONLY},
-					     {WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST},
-					     {SEND_FIRST, SEND_MIDDLE, SEND_LAST},
-					     {READ_FIRST, READ_MIDDLE, READ_LAST}};
-	const bool last = i == PACKETS - 1, alone = trial->shape == SHORT_WRITES;
+	static const uint8_t opcodes[][3] = {
+		{WRITE_ONLY, WRITE_ONLY, WRITE_ONLY},	    {SEND_ONLY, SEND_ONLY, SEND_ONLY},
+		{READ_REQUEST, READ_REQUEST, READ_REQUEST}, {READ_ONLY, READ_ONLY, READ_ONLY},
+		{WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST},    {SEND_FIRST, SEND_MIDDLE, SEND_LAST},
+		{READ_FIRST, READ_MIDDLE, READ_LAST}};
+	const bool last = i == PACKETS - 1, alone = trial->shape < LONG_WRITE;
 	const bool struck = i >= trial->victim;
 	struct roce packet =
 		forge(&b, opcodes[trial->shape][(i || trial->fault == MIDDLE_ONLY) + last],
@@ -64,6 +68,9 @@ static struct roce packet_for(const struct trial *trial, uint32_t i, uint32_t ro
 	packet.rkey = fer_mr_rkey(region);
 	packet.payload += i * MTU;
 	packet.dma_length = alone ? 100 : room;
+	packet.ip_id = trial->bit % 5 < 2 ? (uint16_t)(0xfffd + i) : 0;
+	if (trial->shape == READ_REQUESTS)
+		packet.length = 0;
 	if (trial->fault == RESIZE && struck) {
 		packet.length = trial->bit % 3 * (MTU / 2 + 4);
 		packet.dma_length = trial->bit % 2 ? packet.length : packet.dma_length;
@@ -96,12 +103,13 @@ static void change_rights(enum fault fault)
 
 static void record(struct outcome *outcome)
 {
-	struct fer_wc wcs[4];
+	struct fer_wc wcs[2 * PACKETS];
 
 	memset(outcome, 0, sizeof(*outcome));
 	memcpy(outcome->memory, b.mem, sizeof(outcome->memory));
 	for (uint32_t i = FER_COUNTER_KEY_UNKNOWN; i < RTE_DIM(outcome->counts); i++)
 		outcome->counts[i] = counted(&b, i);
+	outcome->out_of_sequence = counted(&b, FER_COUNTER_OUT_OF_SEQUENCE);
 	outcome->state = qp_info(b.qp).state;
 	outcome->rq_psn = qp_info(b.qp).rq_psn;
 	outcome->cause = qp_why(b.qp).cause;
@@ -122,6 +130,16 @@ static void run(const struct trial *trial, bool together, struct outcome *outcom
 		POST(b.qp, .op = FER_OP_READ, SGES(sge), REMOTE(a, 0));
 	if (trial->shape == LONG_SEND)
 		RECEIVE(b.qp, SGES(sge));
+	for (uint32_t i = 0; i < PACKETS; i++) {
+		const struct fer_sge own = {
+			VA(b.mem + i * MTU),
+			trial->fault == SMALL_ROOM && i == trial->victim ? 99 : 100, sge.lkey};
+
+		if (trial->shape == SHORT_READS)
+			POST(b.qp, .op = FER_OP_READ, SGES(own), REMOTE(a, 0));
+		if (trial->shape == SHORT_SENDS)
+			RECEIVE(b.qp, SGES(own));
+	}
 	for (uint32_t i = 0; i < PACKETS; i++) {
 		if (!together || i < 2)
 			sim_settle(sim);
@@ -149,11 +167,37 @@ TEST(a_burst_fares_as_its_packets_do_one_by_one)
 		if (memcmp(&apart, &together, sizeof(apart)) != 0)
 			fail_msg("shape %d, fault %d, packet %u, bit %u", trial.shape, trial.fault,
 				 trial.victim, trial.bit);
-		if (trial.fault == NONE)
+		if (trial.fault == NONE && trial.shape != READ_REQUESTS)
 			assert_memory_equal(b.mem + (PACKETS - 1) * MTU,
 					    a.mem + (PACKETS - 1) * MTU, 100);
 	}
 	scramble();
+}
+
+/* The second SEND's receive lies under the key that the first one invalidates. */
+TEST(a_key_that_a_train_invalidates_is_dead_for_the_rest_of_it)
+{
+	void *const page = b.mem;
+	uint32_t keys[2];
+
+	for (size_t i = 0; i < RTE_DIM(keys); i++) {
+		keys[i] = fer_mr_lkey(new_fast_region(b.pd, 1, PAGE)) ^ 1;
+		OK(try_fast_reg((struct fer_fast_reg){&page, 0, PAGE, keys[i], ALL_RIGHTS, 1, 0}));
+	}
+	for (size_t i = 0; i < RTE_DIM(keys); i++) {
+		struct roce packet = forge(&b, SEND_ONLY_INV, 8);
+		uint8_t frame[FRAME_MAX];
+
+		RECEIVE(b.qp, SGES({8 * i, 8, keys[0]}));
+		packet.psn = psn_after(packet.psn, (int32_t)i);
+		packet.imm = keys[i];
+		sim_inject(sim, b.node, frame, roce_encode(&packet, frame), 0);
+	}
+	wire.cut = true;
+	success(b.cq);
+	completion(b.cq, FER_STATUS_LOCAL_PROTECTION_ERROR);
+	check_bytes(b.mem, a.mem, 8);
+	check_memory();
 }
 
 TEST(each_request_of_a_posted_burst_is_checked)

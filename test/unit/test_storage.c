@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Traffic as storage makes it: short mixed bursts, with no packet more than it needs. */
+#include "unit.h"
+
+enum {
+	SLOT = 4 * MTU,
+	SLOTS = MEMORY / SLOT
+};
+
+static void use_unsignalled_requests(void)
+{
+	a.qp_opts.signal_all = 0;
+	a.connect.transport.adaptive = 1;
+	new_pair(FER_QP_RC);
+}
+
+/*
+ * A train of READ responses ended only its first READ, and the rest were asked for again. Recovery
+ * hides such a fault from any test that only looks at the data.
+ */
+TEST(a_lossless_link_sees_no_recovery)
+{
+	static const uint8_t ops[] = {FER_OP_READ, FER_OP_WRITE, FER_OP_SEND};
+	static const uint32_t lengths[] = {0, 16, 64, 300, MTU, MTU + 1, SLOT};
+	static const enum fer_counter signs[] = {
+		FER_COUNTER_RETRANSMITS, FER_COUNTER_DUPLICATES, FER_COUNTER_OUT_OF_SEQUENCE,
+		FER_COUNTER_STALE_RESPONSES, FER_COUNTER_EARLY_RESENDS};
+	uint64_t seed = 1;
+
+	use_unsignalled_requests();
+	for (int round = 0; round < 500; round++) {
+		const uint32_t count = 1 + draw(&seed) % SLOTS;
+		struct fer_send_wr wrs[SLOTS];
+		struct fer_sge sges[SLOTS];
+		uint32_t op = 0, length = 0;
+
+		scramble();
+		for (uint32_t i = 0; i < count; i++) {
+			/* Half are like the one before, and so form runs and trains. */
+			if (i == 0 || draw(&seed) % 2) {
+				op = ops[draw(&seed) % RTE_DIM(ops)];
+				length = lengths[draw(&seed) % RTE_DIM(lengths)];
+			}
+			sges[i] = AT(a, i * SLOT, length);
+			wrs[i] = (struct fer_send_wr){.op = op,
+						      .sge = &sges[i],
+						      .num_sge = 1,
+						      .flags = i + 1 == count ? FER_SEND_SIGNALED
+									      : 0,
+						      REMOTE(b, i * SLOT)};
+			if (op == FER_OP_SEND)
+				RECEIVE(b.qp, SGES(AT(b, i * SLOT, SLOT)));
+		}
+		assert_int_equal(fer_post_send(a.qp, wrs, count), count);
+		success(a.cq);
+		for (size_t i = 0; i < count; i++) {
+			uint8_t *ours = a.mem + i * SLOT, *theirs = b.mem + i * SLOT;
+
+			if (wrs[i].op == FER_OP_SEND)
+				assert_int_equal(success(b.cq).length, sges[i].length);
+			if (wrs[i].op == FER_OP_READ)
+				check_bytes(ours, theirs, sges[i].length);
+			else
+				check_bytes(theirs, ours, sges[i].length);
+		}
+		check_memory();
+	}
+	EACH(sign, signs) {
+		assert_int_equal(counted(&a, *sign), 0);
+		assert_int_equal(counted(&b, *sign), 0);
+	}
+}
+
+TEST(a_block_and_its_response_share_one_ack)
+{
+	a.connect.sq_psn = 1;
+	use_unsignalled_requests();
+	RECEIVE(b.qp, .id = 0);
+	POST(a.qp, .op = FER_OP_WRITE, SGES(AT(a, 0, MTU)), REMOTE(b, 0));
+	POST(a.qp, .op = FER_OP_SEND, .flags = FER_SEND_SIGNALED);
+	success(a.cq);
+	success(b.cq);
+	sim_run(sim, SIM_MS);
+	check_bytes(b.mem, a.mem, MTU);
+	assert_false(sent(&a, 0)->ack_request);
+	assert_true(sent(&a, 1)->ack_request);
+	assert_int_equal(sent_count(&b), 1);
+}
+
+/* An invalidation waits for the requests before it, so the last of those must ask. */
+TEST(the_last_packet_before_a_request_that_waits_has_ackreq)
+{
+	a.connect.sq_psn = 1;
+	use_unsignalled_requests();
+	wire.cut = true;
+	POST(a.qp, .op = FER_OP_WRITE);
+	POST(a.qp, .op = FER_OP_LOCAL_INV);
+	sim_run(sim, 10 * SIM_US);
+	assert_int_equal(sent_count(&a), 1);
+	assert_true(sent(&a, 0)->ack_request);
+}
+
+TEST(an_acknowledged_request_leaves_no_timer_to_fire)
+{
+	use_unsignalled_requests();
+	POST(a.qp, .op = FER_OP_WRITE, .flags = FER_SEND_SIGNALED);
+	success(a.cq);
+	mark();
+	sim_run(sim, 100 * SIM_MS);
+	assert_int_equal(counted(&a, FER_COUNTER_BUSY_POLLS), 0);
+}

@@ -320,7 +320,7 @@ static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsi
 			continue;
 		}
 
-		/* The opcode, the P_Key and the QP number: never 0. */
+		/* The opcode, the P_Key and the QP number. */
 		const uint64_t kind = get_le64(packet->bth);
 		const uint32_t qpn = packet_qpn(packet);
 
@@ -328,7 +328,7 @@ static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsi
 			receive_for_another(burst, slot, packet, qpn / qpns);
 			continue;
 		}
-		if (kind == previous) {
+		if (kind == previous && packets) {
 			const size_t joined = extend_train(burst, arrival - 1, slot, end - slot);
 
 			if (joined) {

@@ -26,18 +26,18 @@ struct cursor_piece {
 struct cursor {
 	uint8_t *at; /* The next byte, if all are contiguous. Otherwise NULL, and the rest is used.
 		      */
-	struct key_memo memo;
+	const struct key_entry *memo; /* For key_check(). */
 	struct cursor_piece *next;
 	struct cursor_piece pieces[MAX_SGE];
 };
 
 /*
  * Comes before the first opening. A run of packets may then open it again and again, for one QP and
- * with the same rights, and a key that repeats has only its range checked.
+ * with the same rights, and a key that repeats is not looked up again.
  */
 static inline void cursor_init(struct cursor *cursor)
 {
-	cursor->memo.key = NO_KEY;
+	cursor->memo = NULL;
 }
 
 /* A range under one key. `length` may be 0, which needs no key. */

@@ -143,26 +143,17 @@ static __rte_always_inline enum cause key_check_range(const struct key_entry *en
 	return CAUSE_NONE;
 }
 
-/* The latest key that passed all checks but the range. */
-struct key_memo {
-	const struct key_entry *entry;
-	uint64_t key; /* NO_KEY if there is none. */
-};
-
-#define NO_KEY UINT64_MAX
-
 /*
  * May a queue of this PD, with the rights in `need`, touch these bytes? `length` is not 0. The span
- * may be used until the poll ends or invalidates a key. So may `memo`, if not NULL, for more checks
- * with this PD, QP and `need`.
+ * may be used until the poll ends or invalidates a key. `memo` may be NULL. Otherwise it keeps the
+ * entry that last passed with this PD, QP and `need` in this poll, during which no entry's grant
+ * can change but by its ending.
  */
 static __rte_always_inline enum cause key_check(const struct fer_pd *pd, uint64_t qp_incarnation,
 						uint32_t key, uint64_t addr, uint64_t length,
 						uint32_t need, struct span *span,
-						struct key_memo *memo)
+						const struct key_entry **memo)
 {
-	if (memo && memo->key == key)
-		return key_check_range(memo->entry, addr, length, span);
 	if (key == 0) {
 		if (likely((pd->key0_access & need) == need))
 			return dma_check(addr, length, span);
@@ -170,6 +161,8 @@ static __rte_always_inline enum cause key_check(const struct fer_pd *pd, uint64_
 			return CAUSE_KEY_UNKNOWN;
 		return need == FER_ACCESS_REMOTE_ATOMIC ? CAUSE_KEY_RIGHTS : CAUSE_KEY_PRIVILEGE;
 	}
+	if (memo && *memo && (uint32_t)atomic_load(&(*memo)->live) == key)
+		return key_check_range(*memo, addr, length, span);
 
 	const struct key_entry *entry = id_table_peek(&pd->keys->table, key >> KEY_TAG_BITS);
 
@@ -194,7 +187,7 @@ static __rte_always_inline enum cause key_check(const struct fer_pd *pd, uint64_
 		return need & ~entry->access & ACCESS_LOCAL_READ ? CAUSE_KEY_KIND
 								 : CAUSE_KEY_RIGHTS;
 	if (memo)
-		*memo = (struct key_memo){entry, key};
+		*memo = entry;
 	return key_check_range(entry, addr, length, span);
 }
 

@@ -136,7 +136,6 @@ static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct pac
 	cursor_write(cursor, packet->payload, packet->length, !(packet->flags & IS_LAST));
 	/* After the copy, since the receive may lie under that very key. */
 	if (invalidates) {
-		cursor_init(cursor);
 		cause = key_invalidate(qp->pd, imm_before(packet->payload),
 				       &qp->transport->stage.token, &refusal->fault);
 		if (cause) {

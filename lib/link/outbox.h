@@ -18,8 +18,7 @@ enum {
 	OUTBOX_SPARES = 2 * LINK_BURST
 };
 
-/* A payload that is copied into its frame only as the burst leaves, in the pass that checksums it.
- */
+/* A payload that is copied only as the burst leaves, in the pass that checksums it. */
 struct deferred_copy {
 	uint8_t *to;
 	const uint8_t *from;
@@ -61,8 +60,7 @@ static __rte_always_inline struct rte_mbuf *outbox_append(struct outbox *out, en
 	return mbuf;
 }
 
-/* Sets only what a PMD reads when no offload is asked for; a free mbuf is unchained and unshared.
- */
+/* All that a PMD reads when no offload is asked for; a free mbuf is unchained and unshared. */
 static __rte_always_inline void mbuf_set_frame(struct rte_mbuf *mbuf, uint32_t offset,
 					       uint32_t length)
 {

@@ -24,8 +24,7 @@ struct cursor_piece {
 };
 
 struct cursor {
-	uint8_t *at; /* The next byte, if all are contiguous. Otherwise NULL, and the rest is used.
-		      */
+	uint8_t *at; /* The next byte if all are contiguous; or NULL, and `next` has it. */
 	const struct key_entry *memo; /* For key_check(). */
 	struct cursor_piece *next;
 	struct cursor_piece pieces[MAX_SGE];

@@ -15,8 +15,7 @@
 
 enum {
 	MAX_CLIENTS = 1024,
-	/* A peer that keeps to the protocol never has more than a few of our requests outstanding.
-	 */
+	/* With a peer that keeps to the protocol, only a few requests are outstanding. */
 	QUEUE_DEPTH = 16,
 };
 

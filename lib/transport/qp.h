@@ -56,7 +56,7 @@ struct ack_clock {
 	bool recovering;    /* The requester has gone back, and no progress has followed yet. */
 };
 
-/* The rest of loss recovery's state. It counts only while `recovering`, but for `restart_lag`. */
+/* The rest of loss recovery's state. Unless `recovering`, all but `restart_lag` is zero. */
 struct recovery {
 	uint8_t retries;
 	uint8_t rnr_retries;
@@ -176,7 +176,7 @@ struct fer_qp {
 
 	alignas(RTE_CACHE_LINE_MIN_SIZE) struct work_ring sq;
 
-	/* The engine's own. Every message uses these, down to the route. */
+	/* The engine's own. Every message uses these, down to the RTT in `cc`. */
 	struct requester requester;
 	struct ack_clock clock;
 	struct timer timer; /* Due no later than any deadline; they move without touching it. */
@@ -191,8 +191,8 @@ struct fer_qp {
 	bool heard;	  /* A valid packet has come from the peer. */
 	uint8_t hop_waits;
 	struct fer_transport_opts opts;
-	struct congestion cc;
 	struct route route;
+	struct congestion cc;
 
 	struct qp_rare *rare;
 	struct receiver *receiver;
@@ -272,7 +272,7 @@ static inline void qp_event(struct fer_qp *qp, enum fer_event_type type)
 /* With many QPs, each is cold when it is needed: have its lines load side by side. */
 static __rte_always_inline void qp_prefetch(const struct fer_qp *qp)
 {
-	const size_t end = offsetof(struct fer_qp, rare);
+	const size_t end = offsetof(struct fer_qp, cc.last_cut);
 
 	for (size_t at = 0; at < end; at += RTE_CACHE_LINE_SIZE)
 		__builtin_prefetch(RTE_PTR_ADD(qp, at), 1);

@@ -101,7 +101,7 @@ static void note_loss(struct fer_qp *qp, unsigned int in_a_row)
  * The ACK of a probe tells whether anything was lost. If it covers more than the probe, the peer
  * was late or an ACK was lost, and sending resumes where it had got to with the window intact.
  */
-static void judge_probes(struct fer_qp *qp, uint32_t acked)
+static void on_probe_answered(struct fer_qp *qp, uint32_t acked)
 {
 	struct requester *req = &qp->requester;
 	const struct recovery *recovery = recovery_of(qp);
@@ -120,7 +120,7 @@ void recovery_end(struct fer_qp *qp, uint32_t acked)
 	struct recovery *recovery = recovery_of(qp);
 
 	if (recovery->probe_count)
-		judge_probes(qp, acked);
+		on_probe_answered(qp, acked);
 	*recovery = (struct recovery){.restart_lag = recovery->restart_lag};
 	qp->clock.recovering = false;
 }
@@ -185,7 +185,7 @@ static void probe(struct fer_qp *qp)
 }
 
 /* This peer acknowledges only packets with AckReq, which a probe has. */
-static void solicit(struct fer_qp *qp)
+static void probe_for_ack(struct fer_qp *qp)
 {
 	qp->clock.must_ask = ASKING_TURNS;
 	recovery_of(qp)->probing = true;
@@ -234,7 +234,7 @@ void recovery_check_deadlines(struct fer_qp *qp)
 		if (!on_timeout(qp))
 			return;
 	} else if (now >= clock->probe_at && !awaits_ack(qp, qp->requester.high_psn)) {
-		solicit(qp);
+		probe_for_ack(qp);
 	} else if (now >= clock->probe_at) {
 		qp_count(qp, FER_COUNTER_EARLY_RESENDS);
 		probe(qp);

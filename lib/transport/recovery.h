@@ -85,24 +85,6 @@ static __rte_always_inline void ack_clock_start(struct fer_qp *qp)
 	qp_start_timer(qp, RTE_MIN(clock->timeout_at, clock->probe_at));
 }
 
-/*
- * In a ping-pong, an ACK for each message would double the packets. So a lone unsignalled WRITE,
- * just built, needs no AckReq while the ring and the window have room. If no ACK comes all the
- * same, it is sent again to ask.
- */
-static inline bool recovery_can_skip_ack(const struct fer_qp *qp)
-{
-	enum {
-		MAX_UNASKED = 16
-	};
-	const struct requester *req = &qp->requester;
-	const uint32_t unacked = req->next - ring_tail(&qp->sq);
-
-	return qp->opts.adaptive && qp->opts.timeout && !qp->clock.recovering &&
-	       !qp->clock.must_ask && unacked < MAX_UNASKED && 2 * unacked < qp->sq.depth &&
-	       2 * (req->send_psn - req->acked_psn) < qp->cc.window;
-}
-
 /* A turn has sent packets, the last with AckReq if `asked`. `high_psn` is from before it. */
 static __rte_always_inline void recovery_end_turn(struct fer_qp *qp, uint32_t high_psn, bool asked)
 {

@@ -79,7 +79,7 @@ unsigned int receive_fetches(struct fer_qp *qp, const struct train *train)
 }
 
 /* A duplicate READ brings its own address, key and length. */
-static void aim_read(struct reply *reply, const struct packet *packet, uint32_t psn)
+static void restart_read(struct reply *reply, const struct packet *packet, uint32_t psn)
 {
 	const uint8_t *reth = packet_extension(packet);
 
@@ -100,7 +100,7 @@ void reply_repeat(struct fer_qp *qp, const struct packet *packet, uint32_t psn)
 		if (psn - reply->first_psn >= reply->end_psn - reply->first_psn)
 			continue;
 		if (!reply->atomic)
-			aim_read(&again, packet, psn);
+			restart_read(&again, packet, psn);
 		if (reply->atomic != !!(packet->flags & IS_ATOMIC) ||
 		    packets_in(again.length, qp->mtu_shift) > reply->end_psn - psn)
 			break;

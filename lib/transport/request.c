@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Turning send requests into packets, for the first time or again. */
 #include "mem/key_change.h"
+#include "transport/ack_request.h"
 #include "transport/recovery.h"
 #include "transport/requester.h"
-
-/* AckReq is set at least this often, to keep the window moving. */
-enum {
-	ACK_INTERVAL = 8
-};
 
 /* One QP's turn at the outbox. */
 struct turn {
@@ -114,31 +110,31 @@ static __rte_always_inline uint8_t *build_message(const struct fer_qp *qp, struc
 						  uint32_t psn)
 {
 	const struct tx_packet packet = tx_packet_begin(out, shape, psn);
-	const bool last = flags & IS_LAST;
 
-	/* A long message's first packet asks if it is the oldest, for a prompt RTT sample. */
-	if (((last ? wqe->flags & FER_SEND_SIGNALED : psn == qp->requester.acked_psn) ||
-	     psn % ACK_INTERVAL == 0) &&
-	    qp->type == FER_QP_RC)
+	if (packet_asks(qp, wqe, flags, psn))
 		bth_set_ack_request(packet.bth, true);
 	if (flags & HAS_RETH)
 		reth_write(packet.extension, wqe->remote_addr, wqe->rkey, wqe->length);
 	if (flags & (HAS_IMM | HAS_INV))
 		imm_write_before(packet.payload, wqe->imm);
-	if (last && flags & (IS_SEND | HAS_IMM) && unlikely(wqe->flags & FER_SEND_SOLICITED))
+	if (flags & IS_LAST && flags & (IS_SEND | HAS_IMM) &&
+	    unlikely(wqe->flags & FER_SEND_SOLICITED))
 		bth_set_solicited(packet.bth);
 	tx_packet_fill(out, shape, &packet, data, wqe_is_inline(wqe));
 	return packet.bth;
 }
 
 /* The same for an atomic, or for a READ from `offset` on. */
-static __rte_always_inline uint8_t *build_fetch(struct outbox *out, const struct tx_shape *shape,
-						enum fer_op op, const struct send_wqe *wqe,
-						uint32_t offset, uint32_t psn)
+static __rte_always_inline uint8_t *build_fetch(const struct fer_qp *qp, struct outbox *out,
+						const struct tx_shape *shape, enum fer_op op,
+						const struct send_wqe *wqe, uint32_t offset,
+						uint32_t psn)
 {
 	const struct tx_packet packet = tx_packet_begin(out, shape, psn);
 
-	bth_set_ack_request(packet.bth, true);
+	bth_set_ack_request(
+		packet.bth,
+		packet_asks(qp, wqe, opcode_table[operations[op].opcodes[IS_ONLY]].flags, psn));
 	if (op == FER_OP_READ)
 		reth_write(packet.extension, wqe->remote_addr + offset, wqe->rkey,
 			   wqe->length - offset);
@@ -151,7 +147,7 @@ static __rte_always_inline uint8_t *build_fetch(struct outbox *out, const struct
 	return packet.bth;
 }
 
-static inline void spend(struct turn *turn, uint32_t packets, uint32_t bytes)
+static inline void count_sent(struct turn *turn, uint32_t packets, uint32_t bytes)
 {
 	turn->budget -= packets;
 	turn->packets += packets;
@@ -193,7 +189,7 @@ static enum step send_message(struct fer_qp *qp, struct turn *turn, struct send_
 	}
 	if (unlikely(start != req->high_psn))
 		qp_add(qp, FER_COUNTER_RETRANSMITS, RTE_MIN(req->high_psn - start, end - start));
-	spend(turn, end - start, bytes);
+	count_sent(turn, end - start, bytes);
 	advance(req, wqe, end);
 	return STEP_DONE;
 }
@@ -210,16 +206,16 @@ static enum step send_fetch(struct fer_qp *qp, struct turn *turn, struct send_wq
 		qp_count(qp, FER_COUNTER_RETRANSMITS);
 	else if (begin(qp, wqe, &unused) != STEP_DONE)
 		return STEP_BLOCKED;
-	turn->last_bth = build_fetch(turn->out, &shape, wqe->op, wqe,
+	turn->last_bth = build_fetch(qp, turn->out, &shape, wqe->op, wqe,
 				     (req->send_psn - wqe_first_psn(qp, wqe)) << qp->mtu_shift,
 				     req->send_psn);
-	spend(turn, 1, 0);
+	count_sent(turn, 1, 0);
 	advance(req, wqe, wqe->end_psn);
 	return STEP_DONE;
 }
 
 /* Takes a request to its end without a packet: a local one, or on UC one that is dropped. */
-static enum step pass(struct fer_qp *qp, struct send_wqe *wqe)
+static enum step end_unsent(struct fer_qp *qp, struct send_wqe *wqe)
 {
 	struct requester *req = &qp->requester;
 	struct cursor unused;
@@ -246,7 +242,7 @@ static inline uint32_t end_of_sendable(const struct fer_qp *qp)
 bool requester_drop(struct fer_qp *qp, unsigned int budget)
 {
 	for (; budget && qp->requester.next != end_of_sendable(qp); budget--) {
-		const enum step step = pass(qp, ring_slot(&qp->sq, qp->requester.next));
+		const enum step step = end_unsent(qp, ring_slot(&qp->sq, qp->requester.next));
 
 		if (step != STEP_DONE)
 			return step == STEP_YIELD;
@@ -265,7 +261,7 @@ static __rte_noinline enum step send_request(struct fer_qp *qp, struct turn *tur
 	if (wqe_kind(wqe) == FETCH)
 		return send_fetch(qp, turn, wqe);
 	turn->budget--;
-	return pass(qp, wqe);
+	return end_unsent(qp, wqe);
 }
 
 /*
@@ -292,7 +288,7 @@ static __rte_always_inline bool send_run(struct fer_qp *qp, struct turn *turn, s
 		if (kind == FETCH && length >= FUSED_COPY_MIN && data.at)
 			prefetch_start(data.at, length);
 		turn->last_bth =
-			kind == FETCH ? build_fetch(turn->out, &shape, op, wqe, 0, psn)
+			kind == FETCH ? build_fetch(qp, turn->out, &shape, op, wqe, 0, psn)
 				      : build_message(qp, turn->out, &shape,
 						      opcode_table[opcode].flags, wqe, &data, psn);
 		wqe->end_psn = psn += psns;
@@ -303,9 +299,10 @@ static __rte_always_inline bool send_run(struct fer_qp *qp, struct turn *turn, s
 		if (wqe->op != op || wqe->length != length)
 			break;
 	}
+	/* A new request is reached only once all before it are sent, so these were equal. */
 	req->next = req->fresh = position;
 	req->send_psn = req->high_psn = psn;
-	spend(turn, position - first, (position - first) * payload);
+	count_sent(turn, position - first, (position - first) * payload);
 	return position != first;
 }
 
@@ -343,18 +340,6 @@ static __rte_always_inline bool send_requests(struct fer_qp *qp, struct turn *tu
 	return false;
 }
 
-/* Whether the turn that began at `psn` sent one unsignalled WRITE, and emptied the queue. */
-static inline bool sent_lone_write(const struct fer_qp *qp, const struct turn *turn, uint32_t psn)
-{
-	if (bth_opcode(turn->last_bth) != OP_WRITE_ONLY || qp->requester.send_psn != psn + 1 ||
-	    qp_has_requests_to_send(qp) || qp->state == FER_QP_ERROR)
-		return false;
-
-	const struct send_wqe *wqe = ring_slot(&qp->sq, qp->requester.next - 1);
-
-	return wqe->op == FER_OP_WRITE && !(wqe->flags & FER_SEND_SIGNALED);
-}
-
 bool requester_send(struct fer_qp *qp, unsigned int budget)
 {
 	struct requester *req = &qp->requester;
@@ -381,9 +366,7 @@ bool requester_send(struct fer_qp *qp, unsigned int budget)
 		return qp_has_requests_to_send(qp);
 	}
 
-	/* The next turn may be far off, so the last packet of this one asks for an ACK. */
-	const bool asks = !(send_psn == high_psn && sent_lone_write(qp, &turn, send_psn) &&
-			    recovery_can_skip_ack(qp));
+	const bool asks = last_packet_asks(qp, turn.last_bth, send_psn, high_psn);
 
 	bth_set_ack_request(turn.last_bth, asks);
 	if (likely(qp->state != FER_QP_ERROR))

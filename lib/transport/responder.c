@@ -97,8 +97,7 @@ bool responder_resequence(struct fer_qp *qp, const struct packet *packet)
 	const uint32_t ahead = psn_distance(packet_psn(packet), resp->psn);
 	const bool reliable = qp->type == FER_QP_RC;
 
-	/* On UC a gap costs the message that it falls in. A receive that it took serves the next.
-	 */
+	/* On UC a gap costs the message that it falls in, whose receive serves the next. */
 	if (!reliable && packet->flags & IS_FIRST) {
 		resp->psn = packet_psn(packet);
 		resp->message = 0;

@@ -74,7 +74,7 @@ static __rte_always_inline void retire(struct fer_qp *qp, uint32_t acked, uint32
 		qp_fail(qp);
 }
 
-static __rte_noinline void retire_up_to(struct fer_qp *qp, uint32_t psn)
+static __rte_always_inline void retire_up_to(struct fer_qp *qp, uint32_t psn)
 {
 	retire(qp, qp->requester.acked_psn, psn);
 }
@@ -85,7 +85,7 @@ void requester_retire(struct fer_qp *qp)
 }
 
 /* Takes all before `psn` as delivered. Returns whether the requester has got that far. */
-static inline bool reach(struct fer_qp *qp, uint32_t psn)
+static __rte_always_inline bool reach(struct fer_qp *qp, uint32_t psn)
 {
 	if (psn == qp->requester.acked_psn)
 		return true;

@@ -76,10 +76,12 @@ unsigned int transport_answer_doorbell(struct transport *transport)
 
 	for (struct bell *bell = bell_board_take(&transport->doorbell.board), *next; bell;
 	     bell = next, count++) {
-		struct fer_qp *qp = container_of(bell, struct fer_qp, sq.bell);
+		struct fer_qp *qp = bell_reasons(bell) == RUNG_BY_QP
+					    ? container_of(bell, struct fer_qp, sq.bell)
+					    : NULL;
 
 		next = bell->next;
-		if (unlikely(bell_reasons(bell) != RUNG_BY_QP || qp->state == FER_QP_ERROR)) {
+		if (unlikely(!qp || qp->state == FER_QP_ERROR)) {
 			answer_other(bell);
 			continue;
 		}

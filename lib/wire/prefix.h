@@ -37,8 +37,7 @@ void prefix_init(struct prefix *prefix, const struct rte_ether_addr *source,
 /* The reverse. */
 void prefix_path(const struct prefix *prefix, struct fer_path *path);
 
-/* A prefix's last bytes, which are all of IPv4's, in vector registers and for packets of one size.
- */
+/* A prefix's last bytes, which are all of IPv4's, completed for packets of one size. */
 struct sized_prefix {
 	uint16_t __attribute__((vector_size(16))) words[PREFIX_IPV4_COPY / 16];
 	const struct prefix *ipv6; /* Has the bytes before those; NULL for IPv4. */
@@ -76,8 +75,7 @@ static __rte_always_inline struct sized_prefix prefix_for_size(const struct pref
 	return sized;
 }
 
-/* Writes the headers before `bth`, and perhaps more: up to PREFIX_SIZE bytes. Returns the IP one.
- */
+/* Writes the headers before `bth`, within PREFIX_SIZE bytes of it. Returns the IP header. */
 static __rte_always_inline uint8_t *prefix_write(const struct sized_prefix *sized, uint8_t *bth)
 {
 	memcpy(bth - 48, &sized->words[0], 16);

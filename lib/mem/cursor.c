@@ -64,10 +64,11 @@ static uint32_t contiguous(const struct cursor *cursor, uint32_t length)
 /* NULL for dump-and-fill. */
 uint8_t *cursor_address(struct cursor *cursor)
 {
-	const struct span *span = &cursor->next->span;
-
 	if (cursor->at)
 		return cursor->at;
+
+	const struct span *span = &cursor->next->span;
+
 	if (span->at || !span->pages)
 		return span->at;
 	return (uint8_t *)span->pages[span->offset >> span->page_shift] +

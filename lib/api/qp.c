@@ -149,8 +149,6 @@ static int allocate_rings(struct fer_engine *engine, struct fer_qp *qp,
 	if (!qp->sq.slots)
 		return -ENOMEM;
 	qp->rare = RTE_PTR_ADD(qp->sq.slots, ring_bytes(&qp->sq));
-	if (qp->rq)
-		qp->receiver = (struct receiver *)(qp->rare + 1);
 	return 0;
 }
 

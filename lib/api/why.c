@@ -56,7 +56,7 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 		[CAUSE_BAD_PAGE_LIST] =
 			"the page list is too long, too short for the length, or not aligned",
 	};
-	const struct failure *failure = &qp->failure;
+	const struct failure *failure = &qp->rare->failure;
 	const struct fault *fault = &failure->fault;
 	const bool changing = !failure->remote && operations[failure->op].kind == LOCAL &&
 			      !(fault->need & ACCESS_LOCAL_READ);
@@ -85,7 +85,7 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 
 static void say_retries(char *text, const struct fer_qp *qp)
 {
-	const struct failure *failure = &qp->failure;
+	const struct failure *failure = &qp->rare->failure;
 
 	say(text, "PSN %u was not acknowledged after %u retries, and ", failure->psn & PSN_MASK,
 	    qp->opts.retries);
@@ -110,16 +110,16 @@ static void say_retries(char *text, const struct fer_qp *qp)
 
 static void say_nak(char *text, const struct fer_qp *qp)
 {
-	const struct fault *fault = &qp->failure.fault;
+	const struct fault *fault = &qp->rare->failure.fault;
 
-	if (qp->failure.cause == CAUSE_NAK_INVALID)
+	if (qp->rare->failure.cause == CAUSE_NAK_INVALID)
 		say(text,
 		    "the peer found the request of %" PRIu64 " bytes invalid (NAK 0x61): too "
 		    "long for its receive, misaligned, beyond its READ depth, or at another MTU",
 		    fault->length);
-	else if (qp->failure.cause == CAUSE_NAK_OPERATION)
+	else if (qp->rare->failure.cause == CAUSE_NAK_OPERATION)
 		say(text, "the peer could not use its receive buffer (NAK 0x63)");
-	else if (qp->failure.op == FER_OP_SEND_INV)
+	else if (qp->rare->failure.op == FER_OP_SEND_INV)
 		say(text, "the peer refused to invalidate rkey 0x%08x (NAK 0x62)", fault->key);
 	else
 		say(text,
@@ -130,9 +130,9 @@ static void say_nak(char *text, const struct fer_qp *qp)
 
 static void say_cause(char *text, const struct fer_qp *qp)
 {
-	const struct fault *fault = &qp->failure.fault;
+	const struct fault *fault = &qp->rare->failure.fault;
 
-	switch ((enum cause)qp->failure.cause) {
+	switch ((enum cause)qp->rare->failure.cause) {
 	case CAUSE_KEY_UNKNOWN:
 	case CAUSE_KEY_STATE:
 	case CAUSE_KEY_PD:
@@ -202,7 +202,7 @@ static void say_cause(char *text, const struct fer_qp *qp)
 
 static void explain(char *text, const struct fer_qp *qp)
 {
-	const struct failure *failure = &qp->failure;
+	const struct failure *failure = &qp->rare->failure;
 	char peer[FER_IP_TEXT_MAX + 32] = "the network";
 
 	if (qp->route.hop) {
@@ -240,13 +240,13 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
 	control_enter(qp_engine(qp));
 	if (qp->state == FER_QP_ERROR) {
 		ours = (struct fer_qp_failure){.failed = 1,
-					       .status = qp->failure.status,
-					       .cause = cause_counter(qp->failure.cause),
-					       .psn = qp->failure.psn & PSN_MASK,
-					       .key = qp->failure.fault.key,
-					       .mtu_likely = qp->failure.mtu_likely,
-					       .addr = qp->failure.fault.addr,
-					       .length = qp->failure.fault.length};
+					       .status = qp->rare->failure.status,
+					       .cause = cause_counter(qp->rare->failure.cause),
+					       .psn = qp->rare->failure.psn & PSN_MASK,
+					       .key = qp->rare->failure.fault.key,
+					       .mtu_likely = qp->rare->failure.mtu_likely,
+					       .addr = qp->rare->failure.fault.addr,
+					       .length = qp->rare->failure.fault.length};
 		/* The sentence looks at the key. */
 		pthread_mutex_lock(&pd_dev(qp->pd)->registry.lock);
 		explain(ours.text, qp);

@@ -70,13 +70,13 @@ static bool push_receives(struct cq_waiter *waiter, uint32_t budget)
 
 void report_receives(struct fer_qp *qp)
 {
-	report(qp->transport, qp_receive_cq(qp, qp->rq), &qp->receiver->waiter);
+	report(qp->transport, qp_receive_cq(qp, qp->rq), &qp_receiver(qp)->waiter);
 }
 
 void hold_completion(struct fer_qp *qp, uint64_t id, struct outcome outcome)
 {
-	qp->receiver->id = id;
-	qp->receiver->outcome = outcome;
+	qp_receiver(qp)->id = id;
+	qp_receiver(qp)->outcome = outcome;
 	qp->responder.holding = HOLDS_COMPLETION;
 	report_receives(qp);
 }
@@ -88,7 +88,7 @@ void hold_completion(struct fer_qp *qp, uint64_t id, struct outcome outcome)
 bool receive_overdue(struct fer_qp *qp)
 {
 	const struct responder *resp = &qp->responder;
-	struct receiver *receiver = qp->receiver;
+	struct receiver *receiver = qp_receiver(qp);
 	const uint32_t written = qp_receive_cq(qp, qp->rq)->written;
 
 	if (resp->nak_sent && receiver->refused_psn == resp->psn && receiver->refused_at != written)
@@ -118,7 +118,7 @@ void wq_flush(struct fer_wq *wq)
 static void discard_held(struct fer_qp *qp)
 {
 	qp->responder.holding = HOLDS_NOTHING;
-	cq_stop_waiting(qp_receive_cq(qp, qp->rq), &qp->receiver->waiter);
+	cq_stop_waiting(qp_receive_cq(qp, qp->rq), &qp_receiver(qp)->waiter);
 }
 
 void wq_discard(struct fer_wq *wq)
@@ -153,7 +153,7 @@ void qp_discard(struct fer_qp *qp)
 
 void completion_attach(struct fer_qp *qp)
 {
-	struct receiver *receiver = qp->receiver;
+	struct receiver *receiver = qp_receiver(qp);
 
 	qp->send_waiter.report = push_sends;
 	if (!qp->rq)
@@ -166,5 +166,5 @@ void completion_attach(struct fer_qp *qp)
 void completion_detach(struct fer_qp *qp)
 {
 	if (qp->rq)
-		LIST_REMOVE(qp->receiver, entry);
+		LIST_REMOVE(qp_receiver(qp), entry);
 }

@@ -2,7 +2,7 @@
 /* Counting for a queue pair. */
 #include "transport/qp.h"
 
-_Static_assert(sizeof(struct fer_qp) <= 960 || RTE_CACHE_LINE_SIZE > 64,
+_Static_assert(sizeof(struct fer_qp) + sizeof(struct qp_rare) <= 960 || RTE_CACHE_LINE_SIZE > 64,
 	       "an idle QP takes at most 1 KiB, with its share of the table");
 
 void qp_count_many(struct fer_qp *qp, enum fer_counter counter, uint64_t n)

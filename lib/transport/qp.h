@@ -73,12 +73,6 @@ struct recovery {
 	uint32_t gap_asked_psn; /* The same, when the gap was last asked for. */
 };
 
-/* What only a bad or congested network brings into use. It lies behind the send ring. */
-struct qp_rare {
-	struct recovery recovery;
-	struct pacer pacer;
-};
-
 /* A READ or atomic, kept so that it can be answered again. */
 struct reply {
 	uint64_t addr; /* Of the next byte to send; for an atomic, the old value. */
@@ -148,6 +142,13 @@ struct failure {
 	bool unresolved : 1;
 };
 
+/* What only a bad network or a failure brings into use. It lies behind the send ring. */
+struct qp_rare {
+	struct recovery recovery;
+	struct pacer pacer;
+	struct failure failure;
+};
+
 /* Why a QP is on the list of ACKs. */
 enum ack_pending {
 	ACK_NONE,
@@ -195,7 +196,6 @@ struct fer_qp {
 	struct congestion cc;
 
 	struct qp_rare *rare;
-	struct receiver *receiver;
 	struct fer_cq *recv_cq;
 	struct fer_ind_table *ind_table;
 	struct cq_waiter send_waiter;
@@ -203,7 +203,6 @@ struct fer_qp {
 	uint32_t first_psn;
 	uint32_t qkey;
 	uint16_t ethertype;
-	struct failure failure;
 	struct event_source events;
 	uint32_t narrow_counters[NARROW_COUNTERS];
 };
@@ -300,9 +299,15 @@ static inline struct fer_cq *qp_receive_cq(const struct fer_qp *qp, const struct
 	return wq->cq ? wq->cq : qp->recv_cq;
 }
 
+/* For a QP that has a receive queue. */
+static inline struct receiver *qp_receiver(const struct fer_qp *qp)
+{
+	return (struct receiver *)(qp->rare + 1);
+}
+
 static inline struct recv_wqe *qp_held_receive(const struct fer_qp *qp)
 {
-	return (struct recv_wqe *)(qp->receiver + 1);
+	return (struct recv_wqe *)(qp_receiver(qp) + 1);
 }
 
 /* The QP in a slot of the engine's table, or NULL, for walking them all. */

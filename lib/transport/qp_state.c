@@ -101,8 +101,8 @@ void qp_start_sending(struct fer_qp *qp, const struct fer_connect_opts *opts)
 
 void qp_note_failure(struct fer_qp *qp, struct failure failure)
 {
-	qp->failure = failure;
-	qp->failure.time = qp_ctx(qp)->now;
+	qp->rare->failure = failure;
+	qp->rare->failure.time = qp_ctx(qp)->now;
 	qp_count(qp, cause_counter(failure.cause));
 }
 
@@ -179,7 +179,7 @@ void qp_reset(struct fer_qp *qp)
 	qp_discard(qp);
 	qp_unschedule(qp);
 	qp->heard = false;
-	qp->failure = (struct failure){0};
+	qp->rare->failure = (struct failure){0};
 	qp->responder = (struct responder){0};
 	pacer_init(&qp->rare->pacer);
 	start_requester(qp);

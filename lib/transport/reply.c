@@ -151,7 +151,7 @@ static __rte_cold void refuse_read(struct fer_qp *qp, struct reply *reply,
 	}
 	resp->serving = resp->accepted;
 	responder_refuse(qp, refusal);
-	resp->refused_psn = qp->failure.psn = reply->psn;
+	resp->refused_psn = qp->rare->failure.psn = reply->psn;
 }
 
 /* Sends `count` responses of one opcode and length. Returns the PSN after them. */

@@ -15,7 +15,7 @@ enum {
 	 */
 	SLICES = 4,
 	SMALLEST_SLICE = 4 << 10,
-	LARGEST_SLICE = 32 << 10,
+	LARGEST_SLICE = 64 << 10,
 };
 
 static void restock(struct outbox *out, unsigned int count)

@@ -117,7 +117,7 @@ static void connect_to_itself(struct fer_qp *qp)
 	fer_connect_opts_init(&opts, sizeof(opts));
 	opts.qpn = fer_qp_number(qp);
 	opts.rq_psn = fer_qp_first_psn(qp);
-	opts.path.peer = compat_device()->addresses[0].ip;
+	opts.path.peer = compat_devices()->at[0].addresses[0].ip;
 	check(fer_qp_set_access(qp, FER_ACCESS_REMOTE_WRITE) == 0 && fer_qp_connect(qp, &opts) == 0,
 	      "connect");
 }
@@ -244,7 +244,7 @@ int main(int argc, char **argv)
 	struct side sides[2];
 
 	sides[0] = open_verbs();
-	sides[1] = open_native(compat_device());
+	sides[1] = open_native(&compat_devices()->at[0]);
 	for (size_t i = 0; i < BUFFER; i++)
 		buffers.source[i] = i % 251 + 1;
 	measure(sides, 1, seconds / 2);

@@ -23,7 +23,7 @@
  */
 #define COMPAT_QP_BY_CM (1 << 30)
 
-/* The process's one device. Nothing here changes once it is open. */
+/* One of the process's devices. Nothing here changes once it is open. */
 struct compat_device {
 	struct fer_dev *dev;
 	struct fer_engine *engine;
@@ -31,14 +31,40 @@ struct compat_device {
 	/* The GID table. */
 	struct fer_address addresses[APP_MAX_ADDRESSES];
 	int address_count;
-	struct settings settings;
 };
 
-/* Opens the device at the first call. NULL, with errno set, if this process cannot have it. */
-const struct compat_device *compat_device(void);
+/* From ferrule0 onwards. */
+struct compat_devices {
+	struct compat_device at[SETTINGS_MAX_DEVICES];
+	unsigned int count;
+};
+
+/* Opens them all at the first call. NULL, with errno set, if this process cannot have them. */
+const struct compat_devices *compat_devices(void);
+
+/* ferrule-run's options. Valid once compat_devices() has succeeded. */
+extern struct settings compat_settings;
+
+/* One thread serves every watcher, and calls `drain` whenever `fd` is readable. */
+struct watcher {
+	int fd;
+	void (*drain)(const void *arg);
+	/* Called by compat_watchers_stop(), after the last drain. May be NULL. */
+	void (*finish)(void);
+	const void *arg;
+};
+
+/* Copies the watcher. The first call starts the thread. Returns 0 or an errno value. */
+int compat_watch(const struct watcher *watcher);
 
 /*
- * Whether this process is a fork of the one that opened the device. A fork shares DPDK's heap with
+ * Returns once no watcher will touch a native object again. librdmacm hangs up its connections, so
+ * call it while the engines are still polled. It waits for the locks that the drains take.
+ */
+void compat_watchers_stop(void);
+
+/*
+ * Whether this process is a fork of the one that opened the devices. A fork shares DPDK's heap with
  * its parent, and has copies of locks that nobody will release, so it may touch neither: a call
  * that cleans up succeeds at once, and any other starts with refused_in_fork().
  */
@@ -56,7 +82,7 @@ static inline bool refused_in_fork(void)
 }
 
 /* The index of one of the device's addresses, or -1. */
-int compat_gid_index(const struct fer_ip *ip);
+int compat_gid_index(const struct compat_device *device, const struct fer_ip *ip);
 
 /* Makes a result of Ferrule's 0 or a positive errno value, which also goes to errno. */
 int compat_result(int result);
@@ -67,7 +93,8 @@ struct fer_qp *compat_native_qp(struct ibv_qp *qp);
 struct ibv_qp *compat_find_qp(struct ibv_context *context, uint32_t qpn);
 
 /* The way to `path->peer`, as verbs describes it. */
-void compat_describe_path(const struct fer_path *path, struct ibv_ah_attr *attr);
+void compat_describe_path(const struct compat_device *device, const struct fer_path *path,
+			  struct ibv_ah_attr *attr);
 
 static inline enum ibv_mtu mtu_code(uint32_t bytes)
 {

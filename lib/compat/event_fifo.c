@@ -4,7 +4,6 @@
 #include "event_fifo.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -131,23 +130,4 @@ int start_quiet_thread(pthread_t *thread, const char *name, void *(*run)(void *)
 	if (err == 0)
 		pthread_setname_np(*thread, name);
 	return err;
-}
-
-static void *watch(void *arg)
-{
-	const struct watcher *watcher = arg;
-	struct pollfd wait = {.fd = watcher->fd, .events = POLLIN};
-
-	while (!(wait.revents & POLLNVAL)) {
-		watcher->drain();
-		poll(&wait, 1, -1);
-	}
-	return NULL;
-}
-
-int watcher_start(struct watcher *watcher, const char *name)
-{
-	pthread_t thread;
-
-	return start_quiet_thread(&thread, name, watch, watcher);
 }

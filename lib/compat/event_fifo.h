@@ -46,13 +46,4 @@ struct queued_event *event_fifo_take(struct event_fifo *queue, pthread_mutex_t *
 /* Starts a thread that takes none of the program's signals. Returns 0 or an errno value. */
 int start_quiet_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
 
-/* A thread that calls `drain` whenever `fd` is readable. */
-struct watcher {
-	int fd;
-	void (*drain)(void);
-};
-
-/* The watcher lasts as long as the process. Returns 0 or an errno value. */
-int watcher_start(struct watcher *watcher, const char *name);
-
 #endif

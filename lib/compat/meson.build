@@ -48,6 +48,7 @@ compat_sources = {
 		'verbs/query.c',
 		'verbs/service.c',
 		'verbs/unsupported.c',
+		'verbs/watcher.c',
 		'verbs/wq.c',
 	),
 	'rdmacm': files(

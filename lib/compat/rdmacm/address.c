@@ -215,7 +215,7 @@ static int bind_address(struct id *id, const struct sockaddr *address)
 		return EINVAL;
 	if (address_size(address) == 0)
 		return EAFNOSUPPORT;
-	if (!is_wildcard(address) && compat_gid_index(&ip) < 0)
+	if (!is_wildcard(address) && compat_gid_index(cm.device, &ip) < 0)
 		return EADDRNOTAVAIL;
 
 	__be16 port = ((const struct sockaddr_in *)address)->sin_port;
@@ -269,7 +269,7 @@ static int start_listening(struct id *id)
 	id->state = ID_LISTENING;
 	refile_port(id);
 	/* No tool of the kernel's can show this port. */
-	if (cm.device->settings.verbose)
+	if (compat_settings.verbose)
 		warnx("rdma_cm listens on port %u", opts.port);
 	return 0;
 }

@@ -15,7 +15,7 @@ static void choose_timeout(const struct id *id, struct fer_transport_opts *trans
 {
 	static const uint8_t halvings[MAX_RETRIES + 1] = {0, 1, 1, 2, 3, 3, 4, 5};
 
-	transport->adaptive = id->ack_timeout < 0 || cm.device->settings.adaptive;
+	transport->adaptive = id->ack_timeout < 0 || compat_settings.adaptive;
 	transport->timeout = id->ack_timeout < 0 ? LINUX_ACK_TIMEOUT - halvings[transport->retries]
 						 : id->ack_timeout;
 }
@@ -51,7 +51,7 @@ static void describe(const struct id *id, const struct rdma_conn_param *param,
 		transport->rnr_delay = LINUX_RNR_DELAY;
 	choose_timeout(id, transport);
 	opts->rnr_retries_from_peer = 1;
-	opts->listener_retries = cm.device->settings.listener_wait_ms / LISTENER_RETRY_MS;
+	opts->listener_retries = compat_settings.listener_wait_ms / LISTENER_RETRY_MS;
 }
 
 static const struct rdma_conn_param defaults = {
@@ -212,7 +212,7 @@ static int describe_connected_qp(const struct id *id, struct ibv_qp_attr *attr)
 	case IBV_QPS_INIT:
 		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 	case IBV_QPS_RTR:
-		compat_describe_path(&path, &attr->ah_attr);
+		compat_describe_path(cm.device, &path, &attr->ah_attr);
 		attr->path_mtu = id->path.mtu;
 		attr->dest_qp_num = id->offer.qp_num;
 		attr->max_dest_rd_atomic = id->offer.responder_resources;

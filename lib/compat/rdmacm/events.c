@@ -201,7 +201,7 @@ static void describe_peer(struct id *id, const struct fer_cm_event *native, stru
 
 		*ud = (struct rdma_ud_param){data, native->private_len, .qp_num = native->peer_qpn,
 					     .qkey = native->peer_qkey};
-		compat_describe_path(&path, &ud->ah_attr);
+		compat_describe_path(cm.device, &path, &ud->ah_attr);
 		return;
 	}
 	/* The depths are from our side, so that a program can accept with them as they are. */
@@ -235,7 +235,7 @@ static void sort(const struct fer_cm_event *native)
 		warnx("no memory for the event '%s'", fer_cm_event_name(native->type));
 }
 
-static void drain(void)
+static void drain(const void *arg __rte_unused)
 {
 	struct fer_cm_event native;
 
@@ -247,13 +247,13 @@ static void drain(void)
 
 int events_start(void)
 {
-	static struct watcher watcher = {.drain = drain};
+	struct watcher watcher = {.drain = drain, .finish = hang_up_all};
 	int err = compat_result(fer_cm_channel_create(cm.device->dev, &cm.channel));
 
 	if (err)
 		return err;
 	watcher.fd = fer_cm_channel_fd(cm.channel);
-	return watcher.fd < 0 ? compat_result(watcher.fd) : watcher_start(&watcher, "ferrule-cm");
+	return watcher.fd < 0 ? compat_result(watcher.fd) : compat_watch(&watcher);
 }
 
 /*

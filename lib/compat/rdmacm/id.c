@@ -28,7 +28,7 @@ static int open_verbs(void)
 
 static void start(void)
 {
-	cm.device = compat_device();
+	cm.device = &compat_devices()->at[0];
 	start_error = open_verbs();
 	if (start_error == 0)
 		start_error = events_start();
@@ -38,14 +38,13 @@ int cm_start(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	if (compat_device() == NULL)
+	if (compat_devices() == NULL)
 		return errno;
 	pthread_once(&once, start);
 	return start_error;
 }
 
-/* The kernel disconnects for a process that exits, and peers wait for that. */
-__attribute__((destructor)) static void hang_up(void)
+void hang_up_all(void)
 {
 	struct timespec deadline;
 	struct id *id;

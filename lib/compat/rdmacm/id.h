@@ -114,6 +114,8 @@ struct id *id_find(struct fer_cm_id *native);
 /* Ends whatever the ID has on the network. */
 void id_hang_up(struct id *id);
 void id_stop_listening(struct id *id);
+/* The kernel disconnects for a process that exits, and peers wait for that. Needs no lock. */
+void hang_up_all(void) __attribute__((destructor));
 
 /* address.c */
 /* Call it whenever the ID starts or stops sharing the port that it holds. */

@@ -20,6 +20,8 @@ static const char usage[] =
 	"usage: ferrule-run [EAL options --] [options] PROGRAM [ARGUMENT...]\n"
 	"Runs a libibverbs or librdmacm program on Ferrule. With no EAL options, its device is a\n"
 	"loopback one.\n\n" APP_NET_USAGE
+	"                       repeat it for a device on each, with the addresses after it\n"
+	"  --engines N          engines on each device\n"
 	"  --sleep-after US     let the service lcore sleep once idle for US microseconds\n"
 	"  --listener-wait MS   how long rdma_connect() tries while nobody listens (250)\n"
 	"  --adaptive           resend sooner, and give up later, than a QP's timeout says\n"
@@ -28,6 +30,7 @@ static const char usage[] =
 
 static const struct option options[] = {
 	APP_NET_OPTIONS,
+	{"engines", required_argument, NULL, SETTINGS_ENGINES},
 	{"sleep-after", required_argument, NULL, SETTINGS_SLEEP_AFTER},
 	{"listener-wait", required_argument, NULL, SETTINGS_LISTENER_WAIT},
 	{"adaptive", no_argument, NULL, SETTINGS_ADAPTIVE},

@@ -25,7 +25,8 @@ static const char *variable(unsigned int index, char name[NAME_SIZE])
 
 void settings_init(struct settings *settings)
 {
-	*settings = (struct settings){.sleep_after_us = FER_NEVER_SLEEP,
+	*settings = (struct settings){.net_count = 1,
+				      .sleep_after_us = FER_NEVER_SLEEP,
 				      .listener_wait_ms = LISTENER_WAIT_MS};
 }
 
@@ -39,6 +40,41 @@ static int take_time(const char *option, const char *value, const char *unit, ui
 	}
 	*time = number;
 	return 0;
+}
+
+static int take_engines(struct settings *settings, const char *value)
+{
+	uint64_t number;
+
+	if (app_parse_number(value, &number) != 0 || number < 1 || number > SETTINGS_MAX_ENGINES) {
+		warnx("--engines: '%s' is not a number from 1 to %d", value, SETTINGS_MAX_ENGINES);
+		return -EINVAL;
+	}
+	settings->engines = number;
+	return 0;
+}
+
+static int take_net_option(struct settings *settings, int option, const char *value)
+{
+	return app_net_option(&settings->nets[settings->net_count - 1], option, value);
+}
+
+static int take_port(struct settings *settings, const char *name)
+{
+	if (settings->nets[0].port == NULL)
+		return take_net_option(settings, APP_OPTION_PORT, name);
+	for (unsigned int i = 0; i < settings->net_count; i++) {
+		if (strcmp(settings->nets[i].port, name) == 0) {
+			warnx("--port: '%s' is named twice", name);
+			return -EINVAL;
+		}
+	}
+	if (settings->net_count == SETTINGS_MAX_DEVICES) {
+		warnx("--port: there can be at most %d", SETTINGS_MAX_DEVICES);
+		return -EINVAL;
+	}
+	settings->net_count++;
+	return take_net_option(settings, APP_OPTION_PORT, name);
 }
 
 int settings_take(struct settings *settings, int option, const char *value)
@@ -63,8 +99,12 @@ int settings_take(struct settings *settings, int option, const char *value)
 	case SETTINGS_VERBOSE:
 		settings->verbose = true;
 		return 0;
+	case SETTINGS_ENGINES:
+		return take_engines(settings, value);
+	case APP_OPTION_PORT:
+		return take_port(settings, value);
 	default:
-		return app_net_option(&settings->net, option, value);
+		return take_net_option(settings, option, value);
 	}
 }
 

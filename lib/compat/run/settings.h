@@ -6,6 +6,9 @@
 #include "support/device.h"
 
 #define SETTINGS_MAX_EAL_WORDS 256
+#define SETTINGS_MAX_DEVICES 16
+/* As `max_engines` from fer_dev_query(), which ferrule-run has no device to ask for. */
+#define SETTINGS_MAX_ENGINES 64
 
 enum settings_option {
 	SETTINGS_EAL_WORD = 256,
@@ -13,12 +16,17 @@ enum settings_option {
 	SETTINGS_LISTENER_WAIT,
 	SETTINGS_ADAPTIVE,
 	SETTINGS_VERBOSE,
+	SETTINGS_ENGINES,
 };
 
 struct settings {
 	char *eal_words[SETTINGS_MAX_EAL_WORDS];
 	int eal_count;
-	struct app_net net;
+	/* One for each --port, or one that names none. The options before the first are its too. */
+	struct app_net nets[SETTINGS_MAX_DEVICES];
+	unsigned int net_count;
+	/* On each device. 0 unless the user chose. */
+	unsigned int engines;
 	uint32_t sleep_after_us;
 	uint32_t listener_wait_ms;
 	bool adaptive;

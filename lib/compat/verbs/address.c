@@ -10,16 +10,17 @@
 /* The handle itself and two older ones, so that those are freed faster than they gather. */
 #define RELEASES_PER_DESTROY 3
 
-int native_path(const struct ibv_ah_attr *attr, struct fer_path *path)
+int native_path(const struct compat_device *device, const struct ibv_ah_attr *attr,
+		struct fer_path *path)
 {
 	const struct ibv_global_route *route = &attr->grh;
 	uint32_t flow_label = route->flow_label & IB_GRH_FLOWLABEL_MASK;
 
 	if (!attr->is_global || attr->port_num != COMPAT_PORT ||
-	    route->sgid_index >= the_device.address_count)
+	    route->sgid_index >= device->address_count)
 		return fail(EINVAL);
 
-	const struct fer_address *source = &the_device.addresses[route->sgid_index];
+	const struct fer_address *source = &device->addresses[route->sgid_index];
 
 	*path = (struct fer_path){
 		.source = source->ip,
@@ -33,9 +34,10 @@ int native_path(const struct ibv_ah_attr *attr, struct fer_path *path)
 	return 0;
 }
 
-void compat_describe_path(const struct fer_path *path, struct ibv_ah_attr *attr)
+void compat_describe_path(const struct compat_device *device, const struct fer_path *path,
+			  struct ibv_ah_attr *attr)
 {
-	int index = compat_gid_index(&path->source);
+	int index = compat_gid_index(device, &path->source);
 
 	*attr = (struct ibv_ah_attr){
 		.grh.flow_label = path->flow_label,
@@ -61,7 +63,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 	struct ah *ah = calloc(1, sizeof(*ah));
 	struct fer_path path;
-	int err = ah ? native_path(attr, &path) : ENOMEM;
+	int err = ah ? native_path(device_of(pd->context), attr, &path) : ENOMEM;
 
 	if (err == 0)
 		err = compat_result(fer_ah_create(native_pd(pd), &path, &ah->native));
@@ -106,18 +108,19 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 	return 0;
 }
 
-int ibv_init_ah_from_wc(struct ibv_context *context __rte_unused, uint8_t port_num,
-			struct ibv_wc *wc, struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
+int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
+			struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
 {
+	const struct compat_device *device = device_of(context);
 	struct fer_path path;
 
 	if (port_num != COMPAT_PORT || !(wc->wc_flags & IBV_WC_GRH) ||
 	    compat_result(fer_path_from_grh(grh, &path)) != 0 ||
-	    compat_gid_index(&path.source) < 0) {
+	    compat_gid_index(device, &path.source) < 0) {
 		errno = EINVAL;
 		return -1;
 	}
-	compat_describe_path(&path, ah_attr);
+	compat_describe_path(device, &path, ah_attr);
 	return 0;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Asynchronous events: a thread sorts the device's into the contexts that they concern. */
+/* Asynchronous events: the watcher sorts each device's into the contexts that they concern. */
 
 #include <err.h>
 
@@ -30,13 +30,14 @@ static void queue(struct ibv_context *context, struct ibv_async_event verbs, str
 		       events != NULL ? &events->unread : NULL);
 }
 
-static void queue_for_all(enum ibv_event_type type)
+static void queue_for_all(const struct compat_device *device, enum ibv_event_type type)
 {
 	struct ibv_async_event event = {.element.port_num = COMPAT_PORT, .event_type = type};
 	struct context *context;
 
 	LIST_FOREACH(context, &contexts, link)
-		queue(&context->verbs.context, event, NULL);
+		if (context->device == device)
+			queue(&context->verbs.context, event, NULL);
 }
 
 static void queue_for_qp(struct qp *qp, enum ibv_event_type type)
@@ -49,7 +50,7 @@ static void queue_for_srq(struct wq *wq, enum ibv_event_type type)
 	queue(wq->srq.context, (struct ibv_async_event){{.srq = &wq->srq}, type}, &wq->events);
 }
 
-static void sort(const struct fer_event *event)
+static void sort(const struct compat_device *device, const struct fer_event *event)
 {
 	struct qp *qp = event->context;
 
@@ -77,13 +78,13 @@ static void sort(const struct fer_event *event)
 		queue_for_srq(event->context, IBV_EVENT_SRQ_LIMIT_REACHED);
 		break;
 	case FER_EVENT_LINK_DOWN:
-		queue_for_all(IBV_EVENT_PORT_ERR);
+		queue_for_all(device, IBV_EVENT_PORT_ERR);
 		break;
 	case FER_EVENT_LINK_UP:
-		queue_for_all(IBV_EVENT_PORT_ACTIVE);
+		queue_for_all(device, IBV_EVENT_PORT_ACTIVE);
 		break;
 	case FER_EVENT_PORT_RESET:
-		queue_for_all(IBV_EVENT_DEVICE_FATAL);
+		queue_for_all(device, IBV_EVENT_DEVICE_FATAL);
 		break;
 	case FER_EVENT_WQ_FATAL:
 	case FER_EVENT_CQ_OVERFLOW:
@@ -91,23 +92,23 @@ static void sort(const struct fer_event *event)
 	}
 }
 
-static void drain(void)
+static void drain(const void *arg)
 {
+	const struct compat_device *device = arg;
 	struct fer_event event;
 
 	pthread_mutex_lock(&lock);
-	while (fer_dev_poll_events(the_device.dev, &event, 1) == 1)
-		sort(&event);
+	while (fer_dev_poll_events(device->dev, &event, 1) == 1)
+		sort(device, &event);
 	pthread_mutex_unlock(&lock);
 }
 
-int async_start(void)
+int async_start(const struct compat_device *device)
 {
-	static struct watcher watcher = {.drain = drain};
+	struct watcher watcher = {
+		.fd = fer_dev_event_fd(device->dev), .drain = drain, .arg = device};
 
-	watcher.fd = fer_dev_event_fd(the_device.dev);
-	return watcher.fd < 0 ? compat_result(watcher.fd)
-			      : watcher_start(&watcher, "ferrule-events");
+	return watcher.fd < 0 ? compat_result(watcher.fd) : compat_watch(&watcher);
 }
 
 int async_open(struct context *context)

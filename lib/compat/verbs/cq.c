@@ -46,7 +46,7 @@ static __rte_cold void explain(const struct fer_wc *wc)
 	struct fer_qp_failure failure;
 	const struct qp *qp = wc->context;
 
-	if (the_device.settings.verbose && wc->status != FER_STATUS_FLUSHED &&
+	if (compat_settings.verbose && wc->status != FER_STATUS_FLUSHED &&
 	    fer_qp_why(qp->native, &failure, sizeof(failure)) == 0 && failure.failed)
 		warnx("%s", failure.text);
 }
@@ -181,7 +181,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	fer_cq_opts_init(&opts, sizeof(opts));
 	opts.depth = cqe;
 
-	int err = compat_result(fer_cq_create(the_device.engine, &opts, &cq->native));
+	int err = compat_result(fer_cq_create(device_of(context)->engine, &opts, &cq->native));
 
 	if (err)
 		return fail_to_create(cq, err);

@@ -1,30 +1,47 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The device list, and contexts. Any number of contexts share the process's one Ferrule device. */
+/* The device list, and contexts. Any number of contexts share a Ferrule device. */
 
 #include <endian.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "objects.h"
 
-static struct {
+static struct listed {
 	struct ibv_device verbs;
 	/* libmlx5 and libefa look behind a device for their own operations, and must find none. */
 	void *provider_private[32];
-} listed = {
-	.verbs.node_type = IBV_NODE_CA,
-	.verbs.transport_type = IBV_TRANSPORT_IB,
-	.verbs.name = "ferrule0",
-	.verbs.dev_name = "ferrule0",
-};
+	const struct compat_device *device;
+} listed[SETTINGS_MAX_DEVICES];
+
+static void name_devices(void)
+{
+	const struct compat_devices *devices = compat_devices();
+
+	for (unsigned int i = 0; i < devices->count; i++) {
+		struct ibv_device *verbs = &listed[i].verbs;
+
+		listed[i].device = &devices->at[i];
+		verbs->node_type = IBV_NODE_CA;
+		verbs->transport_type = IBV_TRANSPORT_IB;
+		snprintf(verbs->name, sizeof(verbs->name), "ferrule%u", i);
+		snprintf(verbs->dev_name, sizeof(verbs->dev_name), "%s", verbs->name);
+	}
+}
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
-	struct ibv_device **list = compat_device() != NULL ? calloc(2, sizeof(void *)) : NULL;
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const struct compat_devices *devices = compat_devices();
+	struct ibv_device **list = devices ? calloc(devices->count + 1, sizeof(void *)) : NULL;
 
-	if (list != NULL)
-		list[0] = &listed.verbs;
 	if (num_devices != NULL)
-		*num_devices = list != NULL;
+		*num_devices = list != NULL ? devices->count : 0;
+	if (list == NULL)
+		return NULL;
+	pthread_once(&once, name_devices);
+	for (unsigned int i = 0; i < devices->count; i++)
+		list[i] = &listed[i].verbs;
 	return list;
 }
 
@@ -38,9 +55,9 @@ const char *ibv_get_device_name(struct ibv_device *device)
 	return device->name;
 }
 
-__be64 ibv_get_device_guid(struct ibv_device *device __rte_unused)
+__be64 ibv_get_device_guid(struct ibv_device *device)
 {
-	return htobe64(the_device.limits.guid);
+	return htobe64(((struct listed *)device)->device->limits.guid);
 }
 
 /* The index is the kernel's, and -1 says that it has none. */
@@ -51,7 +68,7 @@ int ibv_get_device_index(struct ibv_device *device __rte_unused)
 
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	struct context *context = compat_device() != NULL ? calloc(1, sizeof(*context)) : NULL;
+	struct context *context = compat_devices() != NULL ? calloc(1, sizeof(*context)) : NULL;
 
 	if (context == NULL)
 		return NULL;
@@ -59,6 +76,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	/* The header's inline functions turn each operation that stays NULL into EOPNOTSUPP. */
 	struct verbs_context *verbs = &context->verbs;
 
+	context->device = ((struct listed *)device)->device;
 	query_ops(verbs);
 	memory_ops(verbs);
 	cq_ops(verbs);

@@ -46,7 +46,8 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 		return NULL;
 
 	struct pd *pd = calloc(1, sizeof(*pd));
-	int err = pd ? compat_result(fer_pd_create(the_device.dev, 0, &pd->native)) : ENOMEM;
+	int err =
+		pd ? compat_result(fer_pd_create(device_of(context)->dev, 0, &pd->native)) : ENOMEM;
 
 	if (err)
 		return fail_to_create(pd, err);
@@ -94,7 +95,8 @@ static void describe_region(struct mr *mr, struct ibv_pd *pd, void *addr, size_t
 		.pd = pd,
 		.addr = addr,
 		.length = length,
-		.lkey = mr->native ? fer_mr_lkey(mr->native) : the_device.limits.dump_fill_lkey,
+		.lkey = mr->native ? fer_mr_lkey(mr->native)
+				   : device_of(pd->context)->limits.dump_fill_lkey,
 		.rkey = mr->native ? fer_mr_rkey(mr->native) : FER_KEY_INVALID,
 	};
 }

@@ -9,9 +9,6 @@
 #include "compat.h"
 #include "event_fifo.h"
 
-/* Valid once compat_device() has succeeded, and so wherever there is a context. */
-extern struct compat_device the_device;
-
 /* Closing a context destroys what the program left in it, as the kernel would. */
 struct owned {
 	LIST_ENTRY(owned) link;
@@ -26,6 +23,7 @@ struct events {
 };
 
 struct context {
+	const struct compat_device *device;
 	/* Asynchronous events, under the lock in async.c. */
 	struct event_fifo events;
 	LIST_ENTRY(context) link;
@@ -144,6 +142,11 @@ static inline struct context *to_context(struct ibv_context *context)
 	return container_of(context, struct context, verbs.context);
 }
 
+static inline const struct compat_device *device_of(struct ibv_context *context)
+{
+	return to_context(context)->device;
+}
+
 static inline struct fer_pd *native_pd(struct ibv_pd *pd)
 {
 	return ((struct pd *)pd)->native;
@@ -190,7 +193,8 @@ int pages_start(void);
 int pages_check(const void *addr, size_t length, bool write);
 
 /* address.c */
-int native_path(const struct ibv_ah_attr *attr, struct fer_path *path);
+int native_path(const struct compat_device *device, const struct ibv_ah_attr *attr,
+		struct fer_path *path);
 /* Tries to free at most `limit` of them, taking each in its turn. */
 void release_retired_ahs(struct pd *pd, unsigned int limit);
 
@@ -255,7 +259,7 @@ void ind_table_detach(struct qp *qp);
 	 IBV_RX_HASH_SRC_PORT_UDP | IBV_RX_HASH_DST_PORT_UDP)
 
 /* async.c */
-int async_start(void);
+int async_start(const struct compat_device *device);
 int async_open(struct context *context);
 void async_close(struct context *context);
 /* Once its native object is gone: drops an object's unread events. */

@@ -64,7 +64,7 @@ int pages_start(void)
 
 static int fault(uint64_t address, const char *cause)
 {
-	if (the_device.settings.verbose)
+	if (compat_settings.verbose)
 		warnx("cannot register the memory at %#" PRIx64 ": it is %s", address, cause);
 	return EFAULT;
 }

@@ -97,12 +97,14 @@ static inline int translate_send(const struct qp *qp, const struct ibv_send_wr *
  * Verbs ignores the keys of inline data, where Ferrule sends zeros for the dump-and-fill one. Moves
  * the SGEs of such a request to `keyless`, and returns whether it did.
  */
-static inline bool drop_inline_keys(struct fer_send_wr *wr, struct fer_sge *keyless)
+static inline bool drop_inline_keys(const struct qp *qp, struct fer_send_wr *wr,
+				    struct fer_sge *keyless)
 {
+	const uint32_t fill_key = device_of(qp->verbs.context)->limits.dump_fill_lkey;
 	bool fills = false;
 
 	for (unsigned int i = 0; i < wr->num_sge; i++)
-		fills |= wr->sge[i].lkey == the_device.limits.dump_fill_lkey;
+		fills |= wr->sge[i].lkey == fill_key;
 	if (likely(!fills))
 		return false;
 	for (unsigned int i = 0; i < wr->num_sge; i++)
@@ -159,7 +161,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 				break;
 			burst[count].id = store_send_id(qp, count, wr->wr_id);
 			if (burst[count].flags & FER_SEND_INLINE &&
-			    drop_inline_keys(&burst[count], keyless))
+			    drop_inline_keys(qp, &burst[count], keyless))
 				max = count + 1;
 		}
 

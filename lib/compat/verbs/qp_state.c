@@ -114,7 +114,7 @@ static int read_attributes(struct qp *qp, struct ibv_qp_attr *attr, struct fer_q
 	    info->peer_qpn == 0)
 		return 0;
 	if (!attr->ah_attr.is_global)
-		compat_describe_path(&info->path, &attr->ah_attr);
+		compat_describe_path(device_of(qp->verbs.context), &info->path, &attr->ah_attr);
 	attr->path_mtu = mtu_code(info->mtu);
 	attr->dest_qp_num = info->peer_qpn;
 	attr->rq_psn = info->rq_psn;
@@ -157,9 +157,9 @@ static int connect_qp(struct qp *qp, const struct ibv_qp_attr *attr)
 	opts.mtu = 128U << attr->path_mtu;
 	opts.receive_only = attr->qp_state == IBV_QPS_RTR;
 	if (qp->verbs.qp_type == IBV_QPT_RC)
-		opts.transport = native_transport(attr, the_device.settings.adaptive);
+		opts.transport = native_transport(attr, compat_settings.adaptive);
 
-	int err = native_path(&attr->ah_attr, &opts.path);
+	int err = native_path(device_of(qp->verbs.context), &attr->ah_attr, &opts.path);
 
 	return err ? err : compat_result(fer_qp_connect(qp->native, &opts));
 }

@@ -18,9 +18,9 @@
 int ibv_query_gid_type(struct ibv_context *context, uint8_t port_num, unsigned int index,
 		       int *type);
 
-int ibv_query_device(struct ibv_context *context __rte_unused, struct ibv_device_attr *attr)
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	const struct fer_dev_info *limits = &the_device.limits;
+	const struct fer_dev_info *limits = &device_of(context)->limits;
 
 	/* Only memory limits PDs, CQs, address handles and SRQs. */
 	*attr = (struct ibv_device_attr){
@@ -68,13 +68,14 @@ static int query_device_ex(struct ibv_context *context,
 			   const struct ibv_query_device_ex_input *input __rte_unused,
 			   struct ibv_device_attr_ex *attr, size_t size)
 {
+	const struct fer_dev_info *limits = &device_of(context)->limits;
 	struct ibv_device_attr_ex all = {
 		.rss_caps.supported_qpts = 1 << IBV_QPT_RAW_PACKET,
-		.rss_caps.max_rwq_indirection_tables = the_device.limits.max_qps,
-		.rss_caps.max_rwq_indirection_table_size = the_device.limits.max_ind_table,
+		.rss_caps.max_rwq_indirection_tables = limits->max_qps,
+		.rss_caps.max_rwq_indirection_table_size = limits->max_ind_table,
 		.rss_caps.rx_hash_fields_mask = HASH_FIELDS,
 		.rss_caps.rx_hash_function = IBV_RX_HASH_FUNC_TOEPLITZ,
-		.max_wq_type_rq = the_device.limits.max_qps,
+		.max_wq_type_rq = limits->max_qps,
 		.phys_port_cnt_ex = 1,
 	};
 
@@ -102,8 +103,8 @@ static void describe_speed(uint32_t mbps, struct ibv_port_attr *attr)
 	}
 }
 
-static int query_port(struct ibv_context *context __rte_unused, uint8_t port_num,
-		      struct ibv_port_attr *attr, size_t size)
+static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_port_attr *attr,
+		      size_t size)
 {
 	struct fer_dev_info info;
 
@@ -112,7 +113,7 @@ static int query_port(struct ibv_context *context __rte_unused, uint8_t port_num
 	if (port_num != COMPAT_PORT)
 		return fail(EINVAL);
 
-	int err = compat_result(fer_dev_query(the_device.dev, &info, sizeof(info)));
+	int err = compat_result(fer_dev_query(device_of(context)->dev, &info, sizeof(info)));
 
 	if (err)
 		return err;
@@ -144,18 +145,18 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t port_num,
 			  offsetof(struct ibv_port_attr, flags));
 }
 
-int compat_gid_index(const struct fer_ip *ip)
+int compat_gid_index(const struct compat_device *device, const struct fer_ip *ip)
 {
-	for (int i = 0; i < the_device.address_count; i++)
-		if (memcmp(ip, &the_device.addresses[i].ip, sizeof(*ip)) == 0)
+	for (int i = 0; i < device->address_count; i++)
+		if (memcmp(ip, &device->addresses[i].ip, sizeof(*ip)) == 0)
 			return i;
 	return -1;
 }
 
-int _ibv_query_gid_ex(struct ibv_context *context __rte_unused, uint32_t port_num,
-		      uint32_t gid_index, struct ibv_gid_entry *entry, uint32_t flags,
-		      size_t entry_size)
+int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
+		      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
+	const struct compat_device *device = device_of(context);
 	struct ibv_gid_entry all = {
 		.gid_index = gid_index,
 		.port_num = port_num,
@@ -164,9 +165,9 @@ int _ibv_query_gid_ex(struct ibv_context *context __rte_unused, uint32_t port_nu
 
 	if (port_num != COMPAT_PORT || gid_index >= APP_MAX_ADDRESSES || flags != 0)
 		return fail(EINVAL);
-	if ((int)gid_index >= the_device.address_count)
+	if ((int)gid_index >= device->address_count)
 		return fail(ENODATA);
-	memcpy(&all.gid, &the_device.addresses[gid_index].ip, sizeof(all.gid));
+	memcpy(&all.gid, &device->addresses[gid_index].ip, sizeof(all.gid));
 	copy_out(entry, entry_size, &all, sizeof(all));
 	return 0;
 }
@@ -174,13 +175,15 @@ int _ibv_query_gid_ex(struct ibv_context *context __rte_unused, uint32_t port_nu
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
 			     size_t max_entries, uint32_t flags, size_t entry_size)
 {
-	if (max_entries < (size_t)the_device.address_count || flags != 0)
+	const struct compat_device *device = device_of(context);
+
+	if (max_entries < (size_t)device->address_count || flags != 0)
 		return -fail(EINVAL);
-	for (int i = 0; i < the_device.address_count; i++)
+	for (int i = 0; i < device->address_count; i++)
 		_ibv_query_gid_ex(context, COMPAT_PORT, i,
 				  (struct ibv_gid_entry *)((char *)entries + i * entry_size), 0,
 				  entry_size);
-	return the_device.address_count;
+	return device->address_count;
 }
 
 /* An entry that is not in use reads as zeros. */

@@ -24,8 +24,10 @@
 void __lsan_disable(void) __attribute__((weak));
 void __lsan_enable(void) __attribute__((weak));
 
-struct compat_device the_device;
+struct settings compat_settings;
 bool compat_is_fork;
+
+static struct compat_devices devices;
 
 static struct {
 	pthread_once_t once;
@@ -47,30 +49,17 @@ static struct app_args eal_args(struct settings *settings)
 	};
 }
 
-static int open_device(struct compat_device *device)
+static int open_device(const struct app_args *args, const struct app_net *net,
+		       struct compat_device *device)
 {
-	struct settings *settings = &device->settings;
-	int err = settings_import(settings);
-	struct app_eal_defaults defaults = {
-		.headroom = HEAP_HEADROOM,
-		.quiet = !settings->verbose,
-		.keep_stdout = true,
-	};
-	const struct app_args args = eal_args(settings);
 	struct fer_port_opts port;
 
-	if (err == 0)
-		err = -pages_start();
-	if (err == 0)
-		err = -guest_confine_dpdk();
-	if (err == 0)
-		err = app_eal_init(&args, &defaults);
-	if (err)
-		return err;
 	fer_port_opts_init(&port, sizeof(port));
-	port.rx_interrupts = settings->sleep_after_us != FER_NEVER_SLEEP;
-	err = app_device_open(&args, &settings->net, &port, NULL, &device->dev);
-	if (err == -ENODEV && app_names_pci(&args))
+	port.rx_interrupts = compat_settings.sleep_after_us != FER_NEVER_SLEEP;
+
+	int err = app_device_open(args, net, &port, NULL, &device->dev);
+
+	if (err == -ENODEV && app_names_pci(args))
 		warnx("an mlx4 or mlx5 NIC cannot be the port: it needs the system's libibverbs");
 	if (err)
 		return err;
@@ -78,6 +67,30 @@ static int open_device(struct compat_device *device)
 	device->address_count =
 		fer_dev_addresses(device->dev, device->addresses, APP_MAX_ADDRESSES);
 	return fer_dev_query(device->dev, &device->limits, sizeof(device->limits));
+}
+
+static int open_devices(void)
+{
+	struct settings *settings = &compat_settings;
+	int err = settings_import(settings);
+	struct app_eal_defaults defaults = {
+		.headroom = HEAP_HEADROOM,
+		.quiet = !settings->verbose,
+		.keep_stdout = true,
+	};
+	const struct app_args args = eal_args(settings);
+
+	if (err == 0)
+		err = -pages_start();
+	if (err == 0)
+		err = -guest_confine_dpdk();
+	if (err == 0)
+		err = app_eal_init(&args, &defaults);
+	for (unsigned int i = 0; i < settings->net_count && err == 0; i++) {
+		err = open_device(&args, &settings->nets[i], &devices.at[i]);
+		devices.count += err == 0;
+	}
+	return err;
 }
 
 static void *serve(void *unused)
@@ -90,7 +103,7 @@ static void *serve(void *unused)
 	if (__lsan_disable != NULL)
 		__lsan_disable();
 
-	int err = open_device(&the_device);
+	int err = open_devices();
 
 	if (__lsan_enable != NULL)
 		__lsan_enable();
@@ -101,23 +114,23 @@ static void *serve(void *unused)
 		return unused;
 
 	fer_service_opts_init(&opts, sizeof(opts));
-	opts.sleep_after_us = the_device.settings.sleep_after_us;
-	if (fer_engine_run(the_device.engine, &opts) != 0)
+	opts.sleep_after_us = compat_settings.sleep_after_us;
+	if (fer_engine_run(devices.at[0].engine, &opts) != 0)
 		warnx("the service lcore cannot run: %s", fer_last_error());
 	service.running = false;
 	return unused;
 }
 
 /* A NIC takes seconds to get its carrier, and programs give up on a port that is not active. */
-static void await_carrier(void)
+static void await_carrier(const struct compat_device *device)
 {
-	const struct app_args args = eal_args(&the_device.settings);
+	const struct app_args args = eal_args(&compat_settings);
 	int steps = app_names_pci(&args) ? NIC_CARRIER_STEPS : VIRTUAL_CARRIER_STEPS;
-	struct fer_dev_info info = the_device.limits;
+	struct fer_dev_info info = device->limits;
 
 	while (!info.link_up && steps-- > 0) {
 		usleep(CARRIER_STEP_US);
-		fer_dev_query(the_device.dev, &info, sizeof(info));
+		fer_dev_query(device->dev, &info, sizeof(info));
 	}
 }
 
@@ -140,16 +153,17 @@ static void start(void)
 	}
 	while (sem_wait(&service.opened) != 0)
 		;
-	if (service.error)
-		return;
-	await_carrier();
-	service.error = async_start();
+	for (unsigned int i = 0; i < devices.count && service.error == 0; i++) {
+		await_carrier(&devices.at[i]);
+		service.error = async_start(&devices.at[i]);
+	}
 }
 
 static void *stop_service(void *unused)
 {
+	compat_watchers_stop();
 	/* A program that exits at once can get here before the service has begun. */
-	while (service.running && fer_engine_stop(the_device.engine) == -ESRCH)
+	while (service.running && fer_engine_stop(devices.at[0].engine) == -ESRCH)
 		sched_yield();
 	pthread_join(service.thread, NULL);
 	return unused;
@@ -172,7 +186,7 @@ __attribute__((destructor)) static void stop(void)
 	pthread_timedjoin_np(stopper, NULL, &deadline);
 }
 
-const struct compat_device *compat_device(void)
+const struct compat_devices *compat_devices(void)
 {
 	/* Some of DPDK's drivers look for their NICs through libibverbs, which is now us. */
 	if (is_service_thread) {
@@ -188,7 +202,7 @@ const struct compat_device *compat_device(void)
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_once(&service.once, start);
 	pthread_setcancelstate(cancel_state, NULL);
-	return service.error ? fail_to_create(NULL, service.error) : &the_device;
+	return service.error ? fail_to_create(NULL, service.error) : &devices;
 }
 
 __rte_cold void compat_refuse_fork(void)
@@ -204,7 +218,7 @@ int compat_result(int result)
 {
 	if (result >= 0)
 		return 0;
-	if (the_device.settings.verbose)
+	if (compat_settings.verbose)
 		warnx("%s", fer_last_error());
 	return fail(-result);
 }

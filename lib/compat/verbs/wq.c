@@ -19,7 +19,7 @@ static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, 
 	opts.max_sge = RTE_MAX(*max_sge, 1U);
 	opts.state = cq != NULL ? FER_WQ_RESET : FER_WQ_READY;
 	opts.cq = native_cq(cq);
-	opts.engine = the_device.engine;
+	opts.engine = device_of(pd->context)->engine;
 	opts.context = wq;
 
 	int err = compat_result(fer_wq_create(native_pd(pd), &opts, &wq->native));
@@ -196,7 +196,7 @@ static struct ibv_rwq_ind_table *create_table(struct ibv_context *context,
 		return NULL;
 	if (attr->comp_mask != 0)
 		return fail_to_create(NULL, EOPNOTSUPP);
-	if (attr->log_ind_tbl_size > rte_log2_u32(the_device.limits.max_ind_table))
+	if (attr->log_ind_tbl_size > rte_log2_u32(device_of(context)->limits.max_ind_table))
 		return fail_to_create(NULL, EINVAL);
 
 	unsigned int count = 1U << attr->log_ind_tbl_size;
@@ -233,8 +233,9 @@ int ind_table_attach(struct qp *qp, const struct ibv_qp_init_attr_ex *attr)
 	for (unsigned int i = 0; i < table->count; i++)
 		wqs[i] = table->wqs[i]->native;
 
-	int err = compat_result(fer_ind_table_create(the_device.dev, wqs, table->count,
-						     hash->rx_hash_key, &qp->native_table));
+	int err = compat_result(fer_ind_table_create(device_of(qp->verbs.context)->dev, wqs,
+						     table->count, hash->rx_hash_key,
+						     &qp->native_table));
 
 	free(wqs);
 	if (err)

@@ -25,6 +25,7 @@ static struct fer_cq *create(struct fer_engine *engine, const struct fer_cq_opts
 		return NULL;
 	}
 	cq->fd = -1;
+	cq_channel_join(cq, opts->channel, opts->context);
 	cq->engine = engine;
 	cq->doorbell = &engine->transport.doorbell;
 	TAILQ_INIT(&cq->waiters);
@@ -68,6 +69,7 @@ int fer_cq_destroy(struct fer_cq *cq)
 	} else {
 		if (cq->fd >= 0)
 			wakeup_close(cq->fd);
+		cq_channel_leave(cq);
 		heap_free(&engine->heap, cq->entries, cq_ring_bytes(cq->depth));
 		heap_free(&engine->heap, cq, sizeof(*cq));
 		engine_dev(engine)->cqs--;

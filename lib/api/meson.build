@@ -10,6 +10,7 @@ lib_sources += files(
 	'control.c',
 	'counters.c',
 	'cq.c',
+	'cq_channel.c',
 	'device.c',
 	'event.c',
 	'mr.c',

@@ -39,8 +39,14 @@ static inline bool bell_ring(struct bell_board *board, struct bell *bell, uint32
 	return !atomic_fetch_or(&bell->reasons, reasons) && bell_board_put(board, bell);
 }
 
+/* The same for a bell whose `reasons` counts its rings. */
+static inline bool bell_ring_counted(struct bell_board *board, struct bell *bell)
+{
+	return !atomic_fetch_add(&bell->reasons, 1) && bell_board_put(board, bell);
+}
+
 /*
- * The same at half the locked instructions, for a bell that one thread at a time rings, for one
+ * bell_ring() at half the locked instructions, for a bell that one thread at a time rings, for one
  * reason, and whose news is an atomic variable. Answer it with bell_answer_alone().
  */
 static inline bool bell_ring_alone(struct bell_board *board, struct bell *bell, uint32_t reason)

@@ -71,6 +71,11 @@ void cq_serve_waiters(struct fer_cq *cq)
 		ask_for_room(cq);
 }
 
+static bool can_notify(const struct fer_cq *cq)
+{
+	return cq->fd >= 0 || cq->channel;
+}
+
 static void notify(struct fer_cq *cq)
 {
 	/* A read-modify-write, like arming, so that one of the two sides sees the other. */
@@ -78,7 +83,10 @@ static void notify(struct fer_cq *cq)
 
 	if (arming == CQ_ARMED || (arming == CQ_ARMED_SOLICITED && cq->urgent)) {
 		atomic_exchange(&cq->arming, CQ_UNARMED);
-		wakeup_raise(cq->fd);
+		if (cq->fd >= 0)
+			wakeup_raise(cq->fd);
+		if (cq->channel)
+			cq_channel_notify(cq);
 	}
 }
 
@@ -86,7 +94,7 @@ void cq_publish(struct fer_cq *cq, uint32_t upto)
 {
 	/* Acquired in fer_cq_poll(). */
 	atomic_store_explicit(&cq->published, upto, memory_order_release);
-	if (unlikely(cq->fd >= 0))
+	if (unlikely(can_notify(cq)))
 		notify(cq);
 	if (upto == cq->written)
 		cq->urgent = false;
@@ -117,8 +125,10 @@ int fer_cq_poll(struct fer_cq *cq, struct fer_wc *wcs, unsigned int max)
 
 int fer_cq_arm(struct fer_cq *cq, bool solicited_only)
 {
-	if (cq->fd < 0)
-		return refuse(EINVAL, "the CQ has nothing to notify; call fer_cq_fd() first");
+	if (!can_notify(cq))
+		return refuse(
+			EINVAL,
+			"the CQ has nothing to notify; give it a channel, or call fer_cq_fd()");
 
 	uint8_t arming = cq->arming, wanted = solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED;
 

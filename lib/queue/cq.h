@@ -13,6 +13,7 @@
 #include <ferrule/cq.h>
 
 #include "queue/completion_stage.h"
+#include "queue/cq_channel.h"
 #include "queue/doorbell.h"
 
 struct cqe {
@@ -65,6 +66,7 @@ struct fer_cq {
 	uint32_t users;
 	struct fer_engine *engine;
 	struct doorbell *doorbell;
+	struct fer_cq_channel *channel;
 
 	/* The engine's own. */
 	alignas(RTE_CACHE_LINE_SIZE) uint32_t written;
@@ -80,6 +82,7 @@ struct fer_cq {
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t published;
 	atomic_bool wanted; /* Whoever makes room rings the bell. */
 	_Atomic uint8_t arming;
+	struct cq_member member;
 
 	alignas(RTE_CACHE_LINE_SIZE) _Atomic uint32_t reaped;
 	atomic_bool reaping;

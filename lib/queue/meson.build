@@ -3,5 +3,6 @@
 lib_sources += files(
 	'completion_stage.c',
 	'cq.c',
+	'cq_channel.c',
 	'cq_discard.c',
 )

@@ -5,7 +5,7 @@ rigs = static_library('verbs_rigs', 'rdmacm_rig.c', 'verbs_rig.c',
 )
 device = ['--ip=192.0.2.1/24', '--ip=2001:db8::1/64', '--sleep-after=0']
 foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork', 'verbs_first_call',
-		'verbs_full_queues']
+		'verbs_full_queues', 'verbs_channels']
 	test(name, ferrule_run,
 		args: [
 			device,

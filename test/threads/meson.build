@@ -2,6 +2,7 @@
 
 # Each test, and the functions that it wraps.
 foreach name, link_args : {
+	'cq_channel': [],
 	'engines': [],
 	'memory_callback': '-Wl,--wrap=rte_malloc_socket,--wrap=rte_free',
 	'registration': '-Wl,--wrap=pwrite64',

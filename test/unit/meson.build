@@ -37,6 +37,7 @@ unit_groups = [
 	'arguments',
 	'bursts',
 	'completion_queues',
+	'cq_channels',
 	'dma_keys',
 	'dpdk_memory',
 	'drops',

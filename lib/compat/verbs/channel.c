@@ -1,21 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Completion channels. A channel is an epoll set of its CQs' eventfds, so the service lcore wakes
- * the program with no thread in between.
- */
+/* Completion channels. Each is a native one, so an engine wakes the program directly. */
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "objects.h"
 
 struct channel {
 	struct ibv_comp_channel verbs;
-	/* Keeps a CQ alive from epoll_wait() until its event is counted. */
+	struct fer_cq_channel *native;
+	/* Guards `refcnt`, and keeps a CQ alive from taking its event until that is counted. */
 	pthread_mutex_t lock;
 };
 
@@ -24,15 +20,15 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 	if (refused_in_fork())
 		return NULL;
 
-	struct channel *channel = malloc(sizeof(*channel));
+	struct channel *channel = calloc(1, sizeof(*channel));
+	int err = channel ? compat_result(fer_cq_channel_create(&channel->native)) : ENOMEM;
 
-	if (channel == NULL)
-		return NULL;
-	*channel = (struct channel){
-		.verbs = {.context = context, .fd = epoll_create1(EPOLL_CLOEXEC)},
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-	};
-	return channel->verbs.fd < 0 ? fail_to_create(channel, errno) : &channel->verbs;
+	if (err)
+		return fail_to_create(channel, err);
+	channel->verbs.context = context;
+	channel->verbs.fd = fer_cq_channel_fd(channel->native);
+	pthread_mutex_init(&channel->lock, NULL);
+	return &channel->verbs;
 }
 
 int ibv_destroy_comp_channel(struct ibv_comp_channel *comp_channel)
@@ -41,7 +37,6 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *comp_channel)
 
 	if (compat_is_fork) {
 		close(comp_channel->fd);
-		free(channel);
 		return 0;
 	}
 	pthread_mutex_lock(&channel->lock);
@@ -49,66 +44,41 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *comp_channel)
 	int users = comp_channel->refcnt;
 
 	pthread_mutex_unlock(&channel->lock);
-	if (users > 0)
-		return fail(EBUSY);
-	close(comp_channel->fd);
-	free(channel);
-	return 0;
-}
 
-int channel_attach(struct cq *cq)
-{
-	struct channel *channel = (struct channel *)cq->verbs.channel;
-	struct epoll_event interest = {.events = EPOLLIN, .data.ptr = cq};
-	int fd = fer_cq_fd(cq->native);
+	int err = users > 0 ? fail(EBUSY) : compat_result(fer_cq_channel_destroy(channel->native));
 
-	if (fd < 0)
-		return compat_result(fd);
-
-	/* The native CQ closes its descriptor first, and only an open one can leave the set. */
-	cq->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (cq->fd < 0)
-		return errno;
-	pthread_mutex_lock(&channel->lock);
-
-	int err = epoll_ctl(channel->verbs.fd, EPOLL_CTL_ADD, cq->fd, &interest) == 0 ? 0 : errno;
-
-	channel->verbs.refcnt += err == 0;
-	pthread_mutex_unlock(&channel->lock);
-	if (err)
-		close(cq->fd);
+	if (err == 0)
+		free(channel);
 	return err;
 }
 
-void channel_detach(struct cq *cq)
+struct fer_cq_channel *native_channel(struct ibv_comp_channel *channel)
 {
-	struct channel *channel = (struct channel *)cq->verbs.channel;
+	return channel != NULL ? ((struct channel *)channel)->native : NULL;
+}
 
+void channel_count_users(struct ibv_comp_channel *comp_channel, int change)
+{
+	struct channel *channel = (struct channel *)comp_channel;
+
+	if (channel == NULL)
+		return;
 	pthread_mutex_lock(&channel->lock);
-	epoll_ctl(channel->verbs.fd, EPOLL_CTL_DEL, cq->fd, NULL);
-	channel->verbs.refcnt--;
+	comp_channel->refcnt += change;
 	pthread_mutex_unlock(&channel->lock);
-	close(cq->fd);
 }
 
 static struct cq *take_notification(struct channel *channel)
 {
-	struct epoll_event ready;
+	struct fer_cq_event event;
 	struct cq *cq = NULL;
-	eventfd_t count;
-	int cancel_state;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_mutex_lock(&channel->lock);
-	if (epoll_wait(channel->verbs.fd, &ready, 1, 0) == 1 &&
-	    eventfd_read(((struct cq *)ready.data.ptr)->fd, &count) == 0) {
-		cq = ready.data.ptr;
+	if (fer_cq_channel_poll(channel->native, &event, 1) == 1) {
+		cq = event.context;
 		cq->notifications++;
-		if (count > 1)
-			eventfd_write(cq->fd, count - 1);
 	}
 	pthread_mutex_unlock(&channel->lock);
-	pthread_setcancelstate(cancel_state, NULL);
 	return cq;
 }
 

@@ -180,16 +180,14 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
 	fer_cq_opts_init(&opts, sizeof(opts));
 	opts.depth = cqe;
+	opts.channel = native_channel(channel);
+	opts.context = cq;
 
 	int err = compat_result(fer_cq_create(device_of(context)->engine, &opts, &cq->native));
 
 	if (err)
 		return fail_to_create(cq, err);
-	err = channel != NULL ? channel_attach(cq) : 0;
-	if (err) {
-		fer_cq_destroy(cq->native);
-		return fail_to_create(cq, err);
-	}
+	channel_count_users(channel, 1);
 	own(context, &cq->owned, destroy_owned_cq);
 	return &cq->verbs;
 }
@@ -237,8 +235,7 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 
 	if (err)
 		return err;
-	if (cq->channel != NULL)
-		channel_detach(ours);
+	channel_count_users(cq->channel, -1);
 	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->comp_events_completed,
 		   ours->notifications);
 	disown(cq->context, &ours->owned);

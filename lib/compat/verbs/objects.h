@@ -64,7 +64,6 @@ struct cq {
 	struct ibv_wc current;
 	/* The UD QPs whose sends complete here, under the lock. */
 	LIST_HEAD(, qp) datagram_qps;
-	int fd;
 	/* Handed to the program, which acknowledges each before it destroys the CQ. */
 	uint32_t notifications;
 	struct owned owned;
@@ -203,8 +202,9 @@ void cq_ops(struct verbs_context *ops);
 /* Needs the CQ's lock. Returns how many. */
 int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
-int channel_attach(struct cq *cq);
-void channel_detach(struct cq *cq);
+struct fer_cq_channel *native_channel(struct ibv_comp_channel *channel);
+/* It also waits for a thread that has taken an event and has yet to count it. */
+void channel_count_users(struct ibv_comp_channel *comp_channel, int change);
 
 /* qp.c */
 void qp_ops(struct verbs_context *ops);

@@ -61,11 +61,15 @@ struct fer_wc {
 	uint64_t reserved[2]; /**< Zero. */
 };
 
+/** One descriptor for the notifications of many CQs, of any engines and devices. */
+struct fer_cq_channel;
+
 /** How to create a CQ. */
 struct fer_cq_opts {
-	uint32_t size;	/**< Set by the init call. */
-	uint32_t depth; /**< Completions that it holds. Default 1024. */
-	void *context;	/**< Unused, since a CQ has no events. */
+	uint32_t size;			/**< Set by the init call. */
+	uint32_t depth;			/**< Completions that it holds. Default 1024. */
+	void *context;			/**< Comes back with each notification on `channel`. */
+	struct fer_cq_channel *channel; /**< Where it notifies. Default none. */
 };
 
 /** Fills in the defaults. */
@@ -74,7 +78,10 @@ void fer_cq_opts_init(struct fer_cq_opts *opts, size_t size);
 /** Creates a CQ, which any number of the engine's QPs and WQs may share. Control. */
 int fer_cq_create(struct fer_engine *engine, const struct fer_cq_opts *opts, struct fer_cq **cq);
 
-/** Destroys a CQ. Control. @return 0, or -EBUSY while a QP or WQ uses it. */
+/**
+ * Destroys a CQ, and its unread notifications on its channel. Control.
+ * @return 0, or -EBUSY while a QP or WQ uses it.
+ */
 int fer_cq_destroy(struct fer_cq *cq);
 
 /**
@@ -100,12 +107,38 @@ uint32_t fer_cq_depth(const struct fer_cq *cq);
 int fer_cq_fd(struct fer_cq *cq);
 
 /**
- * Asks for one notification on fer_cq_fd(), at the next completion; or, with `solicited_only`, at
- * the next solicited or failed one, or when the CQ is found full. To lose no wake-up: arm, reap
- * until empty, then sleep. Data.
- * @return 0, or -EINVAL if fer_cq_fd() was never called.
+ * Asks for one notification, at the next completion; or, with `solicited_only`, at the next
+ * solicited or failed one, or when the CQ is found full. It goes to fer_cq_fd() and to the CQ's
+ * channel, whichever exist. To lose no wake-up: arm, reap until empty, then sleep. Data.
+ * @return 0, or -EINVAL if the CQ has no channel and fer_cq_fd() was never called.
  */
 int fer_cq_arm(struct fer_cq *cq, bool solicited_only);
+
+/** A notification from a channel. Its size is fixed for good. */
+struct fer_cq_event {
+	struct fer_cq *cq; /**< The CQ, which that notification has disarmed. */
+	void *context;	   /**< From its options. */
+};
+
+/** Creates a channel, which belongs to no device and holds one descriptor. Control. */
+int fer_cq_channel_create(struct fer_cq_channel **channel);
+
+/** Destroys a channel. Control. @return 0, or -EBUSY while a CQ uses it. */
+int fer_cq_channel_destroy(struct fer_cq_channel *channel);
+
+/**
+ * A descriptor that is readable exactly while a notification waits. Poll it, and do not read it.
+ * The channel owns it, and works whether or not you set O_NONBLOCK on it. Getter.
+ */
+int fer_cq_channel_fd(const struct fer_cq_channel *channel);
+
+/**
+ * Takes up to `max` notifications, without waiting for one. CQs come in the order in which they
+ * notified, and those that have several take turns. Control, but it holds up no engine.
+ * @return how many.
+ */
+int fer_cq_channel_poll(struct fer_cq_channel *channel, struct fer_cq_event *events,
+			unsigned int max);
 
 #ifdef __cplusplus
 }

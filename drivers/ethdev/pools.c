@@ -11,6 +11,7 @@
 #include <sys/queue.h>
 
 #include <rte_errno.h>
+#include <rte_lcore.h>
 
 #include "base/error.h"
 
@@ -36,16 +37,13 @@ static uint32_t mbufs_needed(const struct fer_link *link, const struct link_requ
 			     int socket, uint32_t descriptors)
 {
 	uint32_t handoffs = RTE_MIN(request->engines, (uint32_t)MOST_FULL_HANDOFFS);
-	uint32_t count = 0;
+	/* Any lcore may poll, and so may a standby. A cache overfills before it spills. */
+	uint32_t count = (RTE_MAX(request->engines, rte_lcore_count()) + 1) * 2 * CACHE_SIZE;
 
-	for (unsigned int i = 0; i < request->engines; i++) {
-		/* Any engine may free our mbufs into its cache, which overfills before it spills.
-		 */
-		count += 2 * CACHE_SIZE;
+	for (unsigned int i = 0; i < request->engines; i++)
 		if (request->sockets[i] == socket)
 			count += LINK_ENGINE_MBUFS + 2 * LINK_HANDOFF_DEPTH * handoffs +
 				 (i < link->queues ? descriptors : 0);
-	}
 	return count;
 }
 

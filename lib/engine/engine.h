@@ -31,7 +31,17 @@ struct dev_shared {
 enum service_state {
 	SERVICE_NONE,
 	SERVICE_RUNNING,
-	SERVICE_STOPPING
+	SERVICE_STOPPING,
+	SERVICE_STANDBY
+};
+
+/* What fer_engine_poll() and a standby tell each other. All are hints, so all are relaxed. */
+struct attendance {
+	_Atomic uint32_t effort; /* Grows with each of the program's polls, and with their work. */
+	_Atomic uint32_t turn;	 /* Which idle one of the adopted engines is polled next. */
+	/* A bit for each engine that is left alone, and is polled along with this one. */
+	_Atomic uint64_t adopted;
+	_Atomic uint64_t adopted_busy;
 };
 
 struct fer_engine {
@@ -42,6 +52,7 @@ struct fer_engine {
 	bool ack_put_off;
 	unsigned int index;
 	struct dev_shared *shared;
+	struct attendance attendance;
 	uint64_t stalled_since; /* When the link stopped taking frames, or 0. */
 	struct handoff inbox;	/* Frames that arrived on another engine's queue. */
 	struct handoff relay;	/* Frames to transmit for engines that have no queue. */
@@ -56,10 +67,11 @@ struct fer_engine {
 	uint32_t sleep_after_us;
 };
 
-/* Announces a poll. Returns false, having withdrawn, if the engine is paused. */
+/* Begins a poll. Returns false if another thread is in one, or the engine is paused. */
 static inline bool engine_enter(struct fer_engine *engine)
 {
-	grace_enter(&engine->shared->keys.grace, &engine->reader);
+	if (unlikely(!grace_enter(&engine->shared->keys.grace, &engine->reader)))
+		return false;
 	if (likely(!engine->paused))
 		return true;
 	grace_leave(&engine->reader);
@@ -92,6 +104,16 @@ void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigne
 
 /* sleep.c */
 
+/* Creates the descriptor of fer_engine_fd(). Returns it, or a negative errno value. */
+int engine_open_fd(struct fer_engine *engine);
+
+/* As fer_engine_arm(), but it lasts until engine_disarm(), whoever polls meanwhile. */
+uint64_t engine_arm(struct fer_engine *engine);
+
+/* Also clears the descriptor. */
 void engine_disarm(struct fer_engine *engine);
+
+/* Sleeps until `fd` is readable or a signal comes, or for at most `time` ns. UINT64_MAX is none. */
+void sleep_on(int fd, uint64_t time);
 
 #endif

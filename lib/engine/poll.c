@@ -6,6 +6,9 @@
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
 #define STALL_LIMIT SECONDS
 
+/* To a standby, so many frames show as much attention as one poll does. */
+#define WORK_PER_EFFORT 8
+
 static inline struct poll_ctx *ctx_of(struct fer_engine *engine)
 {
 	return &engine->transport.ctx;
@@ -226,9 +229,11 @@ static inline bool answers_pending(struct fer_engine *engine)
 
 static __rte_always_inline unsigned int poll_once(struct fer_engine *engine, bool until_answered)
 {
-	if (unlikely(engine->armed))
+	if (unlikely(engine->armed)) {
+		engine->armed = false;
 		engine_disarm(engine);
-	/* There may be work, which a paused poll cannot see. */
+	}
+	/* There may be work, which only the thread inside can see. */
 	if (unlikely(!engine_enter(engine)))
 		return 1;
 
@@ -246,9 +251,38 @@ unsigned int engine_poll(struct fer_engine *engine)
 	return poll_once(engine, false);
 }
 
+/* Polls those that had work last time, and one other in turn, so that idle ones cost little. */
+static __rte_noinline unsigned int poll_adopted(struct fer_engine *engine, uint64_t adopted)
+{
+	struct attendance *attendance = &engine->attendance;
+	const uint64_t later = adopted & ~UINT64_C(1) << atomic_load_explicit(&attendance->turn,
+									      memory_order_relaxed);
+	const uint32_t turn = rte_bsf64(later ? later : adopted);
+	uint64_t due = atomic_load_explicit(&attendance->adopted_busy, memory_order_relaxed);
+	uint64_t busy = 0;
+	unsigned int total = 0;
+
+	for (due = (due & adopted) | RTE_BIT64(turn); due; due &= due - 1) {
+		const unsigned int work = engine_poll(engine->shared->engines[rte_bsf64(due)]);
+
+		busy |= work ? due & -due : 0;
+		total += work;
+	}
+	atomic_store_explicit(&attendance->turn, turn, memory_order_relaxed);
+	atomic_store_explicit(&attendance->adopted_busy, busy, memory_order_relaxed);
+	return total;
+}
+
 unsigned int fer_engine_poll(struct fer_engine *engine)
 {
-	return poll_once(engine, true);
+	struct attendance *attendance = &engine->attendance;
+	const unsigned int work = poll_once(engine, true);
+	const uint64_t adopted = atomic_load_explicit(&attendance->adopted, memory_order_relaxed);
+	const uint32_t effort = atomic_load_explicit(&attendance->effort, memory_order_relaxed);
+
+	atomic_store_explicit(&attendance->effort, effort + 1 + work / WORK_PER_EFFORT,
+			      memory_order_relaxed);
+	return unlikely(adopted != 0) ? work + poll_adopted(engine, adopted) : work;
 }
 
 bool engine_expects_neighbour(struct fer_engine *engine)

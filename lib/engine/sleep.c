@@ -25,7 +25,7 @@ static int watch(int epoll, int fd)
 	return fd < 0 ? 0 : epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event);
 }
 
-int fer_engine_fd(struct fer_engine *engine)
+int engine_open_fd(struct fer_engine *engine)
 {
 	if (engine->sleep_fd >= 0)
 		return engine->sleep_fd;
@@ -50,6 +50,14 @@ int fer_engine_fd(struct fer_engine *engine)
 	return epoll;
 }
 
+int fer_engine_fd(struct fer_engine *engine)
+{
+	if (engine->service == SERVICE_STANDBY)
+		return refuse(EBUSY, "engine %u has a standby, so sleep on a CQ instead",
+			      engine->index);
+	return engine_open_fd(engine);
+}
+
 static void arm_link(struct fer_engine *engine, bool on)
 {
 	struct fer_link *link = engine->shared->link;
@@ -60,7 +68,6 @@ static void arm_link(struct fer_engine *engine, bool on)
 
 void engine_disarm(struct fer_engine *engine)
 {
-	engine->armed = false;
 	engine->transport.doorbell.sleeping = false;
 	wakeup_clear(engine->transport.doorbell.fd);
 	arm_link(engine, false);
@@ -81,13 +88,8 @@ static uint64_t time_to_sleep(struct fer_engine *engine)
 	return deadline == TIME_NEVER ? UINT64_MAX : deadline - ctx->now;
 }
 
-uint64_t fer_engine_arm(struct fer_engine *engine)
+uint64_t engine_arm(struct fer_engine *engine)
 {
-	if (engine->sleep_fd < 0)
-		return 0;
-	if (engine->armed)
-		engine_disarm(engine);
-	engine->armed = true;
 	engine->transport.doorbell.sleeping = true;
 	arm_link(engine, true);
 	/* Whatever came before `sleeping` was set woke nobody, so look once more. */
@@ -97,21 +99,40 @@ uint64_t fer_engine_arm(struct fer_engine *engine)
 	const uint64_t time = engine_work(engine) ? 0 : time_to_sleep(engine);
 
 	grace_leave(&engine->reader);
+	return time;
+}
+
+uint64_t fer_engine_arm(struct fer_engine *engine)
+{
+	if (engine->sleep_fd < 0 || engine->service == SERVICE_STANDBY)
+		return 0;
+	if (engine->armed)
+		engine_disarm(engine);
+	engine->armed = true;
+
+	const uint64_t time = engine_arm(engine);
+
 	return engine->service == SERVICE_STOPPING ? 0 : time;
+}
+
+void sleep_on(int fd, uint64_t time)
+{
+	struct pollfd wanted = {.fd = fd, .events = POLLIN};
+	const struct timespec limit = {(time_t)(time / SECONDS), (long)(time % SECONDS)};
+
+	if (time)
+		ppoll(&wanted, 1, time == UINT64_MAX ? NULL : &limit, NULL);
 }
 
 int fer_engine_wait(struct fer_engine *engine, uint64_t timeout_ns)
 {
-	struct pollfd wanted = {.fd = fer_engine_fd(engine), .events = POLLIN};
+	const int fd = fer_engine_fd(engine);
 
-	if (wanted.fd < 0)
-		return wanted.fd;
+	if (fd < 0)
+		return fd;
 
-	const uint64_t time = RTE_MIN(fer_engine_arm(engine), timeout_ns);
-	const struct timespec limit = {(time_t)(time / SECONDS), (long)(time % SECONDS)};
+	const uint64_t time = fer_engine_arm(engine);
 
-	/* A signal only ends the sleep early. */
-	if (time)
-		ppoll(&wanted, 1, time == UINT64_MAX ? NULL : &limit, NULL);
+	sleep_on(fd, RTE_MIN(time, timeout_ns));
 	return 0;
 }

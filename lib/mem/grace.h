@@ -26,14 +26,18 @@ struct grace {
 	LIST_ENTRY(grace) entry;
 };
 
-static inline void grace_enter(struct grace *grace, struct grace_reader *reader)
+/* One thread at a time is the reader. Returns false if another one is. */
+static inline bool grace_enter(struct grace *grace, struct grace_reader *reader)
 {
-	atomic_store(&reader->epoch, atomic_load(&grace->epoch));
+	const uint64_t epoch = atomic_load(&grace->epoch);
+	uint64_t outside = 0;
+
+	return atomic_compare_exchange_strong(&reader->epoch, &outside, epoch);
 }
 
 static inline void grace_leave(struct grace_reader *reader)
 {
-	/* Acquired in grace_reader_past(). */
+	/* Acquired in grace_enter() and grace_reader_past(). */
 	atomic_store_explicit(&reader->epoch, 0, memory_order_release);
 }
 

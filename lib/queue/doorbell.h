@@ -14,6 +14,8 @@
 struct doorbell {
 	alignas(RTE_CACHE_LINE_SIZE) struct bell_board board;
 	atomic_bool sleeping;
+	/* A standby leaves the engine to the program. Posts do not wake it; a summons does. */
+	atomic_bool attended;
 	int fd;
 };
 
@@ -27,6 +29,13 @@ enum {
 static inline void doorbell_wake(struct doorbell *doorbell)
 {
 	if (unlikely(doorbell->sleeping) && atomic_exchange(&doorbell->sleeping, false))
+		wakeup_raise(doorbell->fd);
+}
+
+/* The program is about to stop polling, so a standby should not wait to find that out. */
+static inline void doorbell_summon(struct doorbell *doorbell)
+{
+	if (unlikely(doorbell->attended) && atomic_exchange(&doorbell->attended, false))
 		wakeup_raise(doorbell->fd);
 }
 

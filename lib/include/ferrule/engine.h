@@ -19,8 +19,10 @@ extern "C" {
 /**
  * Does a bounded amount of work: receives, runs timers, transmits and completes. Before you stop
  * polling for long, poll until it returns 0, so that the last acknowledgements are out. Data.
+ * Several threads may call it at once, unless the engine has a service or is armed: one does the
+ * work, and the others return.
  * @return 0 if the engine is idle. More than 0 if there was work, if an answer has yet to leave, or
- * if another thread's control call had paused the engine.
+ * if another thread had the engine.
  */
 unsigned int fer_engine_poll(struct fer_engine *engine);
 

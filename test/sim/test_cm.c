@@ -279,6 +279,23 @@ static void an_unanswered_request_expires(void **state __rte_unused)
 	duo_expect(&duo, SERVER, FER_CM_UNREACHABLE);
 }
 
+/* The client gives up first, so that it never reports a connection that the server has dropped. */
+static void an_unread_reply_expires(void **state __rte_unused)
+{
+	struct fer_cm_event event;
+
+	duo_connect(&duo, NULL);
+	duo_expect(&duo, SERVER, FER_CM_REQUEST);
+	duo_accept(&duo, NULL);
+	sim_run(duo.sim, 34 * SIM_S);
+	assert_int_equal(fer_cm_poll(duo.channels[SERVER], &event, 1), 0);
+	sim_run(duo.sim, SIM_S);
+	duo_expect_rejection(&duo, SERVER, FER_CM_REJECT_NO_RESOURCES);
+	assert_int_equal(qp_state(SERVER), FER_QP_ERROR);
+	duo_expect(&duo, CLIENT, FER_CM_UNREACHABLE);
+	assert_int_equal(qp_state(CLIENT), FER_QP_INIT);
+}
+
 static void a_half_open_connection_expires(void **state __rte_unused)
 {
 	duo_connect(&duo, NULL);
@@ -549,6 +566,7 @@ int main(void)
 		TEST(silence_is_unreachable_after_the_retries),
 		TEST(slow_applications_are_waited_for),
 		TEST(an_unanswered_request_expires),
+		TEST(an_unread_reply_expires),
 		TEST(a_half_open_connection_expires),
 		TEST(data_stands_in_for_a_lost_rtu),
 		TEST(a_disconnect_ends_even_if_the_peer_has_gone),

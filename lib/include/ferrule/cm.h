@@ -32,7 +32,7 @@ enum fer_cm_event_type {
 	FER_CM_REQUEST,	      /**< A peer asks, on a new ID: accept it or reject it. */
 	FER_CM_ESTABLISHED,   /**< The QP is connected, or the look-up is answered. */
 	FER_CM_REJECTED,      /**< The peer refused; see `reason`. */
-	FER_CM_UNREACHABLE,   /**< The peer did not answer. */
+	FER_CM_UNREACHABLE,   /**< The peer did not answer, or our own 34 s to do so ran out. */
 	FER_CM_DISCONNECTED,  /**< The connection has ended, and its QP is flushed. */
 	FER_CM_TIMEWAIT_EXIT, /**< The old connection's packets are gone; its QP may be reused. */
 };
@@ -77,7 +77,8 @@ int fer_cm_channel_fd(struct fer_cm_channel *channel);
 
 /**
  * Takes up to `max` events, and moves their QPs to the matching states. Free of locks while there
- * is nothing to take, unless fer_cm_channel_fd() is in use. @return how many.
+ * is nothing to take, unless fer_cm_channel_fd() is in use. A request, or a server's
+ * reply, expires after 34 s, so clients must poll too. @return how many.
  */
 int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, unsigned int max);
 

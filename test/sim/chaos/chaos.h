@@ -126,6 +126,7 @@ struct tally {
 /* Connections that carry nothing, and are all asked for at once. */
 struct crowd {
 	struct fer_cm_channel *clients;
+	uint64_t clients_served_at;
 	struct fer_cm_channel *servers[NODES];
 	struct fer_cm_id *listeners[NODES];
 	struct fer_cm_id *ids[2 * BURST];

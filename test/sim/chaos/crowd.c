@@ -6,6 +6,9 @@ enum {
 	CROWD_PORT = PORT + 1
 };
 
+/* With the longest slice of a run added, well within the 34 s after which a reply expires. */
+#define LONGEST_NEGLECT (10 * SIM_S)
+
 static struct fer_qp *idle_qp(struct world *world, unsigned int node)
 {
 	struct host *host = world->nodes[node].host;
@@ -70,8 +73,13 @@ bool crowd_serve(struct world *world)
 
 	if (!crowd->size)
 		return false;
-	if (one_in(world, 4))
+
+	const uint64_t now = sim_now(world->rig.sim);
+
+	if (one_in(world, 4) || now - crowd->clients_served_at > LONGEST_NEGLECT) {
 		serve_channel(world, crowd->clients, 0);
+		crowd->clients_served_at = now;
+	}
 	for (unsigned int i = 0; i < world->rig.count; i++)
 		serve_channel(world, crowd->servers[i], i);
 	return crowd->established < 2 * crowd->size;

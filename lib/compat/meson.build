@@ -55,6 +55,7 @@ compat_sources = {
 		'rdmacm/address.c',
 		'rdmacm/addrinfo.c',
 		'rdmacm/connect.c',
+		'rdmacm/devices.c',
 		'rdmacm/endpoint.c',
 		'rdmacm/events.c',
 		'rdmacm/id.c',

@@ -22,7 +22,7 @@ enum {
 	FIRST_UDP_PORT = 0xc000
 };
 
-static unsigned int reach_of(const struct fer_address *address, const struct fer_ip *peer)
+unsigned int fer_address_reach(const struct fer_address *address, const struct fer_ip *peer)
 {
 	if (!ip_same_version(peer, &address->ip))
 		return REACH_NONE;
@@ -42,7 +42,7 @@ static struct choice choose(struct net *net, const struct fer_ip *peer, uint16_t
 
 	for (unsigned int i = 0; i < net->address_count; i++) {
 		struct own_address *own = &net->addresses[i];
-		const unsigned int reach = reach_of(&own->config, peer);
+		const unsigned int reach = fer_address_reach(&own->config, peer);
 
 		if (reach > best.reach && (vlan == ANY_VLAN || vlan == own->config.vlan))
 			best = (struct choice){own, reach};
@@ -84,7 +84,7 @@ static int find_route(struct net *net, const struct fer_ip *peer, struct own_add
 		return refuse(ENETUNREACH,
 			      "no route to %s: a loopback device reaches only its own addresses",
 			      IP_TEXT(peer));
-	if (source && reach_of(&source->config, peer) == choice->reach)
+	if (source && fer_address_reach(&source->config, peer) == choice->reach)
 		choice->via = source;
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Binding, listening and resolving. The addresses are the device's, and the ports its own too. */
+/* Binding, listening and resolving. The addresses are the devices', and so are the ports. */
 
 #include <err.h>
 
@@ -83,10 +83,10 @@ static void attach_to_device(struct id *id)
 	struct rdma_addr *addr = &id->rdma.route.addr;
 	struct fer_path path = id_path(id);
 
-	id->rdma.verbs = cm.verbs;
+	id->rdma.verbs = id->device->verbs;
 	id->rdma.port_num = COMPAT_PORT;
 	if (id->rdma.pd == NULL)
-		id->rdma.pd = cm.pd;
+		id->rdma.pd = id->device->pd;
 	memcpy(&addr->addr.ibaddr.sgid, &path.source, sizeof(path.source));
 	memcpy(&addr->addr.ibaddr.dgid, &path.peer, sizeof(path.peer));
 	addr->addr.ibaddr.pkey = htobe16(COMPAT_PKEY);
@@ -115,7 +115,7 @@ void describe_route(struct id *id)
 		.numb_path = 1,
 		.pkey = htobe16(COMPAT_PKEY),
 		.mtu_selector = PATH_EXACTLY,
-		.mtu = mtu_code(cm.device->limits.max_mtu),
+		.mtu = mtu_code(id->device->compat->limits.max_mtu),
 	};
 	route->path_rec = &id->path;
 	route->num_paths = 1;
@@ -136,10 +136,9 @@ void read_addresses(struct id *id)
 		id->path.mtu = mtu_code(info.mtu);
 }
 
-/* Whether a binding takes in the device's address of that index. */
-static bool covers(const struct sockaddr *address, bool family_only, int index)
+/* Whether a binding takes in that address of a device. */
+static bool covers(const struct sockaddr *address, bool family_only, const struct fer_ip *own)
 {
-	const struct fer_ip *own = &cm.device->addresses[index].ip;
 	struct fer_ip ip = ip_of(address);
 
 	if (!is_wildcard(address))
@@ -148,9 +147,22 @@ static bool covers(const struct sockaddr *address, bool family_only, int index)
 				 : address->sa_family == AF_INET6;
 }
 
-static bool id_covers(const struct id *id, int index)
+static bool id_covers(const struct id *id, const struct fer_ip *own)
 {
-	return covers(&id->rdma.route.addr.src_addr, id->family_only, index);
+	return covers(&id->rdma.route.addr.src_addr, id->family_only, own);
+}
+
+static bool overlaps(const struct id *id, const struct sockaddr *address, const struct id *other)
+{
+	FOR_EACH_DEVICE(device) {
+		for (int i = 0; i < device->compat->address_count; i++) {
+			const struct fer_ip *own = &device->compat->addresses[i].ip;
+
+			if (covers(address, id->family_only, own) && id_covers(other, own))
+				return true;
+		}
+	}
+	return false;
 }
 
 static bool overlaps_any(const struct id *id, const struct sockaddr *address,
@@ -158,13 +170,9 @@ static bool overlaps_any(const struct id *id, const struct sockaddr *address,
 {
 	const struct id *other;
 
-	LIST_FOREACH(other, holders, bound) {
-		if (other->rdma.ps != id->rdma.ps)
-			continue;
-		for (int i = 0; i < cm.device->address_count; i++)
-			if (covers(address, id->family_only, i) && id_covers(other, i))
-				return true;
-	}
+	LIST_FOREACH(other, holders, bound)
+		if (other->rdma.ps == id->rdma.ps && overlaps(id, address, other))
+			return true;
 	return false;
 }
 
@@ -210,12 +218,13 @@ static int bind_address(struct id *id, const struct sockaddr *address)
 {
 	struct rdma_addr *addr = &id->rdma.route.addr;
 	struct fer_ip ip = ip_of(address);
+	const struct cm_device *device = device_with_address(&ip);
 
 	if (id->state != ID_IDLE)
 		return EINVAL;
 	if (address_size(address) == 0)
 		return EAFNOSUPPORT;
-	if (!is_wildcard(address) && compat_gid_index(cm.device, &ip) < 0)
+	if (!is_wildcard(address) && device == NULL)
 		return EADDRNOTAVAIL;
 
 	__be16 port = ((const struct sockaddr_in *)address)->sin_port;
@@ -230,7 +239,8 @@ static int bind_address(struct id *id, const struct sockaddr *address)
 	addr->src_sin.sin_port = port;
 	file_port(id);
 	id->state = ID_BOUND;
-	if (!is_wildcard(address))
+	id->device = device;
+	if (device != NULL)
 		attach_to_device(id);
 	return 0;
 }
@@ -242,25 +252,50 @@ int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 	return unlock_with(bind_address(lock_id(id), addr));
 }
 
-static int start_listening(struct id *id)
+static bool may_use(const struct id *id, const struct cm_device *device)
 {
-	const struct sockaddr_in any = {.sin_family = AF_INET};
-	int err = id->state == ID_IDLE ? bind_address(id, (const struct sockaddr *)&any) : 0;
+	return id->device == NULL || id->device == device;
+}
+
+static int listen_on_device(struct id *id, const struct cm_device *device)
+{
 	struct fer_cm_listen_opts opts;
 
-	if (err || id->state == ID_LISTENING)
-		return err;
-	if (id->state != ID_BOUND)
-		return EINVAL;
 	fer_cm_listen_opts_init(&opts, sizeof(opts));
 	opts.backlog = BACKLOG;
 	opts.port = be16toh(rdma_get_src_port(&id->rdma));
 	opts.type = id->rdma.ps == RDMA_PS_UDP ? FER_QP_UD : FER_QP_RC;
 	opts.context = id;
-	for (int i = 0; i < cm.device->address_count && err == 0; i++) {
-		opts.ip = cm.device->addresses[i].ip;
-		if (id_covers(id, i))
-			err = compat_result(fer_cm_listen(cm.channel, &opts, &id->listeners[i]));
+	for (int i = 0; i < device->compat->address_count; i++) {
+		opts.ip = device->compat->addresses[i].ip;
+		if (!id_covers(id, &opts.ip))
+			continue;
+
+		int err = compat_result(
+			fer_cm_listen(device->channel, &opts, &id->listeners[id->listener_count]));
+
+		if (err)
+			return err;
+		id->listener_count++;
+	}
+	return 0;
+}
+
+static int start_listening(struct id *id)
+{
+	const struct sockaddr_in any = {.sin_family = AF_INET};
+	int err = id->state == ID_IDLE ? bind_address(id, (const struct sockaddr *)&any) : 0;
+
+	if (err || id->state == ID_LISTENING)
+		return err;
+	if (id->state != ID_BOUND)
+		return EINVAL;
+	id->listeners = calloc(cm.device_count, APP_MAX_ADDRESSES * sizeof(void *));
+	if (id->listeners == NULL)
+		return ENOMEM;
+	FOR_EACH_DEVICE(device) {
+		if (err == 0 && may_use(id, device))
+			err = listen_on_device(id, device);
 	}
 	if (err) {
 		id_stop_listening(id);
@@ -270,7 +305,7 @@ static int start_listening(struct id *id)
 	refile_port(id);
 	/* No tool of the kernel's can show this port. */
 	if (compat_settings.verbose)
-		warnx("rdma_cm listens on port %u", opts.port);
+		warnx("rdma_cm listens on port %u", be16toh(rdma_get_src_port(&id->rdma)));
 	return 0;
 }
 
@@ -281,25 +316,34 @@ int rdma_listen(struct rdma_cm_id *id, int backlog __rte_unused)
 	return unlock_with(start_listening(lock_id(id)));
 }
 
+/* A wildcard means this host: the first address of that family that the ID may use. */
+static struct fer_ip peer_of(const struct id *id, const struct sockaddr *destination)
+{
+	FOR_EACH_DEVICE(device) {
+		if (!is_wildcard(destination) || !may_use(id, device))
+			continue;
+		for (int i = 0; i < device->compat->address_count; i++)
+			if (covers(destination, true, &device->compat->addresses[i].ip))
+				return device->compat->addresses[i].ip;
+	}
+	return ip_of(destination);
+}
+
 /* Finds both ends. Returns 0, or the negative status of the event that says why not. */
 static int find_ends(struct id *id, const struct sockaddr *destination)
 {
 	struct rdma_addr *addr = &id->rdma.route.addr;
-	struct fer_ip peer = ip_of(destination);
+	const struct fer_ip peer = peer_of(id, destination);
+	const struct cm_device *device = id->device != NULL ? id->device : device_towards(&peer);
 	struct fer_address source;
-
-	/* A wildcard means this host. */
-	for (int i = cm.device->address_count - 1; i >= 0 && is_wildcard(destination); i--)
-		if (covers(destination, true, i))
-			peer = cm.device->addresses[i].ip;
-
-	int err = compat_result(fer_dev_route(cm.device->dev, &peer, &source));
+	int err = compat_result(fer_dev_route(device->compat->dev, &peer, &source));
 
 	if (err)
 		return -err;
 	if (is_wildcard(&addr->src_addr))
 		set_address(&addr->src_storage, &source.ip, addr->src_sin.sin_port);
 	set_address(&addr->dst_storage, &peer, ((const struct sockaddr_in *)destination)->sin_port);
+	id->device = device;
 	attach_to_device(id);
 	id->state = ID_ADDR_RESOLVED;
 	return 0;

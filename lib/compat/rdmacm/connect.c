@@ -21,9 +21,10 @@ static void choose_timeout(const struct id *id, struct fer_transport_opts *trans
 }
 
 /* RDMA_MAX_RESP_RES and RDMA_MAX_INIT_DEPTH, which are equal, ask for as much as can be had. */
-static uint8_t read_depth(uint8_t wanted, uint32_t most)
+static uint8_t read_depth(const struct id *id, uint8_t wanted, uint32_t most)
 {
-	return wanted == RDMA_MAX_RESP_RES ? RTE_MIN(most, cm.device->limits.max_reads) : wanted;
+	return wanted == RDMA_MAX_RESP_RES ? RTE_MIN(most, id->device->compat->limits.max_reads)
+					   : wanted;
 }
 
 static void describe(const struct id *id, const struct rdma_conn_param *param,
@@ -40,9 +41,9 @@ static void describe(const struct id *id, const struct rdma_conn_param *param,
 	opts->private_len = param->private_data != NULL ? param->private_data_len : 0;
 	if (id->rdma.qp_type == IBV_QPT_UD)
 		return;
-	transport->reads_in = read_depth(param->responder_resources,
+	transport->reads_in = read_depth(id, param->responder_resources,
 					 accepting ? id->offer.responder_resources : UINT8_MAX);
-	transport->reads_out = read_depth(param->initiator_depth,
+	transport->reads_out = read_depth(id, param->initiator_depth,
 					  accepting ? id->offer.initiator_depth : UINT8_MAX);
 	transport->retries = accepting ? MAX_RETRIES : RTE_MIN(param->retry_count, MAX_RETRIES);
 	transport->rnr_retries = RTE_MIN(param->rnr_retry_count, FER_RNR_UNLIMITED);
@@ -64,7 +65,8 @@ static const struct rdma_conn_param defaults = {
 /* The ID's QP, or the program's own by its number, which may still be in reset. */
 static int find_qp(struct id *id, const struct rdma_conn_param *param, struct fer_qp **native)
 {
-	struct ibv_qp *qp = id->rdma.qp ? id->rdma.qp : compat_find_qp(cm.verbs, param->qp_num);
+	struct ibv_qp *qp =
+		id->rdma.qp ? id->rdma.qp : compat_find_qp(id->rdma.verbs, param->qp_num);
 
 	if (qp == NULL)
 		return EINVAL;
@@ -84,11 +86,12 @@ static int connect_id(struct id *id, const struct rdma_conn_param *param)
 		return EINVAL;
 	describe(id, param, &opts);
 	if (id->rdma.qp_type == IBV_QPT_UD) {
-		err = compat_result(fer_cm_lookup(cm.channel, &opts, &native));
+		err = compat_result(fer_cm_lookup(id->device->channel, &opts, &native));
 	} else {
 		err = find_qp(id, param, &qp);
 		if (err == 0)
-			err = compat_result(fer_cm_connect(cm.channel, qp, &opts, &native));
+			err = compat_result(
+				fer_cm_connect(id->device->channel, qp, &opts, &native));
 	}
 	if (err == 0)
 		err = id_adopt(id, native);
@@ -212,7 +215,7 @@ static int describe_connected_qp(const struct id *id, struct ibv_qp_attr *attr)
 	case IBV_QPS_INIT:
 		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
 	case IBV_QPS_RTR:
-		compat_describe_path(cm.device, &path, &attr->ah_attr);
+		compat_describe_path(id->device->compat, &path, &attr->ah_attr);
 		attr->path_mtu = id->path.mtu;
 		attr->dest_qp_num = id->offer.qp_num;
 		attr->max_dest_rd_atomic = id->offer.responder_resources;

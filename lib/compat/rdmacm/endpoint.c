@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The queues that an ID can own, and the synchronous endpoints that are built from them. */
 
+#include <err.h>
 #include <poll.h>
 
 #include <rdma/rdma_verbs.h>
@@ -45,6 +46,14 @@ void rdma_destroy_qp(struct rdma_cm_id *id)
 	destroy_cq(&id->recv_cq_channel, &id->recv_cq);
 }
 
+static bool pd_suits(const struct rdma_cm_id *id, const struct ibv_pd *pd)
+{
+	if (pd->context != id->verbs && compat_settings.verbose)
+		warnx("the PD, of %s, was not allocated from the ID's own context, of %s",
+		      pd->context->device->name, id->verbs->device->name);
+	return pd->context == id->verbs;
+}
+
 static int create_missing_cqs(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *attr)
 {
 	struct ibv_srq_attr receives = {.max_wr = attr->cap.max_recv_wr};
@@ -72,7 +81,7 @@ int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *qp_init
 	attr.comp_mask |= IBV_QP_INIT_ATTR_PD;
 	if (attr.srq == NULL)
 		attr.srq = id->srq;
-	if (id->qp != NULL || id->verbs == NULL || attr.pd->context != id->verbs)
+	if (id->qp != NULL || id->verbs == NULL || !pd_suits(id, attr.pd))
 		return result(EINVAL);
 	if (attr.qp_type != id->qp_type)
 		return result(EOPNOTSUPP);
@@ -110,7 +119,7 @@ int rdma_create_srq(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_srq_ini
 {
 	if (pd == NULL)
 		pd = id->pd;
-	if (id->srq != NULL || id->verbs == NULL || pd->context != id->verbs)
+	if (id->srq != NULL || id->verbs == NULL || !pd_suits(id, pd))
 		return result(EINVAL);
 	id->srq = ibv_create_srq(pd, attr);
 	if (id->srq == NULL)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Event channels, and the thread that turns Ferrule's connection events into rdma_cm's. */
+/* Event channels, and the watcher that turns Ferrule's connection events into rdma_cm's. */
 
 #include <err.h>
 #include <unistd.h>
@@ -145,7 +145,7 @@ int set_channel(struct id *id, struct rdma_event_channel *channel)
 	return 0;
 }
 
-static struct id *take_request(const struct fer_cm_event *native)
+static struct id *take_request(const struct cm_device *device, const struct fer_cm_event *native)
 {
 	struct id *listener = native->context;
 	struct id *id = id_create(listener->rdma.ps, listener->rdma.context);
@@ -154,6 +154,7 @@ static struct id *take_request(const struct fer_cm_event *native)
 		fer_cm_destroy(native->id);
 		return NULL;
 	}
+	id->device = device;
 	id->tos = listener->tos;
 	id->ack_timeout = listener->ack_timeout;
 	if (id_adopt(id, native->id) != 0) {
@@ -201,7 +202,7 @@ static void describe_peer(struct id *id, const struct fer_cm_event *native, stru
 
 		*ud = (struct rdma_ud_param){data, native->private_len, .qp_num = native->peer_qpn,
 					     .qkey = native->peer_qkey};
-		compat_describe_path(cm.device, &path, &ud->ah_attr);
+		compat_describe_path(id->device->compat, &path, &ud->ah_attr);
 		return;
 	}
 	/* The depths are from our side, so that a program can accept with them as they are. */
@@ -224,9 +225,10 @@ static void describe_peer(struct id *id, const struct fer_cm_event *native, stru
 		read_addresses(id);
 }
 
-static void sort(const struct fer_cm_event *native)
+static void sort(const struct cm_device *device, const struct fer_cm_event *native)
 {
-	struct id *id = native->type == FER_CM_REQUEST ? take_request(native) : id_find(native->id);
+	struct id *id =
+		native->type == FER_CM_REQUEST ? take_request(device, native) : id_find(native->id);
 	struct event *event = id != NULL ? translate(id, native) : NULL;
 
 	if (event != NULL)
@@ -235,24 +237,25 @@ static void sort(const struct fer_cm_event *native)
 		warnx("no memory for the event '%s'", fer_cm_event_name(native->type));
 }
 
-static void drain(const void *arg __rte_unused)
+static void drain(const void *arg)
 {
+	const struct cm_device *device = arg;
 	struct fer_cm_event native;
 
 	pthread_mutex_lock(&cm.lock);
-	while (fer_cm_poll(cm.channel, &native, 1) == 1)
-		sort(&native);
+	while (fer_cm_poll(device->channel, &native, 1) == 1)
+		sort(device, &native);
 	pthread_mutex_unlock(&cm.lock);
 }
 
-int events_start(void)
+int events_start(struct cm_device *device)
 {
-	struct watcher watcher = {.drain = drain, .finish = hang_up_all};
-	int err = compat_result(fer_cm_channel_create(cm.device->dev, &cm.channel));
+	struct watcher watcher = {.drain = drain, .finish = hang_up_all, .arg = device};
+	int err = compat_result(fer_cm_channel_create(device->compat->dev, &device->channel));
 
 	if (err)
 		return err;
-	watcher.fd = fer_cm_channel_fd(cm.channel);
+	watcher.fd = fer_cm_channel_fd(device->channel);
 	return watcher.fd < 0 ? compat_result(watcher.fd) : compat_watch(&watcher);
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of an ID, its options, and the library's own start and end. */
+/* The life of an ID, and its options. */
 
 #include "id.h"
 
@@ -8,41 +8,6 @@
 #define MAX_ACK_TIMEOUT 31
 
 struct cm cm = {.lock = PTHREAD_MUTEX_INITIALIZER, .acknowledged = PTHREAD_COND_INITIALIZER};
-
-static int start_error;
-
-static int open_verbs(void)
-{
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-
-	if (devices == NULL)
-		return errno;
-	cm.verbs = ibv_open_device(devices[0]);
-	cm.pd = cm.verbs != NULL ? ibv_alloc_pd(cm.verbs) : NULL;
-
-	int err = cm.pd != NULL ? 0 : errno;
-
-	ibv_free_device_list(devices);
-	return err;
-}
-
-static void start(void)
-{
-	cm.device = &compat_devices()->at[0];
-	start_error = open_verbs();
-	if (start_error == 0)
-		start_error = events_start();
-}
-
-int cm_start(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	if (compat_devices() == NULL)
-		return errno;
-	pthread_once(&once, start);
-	return start_error;
-}
 
 void hang_up_all(void)
 {
@@ -57,22 +22,6 @@ void hang_up_all(void)
 	LIST_FOREACH(id, &cm.ids, link)
 		id_hang_up(id);
 	pthread_mutex_unlock(&cm.lock);
-}
-
-struct ibv_context **rdma_get_devices(int *num_devices)
-{
-	struct ibv_context **list = result(cm_start()) == 0 ? calloc(2, sizeof(void *)) : NULL;
-
-	if (list != NULL)
-		list[0] = cm.verbs;
-	if (num_devices != NULL)
-		*num_devices = list != NULL;
-	return list;
-}
-
-void rdma_free_devices(struct ibv_context **list)
-{
-	free(list);
 }
 
 static int compare_natives(const void *left, const void *right)
@@ -120,11 +69,10 @@ struct id *id_create(enum rdma_port_space ps, void *context)
 
 void id_stop_listening(struct id *id)
 {
-	for (size_t i = 0; i < RTE_DIM(id->listeners); i++) {
-		if (id->listeners[i] != NULL)
-			fer_cm_destroy(id->listeners[i]);
-		id->listeners[i] = NULL;
-	}
+	while (id->listener_count > 0)
+		fer_cm_destroy(id->listeners[--id->listener_count]);
+	free(id->listeners);
+	id->listeners = NULL;
 }
 
 void id_hang_up(struct id *id)

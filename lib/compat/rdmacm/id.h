@@ -26,12 +26,25 @@ enum id_state {
 	ID_ENDED,
 };
 
+/* What librdmacm keeps for each device. */
+struct cm_device {
+	const struct compat_device *compat;
+	/* The context of its IDs, and the PD of those that are given none. */
+	struct ibv_context *verbs;
+	struct ibv_pd *pd;
+	/* Its native IDs report here, and the watcher sorts that into the program's channels. */
+	struct fer_cm_channel *channel;
+};
+
 struct id {
 	struct rdma_cm_id rdma;
+	/* NULL until it has an address other than a wildcard. */
+	const struct cm_device *device;
 	enum id_state state;
 	struct fer_cm_id *native;
 	/* One for each address that a listener's own covers. */
-	struct fer_cm_id *listeners[APP_MAX_ADDRESSES];
+	struct fer_cm_id **listeners;
+	unsigned int listener_count;
 	/* The listener, until the program takes the request's event. */
 	struct id *parent;
 	TAILQ_ENTRY(id) request;
@@ -67,17 +80,17 @@ struct id {
 extern struct cm {
 	pthread_mutex_t lock;
 	pthread_cond_t acknowledged;
-	const struct compat_device *device;
-	/* The context of every ID, and the PD of those that are given none. */
-	struct ibv_context *verbs;
-	struct ibv_pd *pd;
-	/* Every native ID reports here, and a thread sorts the events into the program's channels.
-	 */
-	struct fer_cm_channel *channel;
+	/* Fixed once cm_start() has succeeded. */
+	struct cm_device devices[SETTINGS_MAX_DEVICES];
+	unsigned int device_count;
 	LIST_HEAD(, id) ids;
 	/* A search.h tree of the IDs that have a native one, by that. */
 	void *by_native;
 } cm;
+
+#define FOR_EACH_DEVICE(device)                                                                  \
+	for (const struct cm_device *device = cm.devices; device < cm.devices + cm.device_count; \
+	     device++)
 
 /* Turns 0 or an errno value into librdmacm's 0 or -1. */
 static inline int result(int err)
@@ -103,9 +116,15 @@ static inline struct id *lock_id(struct rdma_cm_id *id)
 
 /* Those that follow need the lock, and return 0 or an errno value, unless they say otherwise. */
 
-/* id.c */
-/* Opens the device at the first call. Needs no lock. */
+/* devices.c, where nothing needs the lock */
+/* Opens the devices at the first call. */
 int cm_start(void);
+/* The first that has the address, or NULL. */
+const struct cm_device *device_with_address(const struct fer_ip *ip);
+/* The one with the best route; the first if none has any. */
+const struct cm_device *device_towards(const struct fer_ip *peer);
+
+/* id.c */
 struct id *id_create(enum rdma_port_space ps, void *context);
 void id_destroy(struct id *id);
 /* After a failure the native ID is destroyed. */
@@ -134,7 +153,7 @@ int prepare_qp(struct id *id, struct ibv_qp *qp);
 void flush_qp(struct id *id);
 
 /* events.c */
-int events_start(void);
+int events_start(struct cm_device *device);
 /* Queues an event that has no parameters. */
 int raise_event(struct id *id, enum rdma_cm_event_type type, int status);
 /* Drops the ID's unread events, and parts it from its listener. */

@@ -11,6 +11,8 @@
 struct channel {
 	struct ibv_comp_channel verbs;
 	struct fer_cq_channel *native;
+	/* A channel may outlive its context. */
+	const struct ibv_device *device;
 	/* Guards `refcnt`, and keeps a CQ alive from taking its event until that is counted. */
 	pthread_mutex_t lock;
 };
@@ -25,6 +27,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 
 	if (err)
 		return fail_to_create(channel, err);
+	channel->device = context->device;
 	channel->verbs.context = context;
 	channel->verbs.fd = fer_cq_channel_fd(channel->native);
 	pthread_mutex_init(&channel->lock, NULL);
@@ -50,6 +53,12 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *comp_channel)
 	if (err == 0)
 		free(channel);
 	return err;
+}
+
+bool channel_is_foreign(struct ibv_context *context, struct ibv_comp_channel *channel)
+{
+	return channel != NULL &&
+	       is_foreign(context, ((struct channel *)channel)->device, "the completion channel");
 }
 
 struct fer_cq_channel *native_channel(struct ibv_comp_channel *channel)

@@ -164,6 +164,8 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 		return NULL;
 	if (cqe < 1 || comp_vector != 0)
 		return fail_to_create(NULL, EINVAL);
+	if (channel_is_foreign(context, channel))
+		return fail_to_create(NULL, EINVAL);
 
 	struct cq *cq = calloc(1, sizeof(*cq));
 

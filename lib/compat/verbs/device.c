@@ -2,6 +2,7 @@
 /* The device list, and contexts. Any number of contexts share a Ferrule device. */
 
 #include <endian.h>
+#include <err.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -94,6 +95,14 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	int err = async_open(context);
 
 	return err ? fail_to_create(context, err) : &verbs->context;
+}
+
+bool is_foreign(const struct ibv_context *context, const struct ibv_device *owner, const char *what)
+{
+	if (owner != context->device && compat_settings.verbose)
+		warnx("%s belongs to %s, and cannot be used on %s", what, owner->name,
+		      context->device->name);
+	return owner != context->device;
 }
 
 void own(struct ibv_context *context, struct owned *owned, int (*destroy)(struct owned *))

@@ -174,7 +174,7 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 	int err = check_region_access(access);
 
 	if (ours->native == NULL || flags & ~IBV_REREG_MR_FLAGS_SUPPORTED || pd == NULL ||
-	    pd->context != mr->context)
+	    IS_FOREIGN(mr->context, pd, "the PD") || pd->context != mr->context)
 		err = EINVAL;
 	if (err == 0 && flags & (IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_ACCESS))
 		err = pages_check(addr, length, access & WRITE_RIGHTS);
@@ -251,12 +251,16 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	return &mw->verbs;
 }
 
-int describe_bind(struct fer_bind *bind, const struct ibv_mw *mw, uint32_t rkey,
-		  const struct ibv_mw_bind_info *info)
+int describe_bind(const struct qp *qp, struct fer_bind *bind, const struct ibv_mw *mw,
+		  uint32_t rkey, const struct ibv_mw_bind_info *info)
 {
 	unsigned int access = info->mw_access_flags;
 
 	if (mw == NULL || (info->mr == NULL && info->length != 0))
+		return EINVAL;
+	/* Only their keys go on, and those could name something else on this device. */
+	if (IS_FOREIGN(qp->verbs.context, mw, "the window") ||
+	    IS_FOREIGN(qp->verbs.context, info->mr, "the region"))
 		return EINVAL;
 	*bind = (struct fer_bind){
 		.addr = info->addr,

@@ -172,6 +172,12 @@ static inline void *fail_to_create(void *object, int err)
 }
 
 /* device.c */
+/* Whether `what`, which is of `owner`, cannot be used in the context. --verbose then says so. */
+bool is_foreign(const struct ibv_context *context, const struct ibv_device *owner,
+		const char *what);
+/* The same for a verbs object, which may be NULL. */
+#define IS_FOREIGN(user, object, what) \
+	((object) != NULL && is_foreign(user, (object)->context->device, what))
 void own(struct ibv_context *context, struct owned *owned, int (*destroy)(struct owned *));
 void disown(struct ibv_context *context, struct owned *owned);
 
@@ -182,8 +188,8 @@ void query_ops(struct verbs_context *ops);
 void memory_ops(struct verbs_context *ops);
 uint32_t native_access(unsigned int access);
 /* Returns 0 or an errno value. */
-int describe_bind(struct fer_bind *bind, const struct ibv_mw *mw, uint32_t rkey,
-		  const struct ibv_mw_bind_info *info);
+int describe_bind(const struct qp *qp, struct fer_bind *bind, const struct ibv_mw *mw,
+		  uint32_t rkey, const struct ibv_mw_bind_info *info);
 
 /* pages.c. Both return 0 or an errno value. */
 /* Call it on a thread that lasts as long as the process. */
@@ -202,6 +208,7 @@ void cq_ops(struct verbs_context *ops);
 /* Needs the CQ's lock. Returns how many. */
 int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
+bool channel_is_foreign(struct ibv_context *context, struct ibv_comp_channel *channel);
 struct fer_cq_channel *native_channel(struct ibv_comp_channel *channel);
 /* It also waits for a thread that has taken an event and has yet to count it. */
 void channel_count_users(struct ibv_comp_channel *comp_channel, int change);

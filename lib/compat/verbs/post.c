@@ -29,7 +29,8 @@ static const uint8_t operations[] = {
 };
 
 /* Fills in the part of a request that depends on its operation. Returns 0 or an errno value. */
-static inline int translate_target(const struct ibv_send_wr *from, struct fer_send_wr *to)
+static inline int translate_target(const struct qp *qp, const struct ibv_send_wr *from,
+				   struct fer_send_wr *to)
 {
 	switch (from->opcode) {
 	case IBV_WR_RDMA_READ:
@@ -60,7 +61,7 @@ static inline int translate_target(const struct ibv_send_wr *from, struct fer_se
 	case IBV_WR_BIND_MW:
 		to->flags &= ~FER_SEND_INLINE;
 		to->num_sge = 0;
-		return describe_bind(&to->bind, from->bind_mw.mw, from->bind_mw.rkey,
+		return describe_bind(qp, &to->bind, from->bind_mw.mw, from->bind_mw.rkey,
 				     &from->bind_mw.bind_info);
 	default:
 		return 0;
@@ -81,7 +82,7 @@ static inline int translate_send(const struct qp *qp, const struct ibv_send_wr *
 	to->flags = native_send_flags(from->send_flags);
 	to->imm = be32toh(from->imm_data);
 	if (qp->verbs.qp_type != IBV_QPT_UD)
-		return translate_target(from, to);
+		return translate_target(qp, from, to);
 	if (unlikely((to->op != FER_OP_SEND && to->op != FER_OP_SEND_IMM) ||
 		     from->wr.ud.ah == NULL))
 		return EINVAL;

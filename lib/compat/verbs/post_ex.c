@@ -111,7 +111,7 @@ static void wr_atomic_cmp_swp(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr
 static void wr_bind_mw(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey,
 		       const struct ibv_mw_bind_info *info)
 {
-	int err = describe_bind(&begin(qp, FER_OP_BIND)->bind, mw, rkey, info);
+	int err = describe_bind((struct qp *)qp, &begin(qp, FER_OP_BIND)->bind, mw, rkey, info);
 
 	spoil(&((struct qp *)qp)->batch, err);
 }

@@ -26,7 +26,17 @@ static int native_type(enum ibv_qp_type type)
 	}
 }
 
-static int check_attributes(const struct ibv_qp_init_attr_ex *attr)
+static bool mixes_devices(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
+{
+	return IS_FOREIGN(context, attr->pd, "the PD") ||
+	       IS_FOREIGN(context, attr->send_cq, "the send CQ") ||
+	       IS_FOREIGN(context, attr->srq, "the SRQ") ||
+	       (attr->comp_mask & IBV_QP_INIT_ATTR_IND_TABLE
+			? IS_FOREIGN(context, attr->rwq_ind_tbl, "the indirection table")
+			: IS_FOREIGN(context, attr->recv_cq, "the receive CQ"));
+}
+
+static int check_attributes(struct ibv_context *context, const struct ibv_qp_init_attr_ex *attr)
 {
 	uint32_t mask = attr->comp_mask;
 
@@ -34,7 +44,7 @@ static int check_attributes(const struct ibv_qp_init_attr_ex *attr)
 	    (mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && attr->create_flags != 0) ||
 	    (mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER && attr->max_tso_header != 0))
 		return EOPNOTSUPP;
-	if (!(mask & IBV_QP_INIT_ATTR_PD) || attr->pd == NULL)
+	if (!(mask & IBV_QP_INIT_ATTR_PD) || attr->pd == NULL || mixes_devices(context, attr))
 		return EINVAL;
 	if (mask & RSS_ATTRIBUTES)
 		return (mask & RSS_ATTRIBUTES) == RSS_ATTRIBUTES && attr->srq == NULL ? 0 : EINVAL;
@@ -150,7 +160,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		return NULL;
 
 	struct qp *qp = calloc(1, sizeof(*qp));
-	int err = qp ? check_attributes(attr) : ENOMEM;
+	int err = qp ? check_attributes(context, attr) : ENOMEM;
 
 	if (err)
 		return fail_to_create(qp, err);

@@ -117,7 +117,8 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 	if (attr->wq_type != IBV_WQT_RQ || attr->comp_mask & ~IBV_WQ_INIT_ATTR_FLAGS ||
 	    (attr->comp_mask != 0 && attr->create_flags != 0))
 		return fail_to_create(NULL, EOPNOTSUPP);
-	if (attr->pd == NULL || attr->cq == NULL)
+	if (attr->pd == NULL || attr->cq == NULL || IS_FOREIGN(context, attr->pd, "the PD") ||
+	    IS_FOREIGN(context, attr->cq, "the CQ"))
 		return fail_to_create(NULL, EINVAL);
 
 	struct wq *wq = create(attr->pd, attr->cq, attr->max_wr, &attr->max_sge);
@@ -200,6 +201,11 @@ static struct ibv_rwq_ind_table *create_table(struct ibv_context *context,
 		return fail_to_create(NULL, EINVAL);
 
 	unsigned int count = 1U << attr->log_ind_tbl_size;
+
+	for (unsigned int i = 0; i < count; i++)
+		if (IS_FOREIGN(context, attr->ind_tbl[i], "a WQ of the table"))
+			return fail_to_create(NULL, EINVAL);
+
 	struct ind_table *table = calloc(1, sizeof(*table) + count * sizeof(void *));
 
 	if (table == NULL)

@@ -68,6 +68,13 @@ int fer_dev_announce(struct fer_dev *dev);
 /** Finds the device's address from which `peer` is reached. Control. @return 0 or -ENETUNREACH. */
 int fer_dev_route(struct fer_dev *dev, const struct fer_ip *peer, struct fer_address *source);
 
+/**
+ * How well an address reaches `peer`, to choose among devices as a device chooses among its
+ * addresses. Any thread. @return 0 if it does not; otherwise more for a better way. The best is to
+ * be the peer, then to have it in the longest prefix, and last to have a gateway.
+ */
+unsigned int fer_address_reach(const struct fer_address *address, const struct fer_ip *peer);
+
 /** How much is known of a neighbour. */
 enum fer_neighbour_state {
 	FER_NEIGHBOUR_RESOLVING, /**< Asked; no answer yet. */

@@ -9,7 +9,7 @@
 #include <rte_bitops.h>
 #include <rte_lcore.h>
 
-#include "api/telemetry.h"
+#include "api/query.h"
 
 enum {
 	QPN_BITS = 24
@@ -242,7 +242,7 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct
 	}
 	link->taken = true;
 	grace_register(&created->shared.keys.grace);
-	telemetry_add(created);
+	query_add_device(created);
 	*dev = created;
 	return 0;
 }
@@ -296,7 +296,7 @@ int fer_dev_close(struct fer_dev *dev)
 	dev_unlock(dev);
 	if (error)
 		return error;
-	telemetry_remove(dev);
+	query_remove_device(dev);
 	send_parked_frames(&dev->shared);
 	if (dev->shared.capture && fer_capture_stop(dev, NULL, 0))
 		LOG(ERR, "%s", fer_last_error());

@@ -38,8 +38,8 @@ struct fer_dev {
 	bool link_up;
 	bool port_lost;
 	struct event_source link_events;
-	TAILQ_ENTRY(fer_dev) telemetry_entry;
-	uint32_t telemetry_id;
+	TAILQ_ENTRY(fer_dev) query_entry;
+	uint32_t query_id;
 	uint32_t next_qp_serial;
 	uint64_t qp_incarnations;
 	uint32_t pds, cqs, wqs, qps, ahs, ind_tables, cm_channels;

@@ -5,6 +5,7 @@ foreach name, link_args : {
 	'cq_channel': [],
 	'engines': [],
 	'memory_callback': '-Wl,--wrap=rte_malloc_socket,--wrap=rte_free',
+	'monitor': [],
 	'registration': '-Wl,--wrap=pwrite64',
 	'revocation': [],
 }

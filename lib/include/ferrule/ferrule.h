@@ -16,6 +16,7 @@
 #include <ferrule/engine.h>
 #include <ferrule/event.h>
 #include <ferrule/link.h>
+#include <ferrule/monitor.h>
 #include <ferrule/mr.h>
 #include <ferrule/qp.h>
 #include <ferrule/wq.h>

@@ -63,6 +63,7 @@ if wanted['apps']
 	jansson_dep = dependency('jansson')
 	subdir('app/cli')
 	subdir('app/perf')
+	subdir('app/stat')
 	subdir('bench')
 endif
 if wanted['compat']

@@ -241,7 +241,10 @@ static enum app_exit run(const struct app_args *args, const struct options *opti
 	if (app_eal_init(args, &defaults) != 0)
 		return APP_EXIT_FAILURE;
 	if (app_device_open(args, &options->net, &options->port, &options->dev, &opts.dev) == 0) {
+		if (fer_monitor_start() != 0)
+			warnx("ferrule-stat will not find this shell: %s", fer_last_error());
 		result = converse(options, &opts, input);
+		fer_monitor_stop();
 		if (fer_dev_close(opts.dev) != 0) {
 			warnx("cannot close the device: %s", fer_last_error());
 			result = APP_EXIT_FAILURE;

@@ -10,3 +10,15 @@ foreach name : ['scripts', 'commands', 'terminal', 'diagnostics', 'ports']
 		suite: 'cli',
 	)
 endforeach
+
+test('stat', find_program('unshare'),
+	args: ['--map-root-user', '--net', python.full_path(), pytest_args, files('test_stat.py')],
+	depends: [ferrule_cli, ferrule_stat],
+	suite: 'cli',
+)
+# That user namespace has no second user.
+test('stat_users', python,
+	args: [pytest_args, files('test_stat_users.py')],
+	depends: [ferrule_cli, ferrule_stat],
+	suite: 'cli',
+)

@@ -90,7 +90,7 @@ def test_the_appliance_builds(prefix, tmp_path):
     assert "--ip" in run(program, "--help", env=prefix.env)
 
 
-@pytest.mark.parametrize("program", ["ferrule-cli", "ferrule-perf", "ferrule-run"])
+@pytest.mark.parametrize("program", ["ferrule-cli", "ferrule-perf", "ferrule-run", "ferrule-stat"])
 def test_programs_run_and_have_pages(prefix, program):
     assert program in run(prefix.path / "bin" / program, "--help", env=prefix.env)
     assert program in (prefix.path / f"share/man/man1/{program}.1").read_text().replace("\\-", "-")

@@ -88,9 +88,9 @@ extern struct cm {
 	void *by_native;
 } cm;
 
-#define FOR_EACH_DEVICE(device)                                                                  \
-	for (const struct cm_device *device = cm.devices; device < cm.devices + cm.device_count; \
-	     device++)
+#define FOR_EACH_DEVICE(device)                             \
+	for (const struct cm_device *(device) = cm.devices; \
+	     (device) < cm.devices + cm.device_count; (device)++)
 
 /* Turns 0 or an errno value into librdmacm's 0 or -1. */
 static inline int result(int err)

@@ -26,7 +26,7 @@ static void name_devices(void)
 		verbs->node_type = IBV_NODE_CA;
 		verbs->transport_type = IBV_TRANSPORT_IB;
 		snprintf(verbs->name, sizeof(verbs->name), "ferrule%u", i);
-		snprintf(verbs->dev_name, sizeof(verbs->dev_name), "%s", verbs->name);
+		snprintf(verbs->dev_name, sizeof(verbs->dev_name), "ferrule%u", i);
 	}
 }
 

@@ -5,13 +5,13 @@
 
 static struct net *enter_net(struct fer_dev *dev)
 {
-	control_enter(fer_dev_engine(dev, 0));
+	dev_lock(dev);
 	return dev->shared.net;
 }
 
 static int leave_net(struct fer_dev *dev, int result)
 {
-	control_leave(fer_dev_engine(dev, 0));
+	dev_unlock(dev);
 	return result;
 }
 
@@ -19,24 +19,30 @@ int fer_dev_add_address(struct fer_dev *dev, const struct fer_address *address)
 {
 	if (REQUIRE(dev) || REQUIRE(address))
 		return -EINVAL;
-	control_enter_all(dev);
 
-	const int err = net_add_address(dev->shared.net, address);
+	const int err = net_admit_address(enter_net(dev), address);
 
-	control_leave_all(dev);
-	return err;
+	if (err < 0)
+		return leave_net(dev, err);
+	dev_pause(dev);
+	net_add_address(dev->shared.net, address);
+	dev_resume(dev);
+	return leave_net(dev, 0);
 }
 
 int fer_dev_remove_address(struct fer_dev *dev, const struct fer_ip *ip)
 {
 	if (REQUIRE(dev) || REQUIRE(ip))
 		return -EINVAL;
-	control_enter_all(dev);
 
-	const int err = net_remove_address(dev->shared.net, ip);
+	const int err = net_dismiss_address(enter_net(dev), ip);
 
-	control_leave_all(dev);
-	return err;
+	if (err < 0)
+		return leave_net(dev, err);
+	dev_pause(dev);
+	net_remove_address(dev->shared.net, ip);
+	dev_resume(dev);
+	return leave_net(dev, 0);
 }
 
 int fer_dev_addresses(struct fer_dev *dev, struct fer_address *addresses, unsigned int max)

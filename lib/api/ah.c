@@ -30,14 +30,11 @@ int fer_ah_create(struct fer_pd *pd, const struct fer_path *path, struct fer_ah 
 {
 	if (REQUIRE(pd) || REQUIRE(path) || REQUIRE(ah))
 		return -EINVAL;
-
-	struct fer_engine *first = pd_dev(pd)->shared.engines[0];
-
-	control_enter(first);
+	dev_lock(pd_dev(pd));
 
 	int error = create(pd, path, ah);
 
-	control_leave(first);
+	dev_unlock(pd_dev(pd));
 	return error;
 }
 
@@ -50,12 +47,12 @@ int fer_ah_destroy(struct fer_ah *ah)
 
 	struct fer_dev *dev = pd_dev(ah->pd);
 
-	control_enter(dev->shared.engines[0]);
+	dev_lock(dev);
 	net_route_close(dev->shared.net, &ah->route);
 	ah->pd->users--;
 	dev->ahs--;
 	heap_free(&dev->heap, ah, sizeof(*ah));
-	control_leave(dev->shared.engines[0]);
+	dev_unlock(dev);
 	return 0;
 }
 

@@ -108,11 +108,13 @@ static int start_locked(struct fer_dev *dev, const char *path, const struct fer_
 	clock_gettime(CLOCK_REALTIME, &today);
 	capture->epoch_ns =
 		(uint64_t)today.tv_sec * NS_PER_S + today.tv_nsec - link->ops->now(link);
-	control_enter_all(dev);
+	dev_lock(dev);
+	dev_pause(dev);
 	dev->shared.capture = capture;
 	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
 		dev->shared.engines[i]->captured = 0;
-	control_leave_all(dev);
+	dev_resume(dev);
+	dev_unlock(dev);
 	return 0;
 }
 
@@ -140,14 +142,17 @@ int fer_capture_start(struct fer_dev *dev, const char *path, const struct fer_ca
 	return err;
 }
 
-static struct fer_capture_info figures(struct capture *capture)
+static struct fer_capture_info figures(struct fer_dev *dev, struct capture *capture)
 {
 	if (capture == NULL)
 		return (struct fer_capture_info){0};
+
+	const uint64_t bytes = capture_length(capture, &dev->shared.keys.grace);
+
 	return (struct fer_capture_info){
 		.running = 1,
 		.frames = capture->frames,
-		.bytes = capture_length(capture),
+		.bytes = bytes,
 		.missed = capture->missed,
 	};
 }
@@ -156,11 +161,11 @@ int fer_capture_query(struct fer_dev *dev, struct fer_capture_info *info, size_t
 {
 	if (REQUIRE(dev) || REQUIRE(info))
 		return -EINVAL;
-	control_enter_all(dev);
+	dev_lock(dev);
 
-	struct fer_capture_info now = figures(dev->shared.capture);
+	struct fer_capture_info now = figures(dev, dev->shared.capture);
 
-	control_leave_all(dev);
+	dev_unlock(dev);
 	copy_out(info, size, &now, sizeof(now));
 	return 0;
 }
@@ -186,17 +191,21 @@ int fer_capture_stop(struct fer_dev *dev, struct fer_capture_info *info, size_t 
 	if (REQUIRE(dev))
 		return -EINVAL;
 	pthread_mutex_lock(&dev->capture_lock);
-	control_enter_all(dev);
+	dev_lock(dev);
+	dev_pause(dev);
 
 	struct capture *capture = dev->shared.capture;
 
 	dev->shared.capture = NULL;
-	control_leave_all(dev);
+	dev_resume(dev);
+
+	struct fer_capture_info last = figures(dev, capture);
+
+	dev_unlock(dev);
 	pthread_mutex_unlock(&dev->capture_lock);
 	if (capture == NULL)
 		return no_capture();
 
-	struct fer_capture_info last = figures(capture);
 	int err = write_up_to(capture, last.bytes);
 
 	/* A network file system may keep its errors until now. */

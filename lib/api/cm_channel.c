@@ -27,7 +27,7 @@ int fer_cm_channel_destroy(struct fer_cm_channel *channel)
 
 	struct fer_dev *dev = channel->dev;
 
-	cm_enter(dev);
+	dev_lock(dev);
 	if (channel->ids)
 		return cm_leave(dev,
 				refuse(EBUSY, "the channel still has %u IDs; destroy them first",
@@ -50,64 +50,26 @@ int fer_cm_channel_fd(struct fer_cm_channel *channel)
 	return fd;
 }
 
-/* These return whether to report the event to the application. */
+/* An event on its way to the application. */
+struct report {
+	struct conn *conn;
+	enum fer_cm_event_type type;
+	struct fer_cm_event *event;
+	bool described; /* Otherwise the application does not get it. */
+	struct cm_terms terms;
+	bool qp_connected;
+	bool qp_has_received;
+};
 
-static bool report_request(struct conn *conn)
+static void describe(void *arg)
 {
-	if (conn->state != CONN_REQ_RECEIVED) {
-		conn_release(conn);
-		return false;
-	}
-	conn->reported = true;
-	conn_register(conn);
-	conn->id.channel->ids++;
-	return true;
-}
+	struct report *report = arg;
+	struct fer_cm_event *event = report->event;
+	struct conn *conn = report->conn;
 
-static bool establish(struct conn *conn)
-{
-	if (conn->passive || conn->id.datagram)
-		return true;
-	if (conn->failed)
-		return false;
-
-	const int err = cm_qp_connect(conn, conn->mtu);
-
-	/* The peer has disconnected already, and that event follows. */
-	if (conn->state != CONN_REP_RECEIVED)
-		return err == 0;
-	if (err == 0)
-		conn_establish(conn);
-	else
-		conn_abort(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_REJECTED);
-	return err == 0;
-}
-
-static bool apply(struct conn *conn, unsigned int event)
-{
-	switch (event) {
-	case FER_CM_REQUEST:
-		return report_request(conn);
-	case FER_CM_ESTABLISHED:
-		return establish(conn);
-	case CM_CHECK_FOR_DATA:
-		if (conn->state == CONN_REP_SENT && cm_qp_has_received(conn))
-			conn_establish(conn);
-		else if (conn->state == CONN_REP_SENT && !timer_running(&conn->timer))
-			conn_abort(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
-		return false;
-	default:
-		listener_refill(conn);
-		cm_qp_flush(conn);
-		return true;
-	}
-}
-
-static void describe(struct conn *conn, enum fer_cm_event_type type, struct fer_cm_event *event)
-{
 	*event = (struct fer_cm_event){
-		.type = type,
-		.reason = type == FER_CM_REJECTED ? conn->reason : 0,
+		.type = report->type,
+		.reason = report->type == FER_CM_REJECTED ? conn->reason : 0,
 		.id = &conn->id,
 		.context = conn->id.context,
 		.peer_qpn = conn->theirs.qpn,
@@ -118,31 +80,131 @@ static void describe(struct conn *conn, enum fer_cm_event_type type, struct fer_
 	};
 	memcpy(event->private_data, conn->received.bytes, conn->received.length);
 	conn->received.length = 0;
-	if (type == FER_CM_REQUEST) {
+	if (report->type == FER_CM_REQUEST) {
 		event->listener = &conn->listener->id;
 		event->context = conn->listener->id.context;
 	}
+	report->described = true;
+}
+
+static void request_step(void *arg)
+{
+	struct report *report = arg;
+	struct conn *conn = report->conn;
+
+	if (conn->state != CONN_REQ_RECEIVED)
+		return;
+	conn->reported = true;
+	conn_register(conn);
+	conn->id.channel->ids++;
+	describe(report);
+}
+
+static void report_request(struct report *report)
+{
+	cm_run_step(report->conn->cm, request_step, report);
+	if (!report->described)
+		conn_release(report->conn);
+}
+
+static void reply_step(void *arg)
+{
+	struct report *report = arg;
+	struct conn *conn = report->conn;
+
+	conn->ours = report->terms.ours;
+	/* In any other state the peer has disconnected or given up, and that event follows. */
+	if (conn->state == CONN_REP_RECEIVED && report->qp_connected)
+		conn_establish(conn);
+	else if (conn->state == CONN_REP_RECEIVED)
+		conn_abort(conn, FER_CM_REJECT_NO_RESOURCES, FER_CM_REJECTED);
+	if (report->qp_connected && !conn->failed)
+		describe(report);
+}
+
+/* The peer's REP has come. */
+static void report_reply(struct report *report)
+{
+	struct conn *conn = report->conn;
+
+	if (conn->failed)
+		return;
+	report->terms = (struct cm_terms){conn->ours, conn->transport, conn->mtu};
+	report->qp_connected = cm_qp_connect(conn, &report->terms) == 0;
+	cm_run_step(conn->cm, reply_step, report);
+}
+
+static void data_step(void *arg)
+{
+	const struct report *report = arg;
+	struct conn *conn = report->conn;
+
+	if (conn->state == CONN_REP_SENT && report->qp_has_received)
+		conn_establish(conn);
+	else if (conn->state == CONN_REP_SENT && !timer_running(&conn->timer))
+		conn_abort(conn, FER_CM_REJECT_TIMEOUT, FER_CM_UNREACHABLE);
+}
+
+static void check_for_data(struct report *report)
+{
+	if (report->conn->state != CONN_REP_SENT)
+		return;
+	report->qp_has_received = cm_qp_has_received(report->conn);
+	cm_run_step(report->conn->cm, data_step, report);
+}
+
+static void end_step(void *arg)
+{
+	struct report *report = arg;
+
+	listener_refill(report->conn);
+	describe(report);
+}
+
+static void report_end(struct report *report)
+{
+	cm_qp_flush(report->conn);
+	listener_prepare_refill(report->conn);
+	cm_run_step(report->conn->cm, end_step, report);
+}
+
+/* Returns whether `event` has been filled in for the application. */
+static bool apply(struct conn *conn, unsigned int type, struct fer_cm_event *event)
+{
+	struct report report = {.conn = conn, .type = type, .event = event};
+
+	if (type == FER_CM_REQUEST)
+		report_request(&report);
+	else if (type == CM_CHECK_FOR_DATA)
+		check_for_data(&report);
+	else if (type != FER_CM_ESTABLISHED)
+		report_end(&report);
+	else if (conn->passive || conn->id.datagram)
+		cm_run_step(conn->cm, describe, &report);
+	else
+		report_reply(&report);
+	return report.described;
 }
 
 int fer_cm_poll(struct fer_cm_channel *channel, struct fer_cm_event *events, unsigned int max)
 {
-	unsigned int count = 0, event;
+	unsigned int count = 0, type;
 
 	if (event_queue_empty(&channel->events))
 		return 0;
-	cm_enter(channel->dev);
+	dev_lock(channel->dev);
 	while (count < max) {
-		struct event_node *node = event_queue_take(&channel->events, &event);
+		struct event_node *node = event_queue_take(&channel->events, &type);
 
 		if (!node)
 			break;
 
 		struct fer_cm_id *id = container_of(node, struct fer_cm_id, node);
 
-		if (event == CM_REFILL)
+		if (type == CM_REFILL)
 			listener_add_spares(listener_of(id));
-		else if (apply(conn_of(id), event))
-			describe(conn_of(id), event, &events[count++]);
+		else
+			count += apply(conn_of(id), type, &events[count]);
 	}
 	return cm_leave(channel->dev, (int)count);
 }
@@ -156,23 +218,35 @@ static void move_events(struct fer_cm_id *id, struct fer_cm_channel *channel)
 		event_queue_raise(&channel->events, &id->node, unread);
 }
 
+struct migration {
+	struct fer_cm_id *id;
+	struct fer_cm_channel *channel;
+};
+
+static void migrate_step(void *arg)
+{
+	const struct migration *migration = arg;
+	struct conn *child;
+
+	if (migration->id->listens) {
+		TAILQ_FOREACH(child, &listener_of(migration->id)->children, member)
+			if (!child->reported)
+				move_events(&child->id, migration->channel);
+	}
+	move_events(migration->id, migration->channel);
+}
+
 int fer_cm_migrate(struct fer_cm_id *id, struct fer_cm_channel *channel)
 {
 	if (REQUIRE(id) || REQUIRE(channel))
 		return -EINVAL;
 
 	struct fer_cm_channel *old = id->channel;
-	struct conn *child;
 
 	if (channel->dev != old->dev)
 		return refuse(EXDEV, "the channel belongs to another device");
-	cm_enter(channel->dev);
-	if (id->listens) {
-		TAILQ_FOREACH(child, &listener_of(id)->children, member)
-			if (!child->reported)
-				move_events(&child->id, channel);
-	}
-	move_events(id, channel);
+	dev_lock(channel->dev);
+	cm_run_step(channel->dev->shared.cm, migrate_step, &(struct migration){id, channel});
 	old->ids--;
 	channel->ids++;
 	return cm_leave(channel->dev, 0);

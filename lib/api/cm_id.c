@@ -39,13 +39,14 @@ int fer_cm_listen(struct fer_cm_channel *channel, const struct fer_cm_listen_opt
 	if (own.type != FER_QP_RC && own.type != FER_QP_UD)
 		return refuse(EINVAL, "a listener's type is FER_QP_RC or FER_QP_UD, not %u",
 			      own.type);
-	cm_enter(dev);
+	dev_lock(dev);
 	err = listener_create(dev->shared.cm, &own, &created);
 	if (err < 0)
 		return cm_leave(dev, err);
 	created->id.channel = channel;
 	created->max_mtu[false] = (uint16_t)dev_max_mtu(dev, false);
 	created->max_mtu[true] = (uint16_t)dev_max_mtu(dev, true);
+	listener_start(created);
 	channel->ids++;
 	*listener = &created->id;
 	return cm_leave(dev, 0);
@@ -99,16 +100,24 @@ static uint8_t ack_timeout_for_peer(const struct fer_transport_opts *transport)
 	return RTE_MIN(transport->timeout + BACK_OFF_ALLOWANCE, LINUX_ACK_TIMEOUT + 0);
 }
 
-static void take_transport(struct conn *conn, const struct fer_cm_opts *opts)
+/* What a REQ or a REP says of our QP, beyond cm_qp_offer(). */
+static void offer_transport(const struct conn *conn, const struct fer_cm_opts *opts,
+			    struct cm_offer *offer)
 {
-	conn->transport = opts->transport;
-	conn->ours.psn = cm_first_psn(conn->by_id.number);
-	conn->ours.rnr_retries = opts->transport.rnr_retries;
-	conn->rnr_retries_from_peer = opts->rnr_retries_from_peer != 0;
+	offer->psn = cm_first_psn(conn->by_id.number);
+	offer->rnr_retries = opts->transport.rnr_retries;
 }
 
-static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
+struct request {
+	struct conn *conn;
+	const struct fer_cm_opts *opts;
+};
+
+static void request_step(void *arg)
 {
+	const struct request *request = arg;
+	const struct fer_cm_opts *opts = request->opts;
+	struct conn *conn = request->conn;
 	struct cm *cm = conn->cm;
 
 	conn_register(conn);
@@ -124,7 +133,9 @@ static void send_request(struct conn *conn, const struct fer_cm_opts *opts)
 	conn->cm_timeout = opts->cm_timeout;
 	conn->cm_retries = opts->cm_retries;
 	conn->ack_timeout = ack_timeout_for_peer(&opts->transport);
-	take_transport(conn, opts);
+	conn->transport = opts->transport;
+	conn->rnr_retries_from_peer = opts->rnr_retries_from_peer != 0;
+	offer_transport(conn, opts, &conn->ours);
 	conn->listener_retries = opts->listener_retries;
 	conn->ours.reads_in = opts->transport.reads_in;
 	conn->ours.reads_out = opts->transport.reads_out;
@@ -156,7 +167,7 @@ static int start(struct fer_cm_channel *channel, struct fer_qp *qp, bool datagra
 
 	if (err < 0)
 		return err;
-	cm_enter(dev);
+	dev_lock(dev);
 
 	struct conn *conn = conn_alloc(dev->shared.cm);
 
@@ -171,7 +182,7 @@ static int start(struct fer_cm_channel *channel, struct fer_qp *qp, bool datagra
 		conn_free(conn);
 		return cm_leave(dev, err);
 	}
-	send_request(conn, &opts);
+	cm_run_step(conn->cm, request_step, &(struct request){conn, &opts});
 	*id = &conn->id;
 	return cm_leave(dev, 0);
 }
@@ -188,53 +199,105 @@ int fer_cm_lookup(struct fer_cm_channel *channel, const struct fer_cm_opts *opts
 	return start(channel, NULL, true, opts, id);
 }
 
-static int check_waiting(struct fer_cm_id *id)
+static int refuse_late_answer(const struct conn *conn)
 {
-	if (id->listens || !conn_of(id)->passive)
-		return refuse(EINVAL, "only the ID of an FER_CM_REQUEST event can be answered");
-	if (conn_of(id)->state == CONN_REQ_RECEIVED)
-		return 0;
-	if (conn_of(id)->in_backlog)
+	if (conn->in_backlog)
 		return refuse(ECONNABORTED,
 			      "the request was withdrawn or has expired; destroy its ID");
 	return refuse(EALREADY, "the request is no longer waiting for an answer");
 }
 
-/* The CM's own messages take a route too, so that they follow the peer through a failover. */
-static int connect_accepted(struct conn *conn, uint32_t mtu)
+static int check_waiting(struct fer_cm_id *id)
 {
+	if (id->listens || !conn_of(id)->passive)
+		return refuse(EINVAL, "only the ID of an FER_CM_REQUEST event can be answered");
+	return conn_of(id)->state == CONN_REQ_RECEIVED ? 0 : refuse_late_answer(conn_of(id));
+}
+
+struct answer {
+	struct conn *conn;
+	const void *private_data;
+	size_t private_len;
+	bool accepts;
+	struct cm_terms terms;
+	struct route route; /* Open if a QP has been connected. */
+	bool sent;
+};
+
+static void answer_step(void *arg)
+{
+	struct answer *answer = arg;
+	struct conn *conn = answer->conn;
+
+	if (answer->route.hop) {
+		conn->route = answer->route;
+		conn->ours = answer->terms.ours;
+	}
+	/* The request may have been withdrawn, or have expired, since it was checked. */
+	if (conn->state != CONN_REQ_RECEIVED)
+		return;
+	private_data_set(&conn->sent, answer->private_data, answer->private_len);
+	if (answer->accepts) {
+		conn->ours = answer->terms.ours;
+		conn->transport = answer->terms.transport;
+		conn_accept(conn, answer->terms.mtu);
+	} else {
+		conn_reject(conn, FER_CM_REJECT_BY_APPLICATION);
+	}
+	listener_refill(conn);
+	answer->sent = true;
+}
+
+static int send_answer(struct answer *answer)
+{
+	listener_prepare_refill(answer->conn);
+	cm_run_step(answer->conn->cm, answer_step, answer);
+	/* Once the QP is connected, the request counts as accepted. The event of its end follows.
+	 */
+	return answer->sent || answer->route.hop ? 0 : refuse_late_answer(answer->conn);
+}
+
+/* The CM's own messages take a route too, so that they follow the peer through a failover. */
+static int connect_accepted(struct answer *answer)
+{
+	struct conn *conn = answer->conn;
 	struct net *net = conn->cm->net;
 	struct fer_path path;
 
 	prefix_path(&conn->route.prefix, &path);
 
-	int err = net_route_open(net, &path, false, &conn->route);
+	int err = net_route_open(net, &path, false, &answer->route);
 
-	if (err == 0)
-		err = cm_qp_connect(conn, mtu);
 	if (err < 0)
-		net_route_close(net, &conn->route);
+		return err;
+	err = cm_qp_connect(conn, &answer->terms);
+	if (err < 0)
+		net_route_close(net, &answer->route);
 	return err;
 }
 
 static int accept_request(struct conn *conn, struct fer_qp *qp, const struct fer_cm_opts *opts)
 {
-	const uint32_t mtu = RTE_MIN(opts->mtu, conn->mtu + 0U);
-	struct cm_offer *ours = &conn->ours;
-	int err = cm_qp_offer(conn->id.channel->dev, qp, conn->id.datagram, ours);
+	struct answer answer = {
+		.conn = conn,
+		.private_data = opts->private_data,
+		.private_len = opts->private_len,
+		.accepts = true,
+		.terms = {.transport = opts->transport, .mtu = RTE_MIN(opts->mtu, conn->mtu + 0U)},
+	};
+	int err = cm_qp_offer(conn->id.channel->dev, qp, conn->id.datagram, &answer.terms.ours);
 
 	if (err < 0)
 		return err;
 	conn->qp_serial = qp->serial;
-	take_transport(conn, opts);
-	err = conn->id.datagram ? 0 : connect_accepted(conn, mtu);
-	if (err < 0)
-		return err;
-	conn->id.context = opts->context;
-	private_data_set(&conn->sent, opts->private_data, opts->private_len);
-	conn_accept(conn, mtu);
-	listener_refill(conn);
-	return 0;
+	conn->rnr_retries_from_peer = opts->rnr_retries_from_peer != 0;
+	offer_transport(conn, opts, &answer.terms.ours);
+	err = conn->id.datagram ? 0 : connect_accepted(&answer);
+	if (err == 0)
+		err = send_answer(&answer);
+	if (err == 0)
+		conn->id.context = opts->context;
+	return err;
 }
 
 int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_opts *opts)
@@ -248,7 +311,7 @@ int fer_cm_accept(struct fer_cm_id *id, struct fer_qp *qp, const struct fer_cm_o
 
 	if (err < 0)
 		return err;
-	cm_enter(dev);
+	dev_lock(dev);
 	err = check_waiting(id);
 	return cm_leave(dev, err < 0 ? err : accept_request(conn_of(id), qp, &own));
 }
@@ -264,37 +327,33 @@ int fer_cm_reject(struct fer_cm_id *id, const void *private_data, size_t private
 
 	if (err < 0)
 		return err;
-	cm_enter(dev);
+	dev_lock(dev);
 	err = check_waiting(id);
-	if (err < 0)
-		return cm_leave(dev, err);
+	if (err == 0)
+		err = send_answer(&(struct answer){.conn = conn_of(id),
+						   .private_data = private_data,
+						   .private_len = private_len});
+	return cm_leave(dev, err);
+}
 
-	struct conn *conn = conn_of(id);
+static void disconnect_step(void *arg)
+{
+	struct conn *conn = arg;
 
-	private_data_set(&conn->sent, private_data, private_len);
-	conn_reject(conn, FER_CM_REJECT_BY_APPLICATION);
-	listener_refill(conn);
-	return cm_leave(dev, 0);
+	if (conn->state == CONN_MTU_REFUSED)
+		conn_abort(conn, FER_CM_REJECT_BY_APPLICATION, FER_CM_DISCONNECTED);
+	else if (conn->state == CONN_REP_SENT || conn->state == CONN_ESTABLISHED)
+		conn_disconnect(conn);
 }
 
 static int disconnect(struct conn *conn)
 {
-	switch (conn->state) {
-	case CONN_REQ_SENT:
-	case CONN_REQ_RECEIVED:
-	case CONN_REP_RECEIVED:
+	const enum conn_state state = conn->state;
+
+	if (state == CONN_REQ_SENT || state == CONN_REQ_RECEIVED || state == CONN_REP_RECEIVED)
 		return refuse(ENOTCONN, "the ID is not connected yet; destroy it to give up");
-	case CONN_MTU_REFUSED:
-		conn_abort(conn, FER_CM_REJECT_BY_APPLICATION, FER_CM_DISCONNECTED);
-		break;
-	case CONN_REP_SENT:
-	case CONN_ESTABLISHED:
-		conn_disconnect(conn);
-		break;
-	default:
-		break;
-	}
 	cm_qp_flush(conn);
+	cm_run_step(conn->cm, disconnect_step, conn);
 	return 0;
 }
 
@@ -308,7 +367,7 @@ int fer_cm_disconnect(struct fer_cm_id *id)
 	if (id->listens || id->datagram)
 		return refuse(EINVAL,
 			      "a listener or a look-up has no connection to end; destroy it");
-	cm_enter(dev);
+	dev_lock(dev);
 	return cm_leave(dev, disconnect(conn_of(id)));
 }
 
@@ -319,10 +378,9 @@ int fer_cm_destroy(struct fer_cm_id *id)
 
 	struct fer_dev *dev = id->channel->dev;
 
-	cm_enter(dev);
+	dev_lock(dev);
 	id->channel->ids--;
 	if (id->listens) {
-		event_queue_cancel(&id->channel->events, &id->node);
 		listener_destroy(listener_of(id));
 	} else {
 		cm_qp_flush(conn_of(id));
@@ -338,6 +396,22 @@ void fer_cm_set_context(struct fer_cm_id *id, void *context)
 	dev_unlock(id->channel->dev);
 }
 
+struct query {
+	const struct conn *conn;
+	struct fer_cm_info *info;
+};
+
+static void query_step(void *arg)
+{
+	const struct query *query = arg;
+	const struct conn *conn = query->conn;
+	struct fer_path path;
+
+	prefix_path(&conn->route.prefix, &path);
+	*query->info = (struct fer_cm_info){path.source, path.peer, conn->local_port,
+					    conn->peer_port, conn->mtu};
+}
+
 int fer_cm_query(struct fer_cm_id *id, struct fer_cm_info *info, size_t size)
 {
 	if (REQUIRE(id) || REQUIRE(info))
@@ -346,18 +420,13 @@ int fer_cm_query(struct fer_cm_id *id, struct fer_cm_info *info, size_t size)
 	struct fer_dev *dev = id->channel->dev;
 	struct fer_cm_info own;
 
-	cm_enter(dev);
+	dev_lock(dev);
 	if (id->listens) {
 		const struct index_entry *key = &listener_of(id)->by_port;
 
 		own = (struct fer_cm_info){.local = key->ip, .local_port = (uint16_t)key->number};
 	} else {
-		const struct conn *conn = conn_of(id);
-		struct fer_path path;
-
-		prefix_path(&conn->route.prefix, &path);
-		own = (struct fer_cm_info){path.source, path.peer, conn->local_port,
-					   conn->peer_port, conn->mtu};
+		cm_run_step(dev->shared.cm, query_step, &(struct query){conn_of(id), &own});
 	}
 	copy_out(info, size, &own, sizeof(own));
 	return cm_leave(dev, 0);

@@ -2,9 +2,9 @@
 /* What the connection manager does to QPs. */
 #include "api/cm_call.h"
 
-static struct fer_qp *find_qp(const struct conn *conn)
+static struct fer_qp *find_qp(const struct conn *conn, uint32_t qpn)
 {
-	struct fer_qp *qp = dev_find_qp(conn->id.channel->dev, conn->ours.qpn);
+	struct fer_qp *qp = dev_find_qp(conn->id.channel->dev, qpn);
 
 	return qp && qp->serial == conn->qp_serial ? qp : NULL;
 }
@@ -27,7 +27,7 @@ static bool has_been_connected(enum fer_qp_state state)
 /* The application may have reset it and connected it elsewhere. */
 static struct fer_qp *find_connected_qp(const struct conn *conn)
 {
-	struct fer_qp *qp = conn->drives_qp ? find_qp(conn) : NULL;
+	struct fer_qp *qp = conn->drives_qp ? find_qp(conn, conn->ours.qpn) : NULL;
 
 	return qp && has_been_connected(qp->state) && qp->peer_qpn == conn->theirs.qpn &&
 			       qp->first_psn == conn->theirs.psn
@@ -38,23 +38,21 @@ static struct fer_qp *find_connected_qp(const struct conn *conn)
 int cm_qp_offer(struct fer_dev *dev, struct fer_qp *qp, bool datagram, struct cm_offer *offer)
 {
 	const enum fer_qp_type type = datagram ? FER_QP_UD : FER_QP_RC;
-	struct fer_qp_info info;
 
 	if (!qp)
 		return refuse(EINVAL, "a connection needs a QP");
 	if (dev_find_qp(dev, qp->qpn) != qp)
 		return refuse(EXDEV, "QP %u belongs to another device", qp->qpn);
-	fer_qp_query(qp, &info, sizeof(info));
-	if (info.type != type)
-		return refuse(EINVAL, "QP %u is %s, and this needs one that is %s", info.qpn,
-			      fer_qp_type_name(info.type), fer_qp_type_name(type));
-	if (!datagram && info.state != FER_QP_INIT)
+	if (qp->type != type)
+		return refuse(EINVAL, "QP %u is %s, and this needs one that is %s", qp->qpn,
+			      fer_qp_type_name(qp->type), fer_qp_type_name(type));
+	if (!datagram && qp->state != FER_QP_INIT)
 		return refuse(EINVAL, "QP %u is in state %s; take it through reset to init first",
-			      info.qpn, fer_qp_state_name(info.state));
+			      qp->qpn, fer_qp_state_name(qp->state));
 	*offer = (struct cm_offer){
-		.qpn = info.qpn,
-		.qkey = info.qkey,
-		.shared_receives = info.rq_depth == 0,
+		.qpn = qp->qpn,
+		.qkey = qp->qkey,
+		.shared_receives = !qp->rq || qp->rq->shared,
 	};
 	return 0;
 }
@@ -67,23 +65,23 @@ static uint8_t safe_read_depth(const struct conn *conn)
 	return is_ferrule ? conn->theirs.reads_in : rte_align32prevpow2(conn->theirs.reads_in);
 }
 
-int cm_qp_connect(struct conn *conn, uint32_t mtu)
+int cm_qp_connect(struct conn *conn, struct cm_terms *terms)
 {
-	struct fer_qp *qp = find_qp(conn);
+	struct fer_qp *qp = find_qp(conn, terms->ours.qpn);
 	struct fer_connect_opts opts;
 
 	if (!qp || qp->state != FER_QP_INIT)
 		return refuse(EINVAL, "QP %u was destroyed or changed while it was being connected",
-			      conn->ours.qpn);
+			      terms->ours.qpn);
 	fer_connect_opts_init(&opts, sizeof(opts));
 	opts.qpn = conn->theirs.qpn;
-	opts.rq_psn = conn->ours.psn;
+	opts.rq_psn = terms->ours.psn;
 	opts.sq_psn = conn->theirs.psn;
-	opts.mtu = mtu;
+	opts.mtu = terms->mtu;
 	prefix_path(&conn->route.prefix, &opts.path);
 	if (conn->passive)
 		opts.path.udp_port = 0;
-	opts.transport = conn->transport;
+	opts.transport = terms->transport;
 	if (conn->rnr_retries_from_peer)
 		opts.transport.rnr_retries = conn->theirs.rnr_retries;
 	opts.transport.reads_out = RTE_MIN(opts.transport.reads_out, safe_read_depth(conn));
@@ -93,27 +91,31 @@ int cm_qp_connect(struct conn *conn, uint32_t mtu)
 
 	if (err < 0)
 		return err;
-	conn->ours.reads_out = opts.transport.reads_out;
-	conn->ours.reads_in = opts.transport.reads_in;
+	terms->ours.reads_out = opts.transport.reads_out;
+	terms->ours.reads_in = opts.transport.reads_in;
 	conn->drives_qp = true;
 	return 0;
 }
 
+struct hearing {
+	const struct fer_qp *qp;
+	bool heard;
+};
+
+static void hearing_step(void *arg)
+{
+	struct hearing *hearing = arg;
+
+	hearing->heard = hearing->qp->heard;
+}
+
 bool cm_qp_has_received(struct conn *conn)
 {
-	struct fer_qp *qp = find_connected_qp(conn);
+	struct hearing hearing = {.qp = find_connected_qp(conn)};
 
-	if (!qp)
-		return false;
-
-	struct fer_engine *engine = container_of(qp->transport, struct fer_engine, transport);
-
-	control_enter(engine);
-
-	const bool heard = qp->heard;
-
-	control_leave(engine);
-	return heard;
+	if (hearing.qp)
+		engine_run_step(qp_engine(hearing.qp), hearing_step, &hearing);
+	return hearing.heard;
 }
 
 void cm_qp_flush(struct conn *conn)

@@ -12,28 +12,21 @@ void dev_unlock(struct fer_dev *dev)
 	pthread_mutex_unlock(&dev->lock);
 }
 
-void control_enter(struct fer_engine *engine)
+void dev_pause(struct fer_dev *dev)
 {
-	dev_lock(engine_dev(engine));
-	engine_pause(engine);
-}
-
-void control_leave(struct fer_engine *engine)
-{
-	engine_resume(engine);
-	dev_unlock(engine_dev(engine));
-}
-
-void control_enter_all(struct fer_dev *dev)
-{
-	dev_lock(dev);
 	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
 		engine_pause(dev->shared.engines[i]);
 }
 
-void control_leave_all(struct fer_dev *dev)
+void dev_resume(struct fer_dev *dev)
 {
 	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
 		engine_resume(dev->shared.engines[i]);
-	dev_unlock(dev);
+}
+
+void control_run(struct fer_engine *engine, step_fn *step, void *arg)
+{
+	dev_lock(engine_dev(engine));
+	engine_run_step(engine, step, arg);
+	dev_unlock(engine_dev(engine));
 }

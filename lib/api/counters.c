@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reading counters. */
+/* Reading counters, which takes no lock and holds no engine. */
 #include "api/device.h"
 
 unsigned int fer_counter_count(void)
@@ -13,12 +13,9 @@ static int sum_engines(struct fer_engine *const *engines, unsigned int count, ui
 	max = RTE_MIN(max, (unsigned int)COUNTERS);
 	for (unsigned int i = 0; i < max; i++)
 		values[i] = 0;
-	for (unsigned int e = 0; e < count; e++) {
-		control_enter(engines[e]);
+	for (unsigned int e = 0; e < count; e++)
 		for (unsigned int i = 0; i < max; i++)
-			values[i] += engines[e]->transport.ctx.counters[i];
-		control_leave(engines[e]);
-	}
+			values[i] += COUNTER_READ(&engines[e]->transport.ctx.counters[i]);
 	return (int)max;
 }
 
@@ -41,8 +38,8 @@ static uint64_t qp_counter(const struct fer_qp *qp, enum fer_counter counter)
 	const struct counter_info info = counter_info(counter);
 
 	if (info.kept == KEPT_WIDE)
-		return qp->wide_counters[info.slot];
-	return info.kept == KEPT_NARROW ? qp->narrow_counters[info.slot] : 0;
+		return COUNTER_READ(&qp->wide_counters[info.slot]);
+	return info.kept == KEPT_NARROW ? COUNTER_READ(&qp->narrow_counters[info.slot]) : 0;
 }
 
 int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max)
@@ -50,9 +47,7 @@ int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max)
 	if (REQUIRE(qp) || REQUIRE(values))
 		return -EINVAL;
 	max = RTE_MIN(max, (unsigned int)COUNTERS);
-	control_enter(qp_engine(qp));
 	for (unsigned int i = 0; i < max; i++)
 		values[i] = qp_counter(qp, i);
-	control_leave(qp_engine(qp));
 	return (int)max;
 }

@@ -31,7 +31,9 @@ static struct fer_cq *create(struct fer_engine *engine, const struct fer_cq_opts
 	TAILQ_INIT(&cq->waiters);
 	cq->stage = &engine->transport.stage;
 	cq_move(cq, entries, opts->depth);
+	dev_lock(engine_dev(engine));
 	engine_dev(engine)->cqs++;
+	dev_unlock(engine_dev(engine));
 	return cq;
 }
 
@@ -44,15 +46,17 @@ int fer_cq_create(struct fer_engine *engine, const struct fer_cq_opts *given, st
 		return error;
 	if (REQUIRE(engine) || REQUIRE(cq) || check_depth(opts.depth))
 		return -EINVAL;
-	dev_lock(engine_dev(engine));
 
 	struct fer_cq *created = create(engine, &opts);
 
-	dev_unlock(engine_dev(engine));
 	if (!created)
 		return -ENOMEM;
 	*cq = created;
 	return 0;
+}
+
+static void empty_step(__rte_unused void *arg)
+{
 }
 
 int fer_cq_destroy(struct fer_cq *cq)
@@ -63,10 +67,12 @@ int fer_cq_destroy(struct fer_cq *cq)
 	struct fer_engine *engine = cq->engine;
 	int error = 0;
 
-	control_enter(engine);
+	dev_lock(engine_dev(engine));
 	if (cq->users) {
 		error = refuse(EBUSY, "queues still use the CQ; destroy its QPs and WQs first");
 	} else {
+		/* Any step takes the CQ off the engine's doorbell and stage. */
+		engine_run_step(engine, empty_step, NULL);
 		if (cq->fd >= 0)
 			wakeup_close(cq->fd);
 		cq_channel_leave(cq);
@@ -74,39 +80,49 @@ int fer_cq_destroy(struct fer_cq *cq)
 		heap_free(&engine->heap, cq, sizeof(*cq));
 		engine_dev(engine)->cqs--;
 	}
-	control_leave(engine);
+	dev_unlock(engine_dev(engine));
 	return error;
 }
 
-static int resize(struct fer_cq *cq, uint32_t depth)
+/* A ring for the CQ. After the step, it is the one to free. */
+struct resizing {
+	struct fer_cq *cq;
+	struct cqe *entries;
+	uint32_t depth;
+	uint32_t count; /* Of the completions that the CQ held. */
+};
+
+static void resize_step(void *arg)
 {
-	const struct heap *heap = &cq->engine->heap;
-	const size_t old_size = cq_ring_bytes(cq->depth);
-	struct cqe *old = cq->entries;
+	struct resizing *resizing = arg;
+	const struct resizing given = *resizing;
+	struct fer_cq *cq = given.cq;
 
-	if (cq_count(cq) > depth)
-		return refuse(EINVAL, "the CQ holds %u completions, more than the new depth of %u",
-			      cq_count(cq), depth);
-
-	struct cqe *entries = heap_alloc(heap, cq_ring_bytes(depth), "a CQ's ring");
-
-	if (!entries)
-		return -ENOMEM;
-	cq_move(cq, entries, depth);
-	heap_free(heap, old, old_size);
-	return 0;
+	resizing->count = cq_count(cq);
+	if (resizing->count > given.depth)
+		return;
+	resizing->entries = cq->entries;
+	resizing->depth = cq->depth;
+	cq_move(cq, given.entries, given.depth);
 }
 
 int fer_cq_resize(struct fer_cq *cq, uint32_t depth)
 {
 	if (REQUIRE(cq) || check_depth(depth))
 		return -EINVAL;
-	control_enter(cq->engine);
 
-	int error = resize(cq, depth);
+	const struct heap *heap = &cq->engine->heap;
+	struct resizing resizing = {cq, heap_alloc(heap, cq_ring_bytes(depth), "a CQ's ring"),
+				    .depth = depth};
 
-	control_leave(cq->engine);
-	return error;
+	if (!resizing.entries)
+		return -ENOMEM;
+	control_run(cq->engine, resize_step, &resizing);
+	heap_free(heap, resizing.entries, cq_ring_bytes(resizing.depth));
+	if (resizing.count > depth)
+		return refuse(EINVAL, "the CQ holds %u completions, more than the new depth of %u",
+			      resizing.count, depth);
+	return 0;
 }
 
 uint32_t fer_cq_depth(const struct fer_cq *cq)
@@ -114,14 +130,26 @@ uint32_t fer_cq_depth(const struct fer_cq *cq)
 	return cq->depth;
 }
 
+struct descriptor {
+	struct fer_cq *cq;
+	int fd;
+};
+
+static void descriptor_step(void *arg)
+{
+	const struct descriptor *descriptor = arg;
+
+	descriptor->cq->fd = descriptor->fd;
+}
+
 int fer_cq_fd(struct fer_cq *cq)
 {
-	control_enter(cq->engine);
+	dev_lock(engine_dev(cq->engine));
 
 	int fd = cq->fd >= 0 ? cq->fd : wakeup_create();
 
 	if (cq->fd < 0 && fd >= 0)
-		cq->fd = fd;
-	control_leave(cq->engine);
+		engine_run_step(cq->engine, descriptor_step, &(struct descriptor){cq, fd});
+	dev_unlock(engine_dev(cq->engine));
 	return fd;
 }

@@ -51,6 +51,11 @@ static void destroy_engine(struct fer_engine *engine)
 	heap_free(&heap, engine, sizeof(*engine));
 }
 
+static void run_step(struct poll_ctx *ctx, step_fn *step, void *arg)
+{
+	engine_run_step(container_of(ctx, struct fer_engine, transport.ctx), step, arg);
+}
+
 static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 {
 	struct dev_shared *shared = &dev->shared;
@@ -72,9 +77,10 @@ static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 	transport->link = shared->link;
 	transport->ctx.out.pool = shared->link->pools[index];
 	transport->ctx.now = shared->link->ops->now(shared->link);
+	transport->ctx.run_step = run_step;
 	transport->stage = (struct completion_stage){
 		.queue = &shared->events, .grace = &shared->keys.grace, .reader = &engine->reader};
-	id_table_init(&transport->qps, &engine->heap, &shared->keys.grace);
+	id_table_init(&transport->qps, &engine->heap, &shared->keys.grace, &engine->reader);
 	TAILQ_INIT(&transport->ready);
 	TAILQ_INIT(&transport->acks);
 	if (shared->num_engines > 1 && handoff_init(&engine->inbox, &heap, shared->num_engines))
@@ -98,7 +104,8 @@ static int create_parts(struct fer_dev *dev, const int *sockets)
 	shared->net = net_create(&first->heap, shared->link, ctx, &dev->random);
 	if (!shared->net)
 		return -ENOMEM;
-	shared->cm = cm_create(&first->heap, shared->link, ctx, shared->net, &dev->random);
+	shared->cm = cm_create(&first->heap, shared->link, ctx, shared->net, &dev->random,
+			       &shared->keys.grace);
 	return shared->cm ? 0 : -ENOMEM;
 }
 
@@ -184,7 +191,7 @@ static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_d
 	shared->qpn_shift = QPN_BITS - rte_log2_u32(opts->engines);
 	shared->keys.per_pd = opts->dma_key_mode == FER_DMA_KEY_PER_PD;
 	shared->keys.grace.epoch = 1;
-	id_table_init(&shared->keys.table, &dev->registry.heap, &shared->keys.grace);
+	id_table_init(&shared->keys.table, &dev->registry.heap, &shared->keys.grace, NULL);
 	event_queue_init(&shared->events);
 	return dev;
 }
@@ -336,7 +343,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 	const uint32_t keys = shared->keys.table.count;
 
 	pthread_mutex_unlock(&dev->registry.lock);
-	control_enter(shared->engines[0]);
+	dev_lock(dev);
 
 	const unsigned int cm_count = cm_objects(shared->cm);
 	struct fer_dev_info ours = {
@@ -373,7 +380,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 		.memory_bytes = dev->memory_bytes,
 	};
 
-	control_leave(shared->engines[0]);
+	dev_unlock(dev);
 	strlcpy(ours.name, link->name, sizeof(ours.name));
 	strlcpy(ours.driver, link->driver, sizeof(ours.driver));
 	memcpy(ours.mac, &link->mac, sizeof(ours.mac));

@@ -63,17 +63,15 @@ static inline struct fer_engine *qp_engine(const struct fer_qp *qp)
 void dev_lock(struct fer_dev *dev);
 void dev_unlock(struct fer_dev *dev);
 
-/*
- * Takes the device's lock and waits for the engine's poll in progress, if any. Until the matching
- * leave, its polls return at once and the caller acts as the engine: it may start timers and, while
- * the outbox has room, build frames. Leaving publishes completions and sends those frames. Nests.
- */
-void control_enter(struct fer_engine *engine);
-void control_leave(struct fer_engine *engine);
+/* engine_run_step() under the device's lock. */
+void control_run(struct fer_engine *engine, step_fn *step, void *arg);
 
-/* The same for every engine, to change what they all read. */
-void control_enter_all(struct fer_dev *dev);
-void control_leave_all(struct fer_dev *dev);
+/*
+ * Pauses every engine, for the rare change to what they all read. Needs the device's lock. What
+ * comes between the two keeps to the rules of a step.
+ */
+void dev_pause(struct fer_dev *dev);
+void dev_resume(struct fer_dev *dev);
 
 /* The QP with this number, or NULL. Needs the device's lock. qp->serial tells a reused number. */
 struct fer_qp *dev_find_qp(struct fer_dev *dev, uint32_t qpn);
@@ -92,12 +90,12 @@ struct fer_wq *wq_allocate(struct fer_engine *engine, struct fer_pd *pd, uint32_
 			   uint32_t max_sge);
 void wq_free(struct fer_wq *wq);
 
-/* Drops all that a QP holds, for reset or destruction. Its engine and engine 0 are paused. */
+/* Drops all that a QP holds, and leaves it in reset. Needs the device's lock. */
 void qp_clear(struct fer_qp *qp);
 
-/* Pauses the engines that a change to the QP concerns. */
-void qp_enter(struct fer_qp *qp);
-void qp_leave(struct fer_qp *qp);
+/* Runs a step that changes a QP's state, on the engines that use the QP. Needs the device's lock.
+ */
+void qp_run_step(struct fer_qp *qp, step_fn *step, void *arg);
 
 int check_qp_access(uint32_t access);
 

@@ -5,6 +5,7 @@
 
 static void abort_all_qps(struct fer_dev *dev)
 {
+	dev_pause(dev);
 	for (unsigned int i = 0; i < dev->shared.num_engines; i++) {
 		const struct transport *transport = &dev->shared.engines[i]->transport;
 
@@ -15,6 +16,7 @@ static void abort_all_qps(struct fer_dev *dev)
 				qp_abort(qp, CAUSE_PORT_RESET);
 		}
 	}
+	dev_resume(dev);
 }
 
 static void apply_link_event(struct fer_dev *dev, enum link_event event)
@@ -28,12 +30,10 @@ static void apply_link_event(struct fer_dev *dev, enum link_event event)
 		return;
 	dev->link_up = event == LINK_UP;
 	dev->port_lost = event == LINK_RESET;
-	control_enter_all(dev);
 	if (event == LINK_UP)
 		net_link_up(dev->shared.net);
 	if (event == LINK_RESET)
 		abort_all_qps(dev);
-	control_leave_all(dev);
 
 	/* Unread events come out as down and then up, so drop an "up" that is no longer true. */
 	uint32_t unread = event_queue_cancel(events, &dev->link_events.node);

@@ -25,37 +25,23 @@ void fer_qp_opts_init(struct fer_qp_opts *opts, size_t size)
 	options_init(opts, size, &defaults, sizeof(defaults));
 }
 
-/* Any engine may be looking at a raw QP. Engine 0 has the neighbours of the others. */
-static void enter(struct fer_engine *engine, enum fer_qp_type type)
+static bool receives_raw_frames(const struct fer_qp *qp)
 {
-	if (type == FER_QP_RAW) {
-		control_enter_all(engine_dev(engine));
+	return qp->type == FER_QP_RAW && (qp->rq || qp->ind_table);
+}
+
+void qp_run_step(struct fer_qp *qp, step_fn *step, void *arg)
+{
+	struct fer_dev *dev = pd_dev(qp->pd);
+
+	if (!receives_raw_frames(qp)) {
+		engine_run_step(qp_engine(qp), step, arg);
 		return;
 	}
-	control_enter(engine);
-	if (engine->index)
-		control_enter(engine->shared->engines[0]);
-}
-
-static void leave(struct fer_engine *engine, enum fer_qp_type type)
-{
-	if (type == FER_QP_RAW) {
-		control_leave_all(engine_dev(engine));
-		return;
-	}
-	if (engine->index)
-		control_leave(engine->shared->engines[0]);
-	control_leave(engine);
-}
-
-void qp_enter(struct fer_qp *qp)
-{
-	enter(qp_engine(qp), qp->type);
-}
-
-void qp_leave(struct fer_qp *qp)
-{
-	leave(qp_engine(qp), qp->type);
+	/* Any engine may be steering a frame by it. */
+	dev_pause(dev);
+	step(arg);
+	dev_resume(dev);
 }
 
 static int check_opts(const struct fer_pd *pd, const struct fer_qp_opts *opts)
@@ -83,12 +69,7 @@ static int check_opts(const struct fer_pd *pd, const struct fer_qp_opts *opts)
 	return 0;
 }
 
-static bool receives_raw_frames(const struct fer_qp_opts *opts)
-{
-	return opts->type == FER_QP_RAW && (opts->rq_depth || opts->wq || opts->ind_table);
-}
-
-static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
+static int check_room(const struct fer_dev *dev, const struct fer_qp *qp)
 {
 	const struct dev_shared *shared = &dev->shared;
 
@@ -97,18 +78,18 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp_opts *opts)
 			      "the port was reset or removed; close the device and reopen it");
 	if (dev->qps >= MAX_QPS)
 		return refuse(ENOSPC, "the device has its max_qps of %d QPs", MAX_QPS);
-	if (!receives_raw_frames(opts))
+	if (!receives_raw_frames(qp))
 		return 0;
 	if (shared->num_raw_qps == MAX_RAW_QPS)
 		return refuse(ENOSPC, "the device has its limit of %d raw QPs that receive",
 			      MAX_RAW_QPS);
 	for (unsigned int i = 0; i < shared->num_raw_qps; i++)
-		if (shared->raw_qps[i]->ethertype == opts->ethertype)
+		if (shared->raw_qps[i]->ethertype == qp->ethertype)
 			return refuse(
 				EADDRINUSE,
 				"another raw QP receives ethertype 0x%04x; choose another, or "
 				"set rq_depth to 0 to send only",
-				opts->ethertype);
+				qp->ethertype);
 	return 0;
 }
 
@@ -179,23 +160,19 @@ static void count_users(struct fer_qp *qp, int change)
 	pd_dev(qp->pd)->qps += change;
 }
 
-static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer_qp_opts *opts,
-		  struct fer_qp **created)
+/* Needs no lock, so that zeroing deep rings keeps no other call waiting. */
+static struct fer_qp *allocate(struct fer_engine *engine, struct fer_pd *pd,
+			       const struct fer_qp_opts *opts)
 {
-	struct fer_dev *dev = engine_dev(engine);
-	int error = check_room(dev, opts);
-	struct fer_qp *qp = error ? NULL : heap_alloc(&engine->heap, sizeof(*qp), "a QP");
+	struct fer_qp *qp = heap_alloc(&engine->heap, sizeof(*qp), "a QP");
 
 	if (!qp)
-		return error ? error : -ENOMEM;
+		return NULL;
 	qp->pd = pd;
-	if (allocate_rings(engine, qp, opts) || id_table_reserve(&engine->transport.qps)) {
+	if (allocate_rings(engine, qp, opts)) {
 		free_qp(engine, qp);
-		return -ENOMEM;
+		return NULL;
 	}
-	qp->qpn = draw_qpn(engine);
-	qp->serial = ++dev->next_qp_serial ? dev->next_qp_serial : ++dev->next_qp_serial;
-	qp->incarnation = ++dev->qp_incarnations;
 	qp->type = opts->type;
 	qp->opcode_base = opcode_bases[opts->type];
 	qp->access = opts->access & ACCESS_REMOTE;
@@ -207,15 +184,33 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	qp->recv_cq = opts->recv_cq;
 	qp->ind_table = opts->ind_table;
 	qp->context = opts->context;
+	return qp;
+}
+
+/* Needs no step: an engine first sees the QP in a table, and by then it is complete. */
+static int publish(struct fer_engine *engine, struct fer_qp *qp)
+{
+	struct fer_dev *dev = engine_dev(engine);
+	struct dev_shared *shared = &dev->shared;
+	const int error = check_room(dev, qp);
+
+	if (error)
+		return error;
+	if (id_table_reserve(&engine->transport.qps))
+		return -ENOMEM;
+	qp->qpn = draw_qpn(engine);
+	qp->serial = ++dev->next_qp_serial ? dev->next_qp_serial : ++dev->next_qp_serial;
+	qp->incarnation = ++dev->qp_incarnations;
 	qp->first_psn = random_draw(&dev->random) & PSN_MASK;
 	completion_attach(qp);
 	qp_reset(qp);
-	qp_move(qp, is_connected_type(opts->type) ? FER_QP_INIT : FER_QP_RTS);
+	qp_move(qp, is_connected_type(qp->type) ? FER_QP_INIT : FER_QP_RTS);
 	count_users(qp, 1);
 	id_table_insert(&engine->transport.qps, qp);
-	if (receives_raw_frames(opts))
-		dev->shared.raw_qps[dev->shared.num_raw_qps++] = qp;
-	*created = qp;
+	if (receives_raw_frames(qp)) {
+		shared->raw_qps[shared->num_raw_qps] = qp;
+		shared->num_raw_qps++;
+	}
 	return 0;
 }
 
@@ -233,9 +228,19 @@ int fer_qp_create(struct fer_pd *pd, const struct fer_qp_opts *given, struct fer
 	error = check_opts(pd, &opts);
 	if (error)
 		return error;
-	enter(opts.send_cq->engine, opts.type);
-	error = create(opts.send_cq->engine, pd, &opts, qp);
-	leave(opts.send_cq->engine, opts.type);
+
+	struct fer_engine *engine = opts.send_cq->engine;
+	struct fer_qp *created = allocate(engine, pd, &opts);
+
+	if (!created)
+		return -ENOMEM;
+	dev_lock(pd_dev(pd));
+	error = publish(engine, created);
+	dev_unlock(pd_dev(pd));
+	if (error)
+		free_qp(engine, created);
+	else
+		*qp = created;
 	return error;
 }
 
@@ -248,25 +253,65 @@ static void discard_completions(struct fer_qp *qp)
 		cq_discard(qp->ind_table->wqs[i]->cq, OWNER_QP, qp->qpn);
 }
 
-void qp_clear(struct fer_qp *qp)
+/* A reset or a destruction, and what its step leaves to be given back. */
+struct clearing {
+	struct fer_qp *qp;
+	uint32_t first_psn;
+	struct route route;
+	struct reply *replies;
+	uint32_t reply_slots;
+};
+
+static void reset_step(void *arg)
 {
-	struct fer_engine *engine = qp_engine(qp);
+	struct clearing *clearing = arg;
+	struct fer_qp *qp = clearing->qp;
 	const struct responder *resp = &qp->responder;
 
 	/* The peer still waits for its last acknowledgement. */
 	if (resp->syndrome && qp_ctx(qp)->out.room > resp->cnp_pending)
 		responder_send_ack(qp);
 	stage_drain(&qp->transport->stage);
-	event_queue_cancel(&engine->shared->events, &qp->events.node);
 	discard_completions(qp);
-	heap_free(&engine->heap, resp->replies, (resp->reply_mask + 1U) * sizeof(struct reply));
-	net_route_close(engine->shared->net, &qp->route);
-	qp->first_psn = random_draw(&engine_dev(engine)->random) & PSN_MASK;
+	clearing->replies = resp->replies;
+	clearing->reply_slots = resp->reply_mask + 1U;
+	clearing->route = qp->route;
+	qp->route.hop = NULL;
+	qp->first_psn = clearing->first_psn;
 	/* The next peer must not inherit the type 2 windows that were bound for this one. */
-	qp->incarnation = ++engine_dev(engine)->qp_incarnations;
+	qp->incarnation = ++pd_dev(qp->pd)->qp_incarnations;
 	qp->peer_qpn = qp->mtu_shift = 0;
 	qp->opts = (struct fer_transport_opts){0};
 	qp_reset(qp);
+}
+
+static void remove_step(void *clearing)
+{
+	struct fer_qp *qp = ((struct clearing *)clearing)->qp;
+	struct dev_shared *shared = qp_engine(qp)->shared;
+
+	reset_step(clearing);
+	for (unsigned int i = 0; i < shared->num_raw_qps; i++)
+		if (shared->raw_qps[i] == qp)
+			shared->raw_qps[i] = shared->raw_qps[--shared->num_raw_qps];
+	id_table_remove(&qp->transport->qps, qp->qpn);
+}
+
+static void clear(struct fer_qp *qp, step_fn *step)
+{
+	struct fer_dev *dev = pd_dev(qp->pd);
+	struct clearing clearing = {.qp = qp, .first_psn = random_draw(&dev->random) & PSN_MASK};
+
+	qp_run_step(qp, step, &clearing);
+	event_queue_cancel(&dev->shared.events, &qp->events.node);
+	heap_free(&qp_engine(qp)->heap, clearing.replies,
+		  clearing.reply_slots * sizeof(struct reply));
+	net_route_close(dev->shared.net, &clearing.route);
+}
+
+void qp_clear(struct fer_qp *qp)
+{
+	clear(qp, reset_step);
 }
 
 int fer_qp_destroy(struct fer_qp *qp)
@@ -275,20 +320,15 @@ int fer_qp_destroy(struct fer_qp *qp)
 		return -EINVAL;
 
 	struct fer_engine *engine = qp_engine(qp);
-	struct dev_shared *shared = engine->shared;
-	const enum fer_qp_type type = qp->type;
 
-	enter(engine, type);
-	qp_clear(qp);
-	for (unsigned int i = 0; i < shared->num_raw_qps; i++)
-		if (shared->raw_qps[i] == qp)
-			shared->raw_qps[i] = shared->raw_qps[--shared->num_raw_qps];
-	id_table_remove(&engine->transport.qps, qp->qpn);
+	dev_lock(engine_dev(engine));
+	clear(qp, remove_step);
 	id_table_trim(&engine->transport.qps);
 	completion_detach(qp);
 	count_users(qp, -1);
+	/* Under the lock, since another thread may now close the device. */
 	free_qp(engine, qp);
-	leave(engine, type);
+	dev_unlock(engine_dev(engine));
 	return 0;
 }
 
@@ -309,16 +349,18 @@ uint32_t fer_qp_first_psn(const struct fer_qp *qp)
 	return qp->first_psn;
 }
 
-int fer_qp_query(struct fer_qp *qp, struct fer_qp_info *info, size_t size)
-{
-	if (REQUIRE(qp) || REQUIRE(info))
-		return -EINVAL;
+struct query {
+	const struct fer_qp *qp;
+	struct fer_qp_info info;
+};
 
+static void query_step(void *arg)
+{
+	struct query *query = arg;
+	const struct fer_qp *qp = query->qp;
 	const struct fer_wq *own = qp->rq && !qp->rq->shared ? qp->rq : NULL;
 
-	control_enter(qp_engine(qp));
-
-	struct fer_qp_info ours = {
+	query->info = (struct fer_qp_info){
 		.qpn = qp->qpn,
 		.type = qp->type,
 		.state = qp->state,
@@ -341,10 +383,17 @@ int fer_qp_query(struct fer_qp *qp, struct fer_qp_info *info, size_t size)
 		.rtt_ns = qp->cc.rtt,
 		.transport = qp->opts,
 	};
-
 	if (qp->route.hop)
-		prefix_path(&qp->route.prefix, &ours.path);
-	control_leave(qp_engine(qp));
-	copy_out(info, size, &ours, sizeof(ours));
+		prefix_path(&qp->route.prefix, &query->info.path);
+}
+
+int fer_qp_query(struct fer_qp *qp, struct fer_qp_info *info, size_t size)
+{
+	struct query query = {.qp = qp};
+
+	if (REQUIRE(qp) || REQUIRE(info))
+		return -EINVAL;
+	control_run(qp_engine(qp), query_step, &query);
+	copy_out(info, size, &query.info, sizeof(query.info));
 	return 0;
 }

@@ -70,49 +70,88 @@ static int choose_mtu(const struct fer_dev *dev, const struct fer_connect_opts *
 	return 0;
 }
 
-static int start_receiving(struct fer_qp *qp, const struct fer_connect_opts *opts)
-{
-	struct fer_dev *dev = pd_dev(qp->pd);
-	const struct heap *heap = &qp_engine(qp)->heap;
-	const uint32_t slots =
-		qp->type == FER_QP_RC ? rte_align32pow2(opts->transport.reads_in) : 0;
-	struct reply *replies = NULL;
+/* What is made ready for the step that connects a QP. */
+struct connecting {
+	struct fer_qp *qp;
+	const struct fer_connect_opts *opts;
+	enum fer_qp_state from;
 	uint32_t mtu;
+	struct route route;
+	struct reply *replies;
+	uint32_t reply_slots;
+	bool done;
+};
+
+static void undo_preparation(struct connecting *connecting)
+{
+	heap_free(&qp_engine(connecting->qp)->heap, connecting->replies,
+		  connecting->reply_slots * sizeof(struct reply));
+	net_route_close(pd_dev(connecting->qp->pd)->shared.net, &connecting->route);
+}
+
+static int prepare_receiving(struct connecting *connecting)
+{
+	const struct fer_connect_opts *opts = connecting->opts;
+	const struct fer_qp *qp = connecting->qp;
+	const struct fer_dev *dev = pd_dev(qp->pd);
 
 	if (check_range("the peer's qpn", opts->qpn, CM_QPN + 1, QPN_MASK) ||
 	    check_range("rq_psn", opts->rq_psn, 0, PSN_MASK))
 		return -EINVAL;
 
-	int error = choose_mtu(dev, opts, &mtu);
+	const int error = choose_mtu(dev, opts, &connecting->mtu);
 
 	if (error)
 		return error;
-	if (slots && !(replies = heap_alloc(heap, slots * sizeof(*replies), "a QP's READ ring")))
-		return -ENOMEM;
-	error = net_route_open(dev->shared.net, &opts->path, dev->ecn && qp->type == FER_QP_RC,
-			       &qp->route);
-	if (error) {
-		heap_free(heap, replies, slots * sizeof(*replies));
-		return error;
+	if (qp->type == FER_QP_RC && opts->transport.reads_in) {
+		connecting->reply_slots = rte_align32pow2(opts->transport.reads_in);
+		connecting->replies = heap_alloc(&qp_engine(qp)->heap,
+						 connecting->reply_slots * sizeof(struct reply),
+						 "a QP's READ ring");
+		if (!connecting->replies)
+			return -ENOMEM;
 	}
-	qp_start_receiving(qp, opts, mtu, replies, slots);
-	return 0;
+	return net_route_open(dev->shared.net, &opts->path, dev->ecn && qp->type == FER_QP_RC,
+			      &connecting->route);
+}
+
+static void connect_step(void *arg)
+{
+	struct connecting *connecting = arg;
+	struct fer_qp *qp = connecting->qp;
+
+	/* It may have failed meanwhile. */
+	if (qp->state != connecting->from)
+		return;
+	if (qp->state != FER_QP_RTR) {
+		qp->route = connecting->route;
+		qp_start_receiving(qp, connecting->opts, connecting->mtu, connecting->replies,
+				   connecting->reply_slots);
+	}
+	if (!connecting->opts->receive_only)
+		qp_start_sending(qp, connecting->opts);
+	connecting->done = true;
 }
 
 static int connect_qp(struct fer_qp *qp, const struct fer_connect_opts *opts)
 {
+	const uint32_t states =
+		1 << FER_QP_RESET | 1 << FER_QP_INIT | !opts->receive_only << FER_QP_RTR;
+	struct connecting connecting = {.qp = qp, .opts = opts, .from = qp->state};
 	int error = check_usable(qp);
 
-	if (error)
-		return error;
-	if (!qp_is_in(qp, 1 << FER_QP_RESET | 1 << FER_QP_INIT | !opts->receive_only << FER_QP_RTR))
-		return refuse(EINVAL, "the QP is in %s; reset it before connecting it again",
+	if (!error && states >> connecting.from & 1) {
+		if (connecting.from != FER_QP_RTR)
+			error = prepare_receiving(&connecting);
+		if (!error)
+			qp_run_step(qp, connect_step, &connecting);
+	}
+	if (connecting.done)
+		return 0;
+	undo_preparation(&connecting);
+	return error ? error
+		     : refuse(EINVAL, "the QP is in %s; reset it before connecting it again",
 			      fer_qp_state_name(qp->state));
-	if (qp->state != FER_QP_RTR)
-		error = start_receiving(qp, opts);
-	if (!error && !opts->receive_only)
-		qp_start_sending(qp, opts);
-	return error;
 }
 
 int fer_qp_connect(struct fer_qp *qp, const struct fer_connect_opts *given)
@@ -128,9 +167,9 @@ int fer_qp_connect(struct fer_qp *qp, const struct fer_connect_opts *given)
 	if (!is_connected_type(qp->type))
 		return refuse(EINVAL, "a %s QP is not connected; only RC and UC ones are",
 			      fer_qp_type_name(qp->type));
-	qp_enter(qp);
+	dev_lock(pd_dev(qp->pd));
 	error = connect_qp(qp, &opts);
-	qp_leave(qp);
+	dev_unlock(pd_dev(qp->pd));
 	return error;
 }
 
@@ -141,8 +180,31 @@ static bool connecting_moves(const struct fer_qp *qp, enum fer_qp_state to)
 	       qp_is_in(qp, 1 << FER_QP_RESET | 1 << FER_QP_INIT | 1 << FER_QP_RTR);
 }
 
+static void flush_step(void *qp)
+{
+	qp_abort(qp, CAUSE_FLUSH_REQUEST);
+}
+
+struct move {
+	struct fer_qp *qp;
+	enum fer_qp_state to;
+	bool done;
+};
+
+static void move_step(void *arg)
+{
+	struct move *move = arg;
+
+	/* It may have failed meanwhile. */
+	move->done = qp_may_move(move->qp, move->to);
+	if (move->done)
+		qp_move(move->qp, move->to);
+}
+
 static int set_state(struct fer_qp *qp, enum fer_qp_state state)
 {
+	struct move move = {.qp = qp, .to = state};
+
 	if (state == qp->state)
 		return 0;
 	if (state == FER_QP_RESET) {
@@ -150,41 +212,62 @@ static int set_state(struct fer_qp *qp, enum fer_qp_state state)
 		return 0;
 	}
 	if (state == FER_QP_ERROR) {
-		qp_abort(qp, CAUSE_FLUSH_REQUEST);
+		qp_run_step(qp, flush_step, qp);
 		return 0;
 	}
-	if (!qp_may_move(qp, state))
+	if (qp_may_move(qp, state)) {
+		const int error = check_usable(qp);
+
+		if (error)
+			return error;
+		qp_run_step(qp, move_step, &move);
+	}
+	if (!move.done)
 		return refuse(EINVAL, "a QP cannot be moved from %s to %s%s",
 			      fer_qp_state_name(qp->state), fer_qp_state_name(state),
 			      connecting_moves(qp, state) ? "; use fer_qp_connect()" : "");
-
-	int error = check_usable(qp);
-
-	if (!error)
-		qp_move(qp, state);
-	return error;
+	return 0;
 }
 
 int fer_qp_set_state(struct fer_qp *qp, enum fer_qp_state state)
 {
 	if (REQUIRE(qp) || check_range("state", state, FER_QP_RESET, FER_QP_ERROR))
 		return -EINVAL;
-	qp_enter(qp);
+	dev_lock(pd_dev(qp->pd));
 
 	int error = set_state(qp, state);
 
-	qp_leave(qp);
+	dev_unlock(pd_dev(qp->pd));
 	return error;
+}
+
+struct change {
+	struct fer_qp *qp;
+	uint32_t value;
+	const struct fer_transport_opts *transport;
+};
+
+static void access_step(void *arg)
+{
+	const struct change *change = arg;
+
+	change->qp->access = change->value;
 }
 
 int fer_qp_set_access(struct fer_qp *qp, uint32_t access)
 {
 	if (REQUIRE(qp) || check_qp_access(access))
 		return -EINVAL;
-	control_enter(qp_engine(qp));
-	qp->access = access & ACCESS_REMOTE;
-	control_leave(qp_engine(qp));
+	control_run(qp_engine(qp), access_step,
+		    &(struct change){qp, .value = access & ACCESS_REMOTE});
 	return 0;
+}
+
+static void qkey_step(void *arg)
+{
+	const struct change *change = arg;
+
+	change->qp->qkey = change->value;
 }
 
 int fer_qp_set_qkey(struct fer_qp *qp, uint32_t qkey)
@@ -193,10 +276,16 @@ int fer_qp_set_qkey(struct fer_qp *qp, uint32_t qkey)
 		return -EINVAL;
 	if (qp->type != FER_QP_UD)
 		return refuse(EINVAL, "only a UD QP has a Q_Key");
-	control_enter(qp_engine(qp));
-	qp->qkey = qkey;
-	control_leave(qp_engine(qp));
+	control_run(qp_engine(qp), qkey_step, &(struct change){qp, .value = qkey});
 	return 0;
+}
+
+static void transport_step(void *arg)
+{
+	const struct change *change = arg;
+
+	change->qp->opts = *change->transport;
+	recovery_restart_clock(change->qp);
 }
 
 static int set_transport(struct fer_qp *qp, const struct fer_transport_opts *transport)
@@ -205,8 +294,8 @@ static int set_transport(struct fer_qp *qp, const struct fer_transport_opts *tra
 		return refuse(EINVAL, "the QP is not connected");
 	if (transport->reads_in != qp->opts.reads_in || transport->reads_out != qp->opts.reads_out)
 		return refuse(EINVAL, "the READ depths of a connected QP cannot change");
-	qp->opts = *transport;
-	recovery_restart_clock(qp);
+	engine_run_step(qp_engine(qp), transport_step,
+			&(struct change){qp, .transport = transport});
 	return 0;
 }
 
@@ -214,10 +303,10 @@ int fer_qp_set_transport(struct fer_qp *qp, const struct fer_transport_opts *tra
 {
 	if (REQUIRE(qp) || REQUIRE(transport) || check_transport_opts(transport))
 		return -EINVAL;
-	control_enter(qp_engine(qp));
+	dev_lock(pd_dev(qp->pd));
 
 	int error = set_transport(qp, transport);
 
-	control_leave(qp_engine(qp));
+	dev_unlock(pd_dev(qp->pd));
 	return error;
 }

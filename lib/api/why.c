@@ -230,35 +230,60 @@ static void explain(char *text, const struct fer_qp *qp)
 	say(text, ".");
 }
 
+struct look {
+	struct fer_qp *qp;
+	enum fer_qp_state state;
+	bool cq_full;
+};
+
+static void look_step(void *arg)
+{
+	struct look *look = arg;
+	struct fer_qp *qp = look->qp;
+
+	look->state = qp->state;
+	look->cq_full =
+		look->state != FER_QP_ERROR &&
+		(!cq_has_room(qp->send_cq) || (qp->rq && !cq_has_room(qp_receive_cq(qp, qp->rq))));
+}
+
+/* Needs no step: the engine changes nothing that this reads in a QP that has failed. */
+static void describe_failure(const struct fer_qp *qp, struct fer_qp_failure *described)
+{
+	const struct failure *failure = &qp->rare->failure;
+
+	*described = (struct fer_qp_failure){.failed = 1,
+					     .status = failure->status,
+					     .cause = cause_counter(failure->cause),
+					     .psn = failure->psn & PSN_MASK,
+					     .key = failure->fault.key,
+					     .mtu_likely = failure->mtu_likely,
+					     .addr = failure->fault.addr,
+					     .length = failure->fault.length};
+	/* The sentence looks at the key. */
+	pthread_mutex_lock(&pd_dev(qp->pd)->registry.lock);
+	explain(described->text, qp);
+	pthread_mutex_unlock(&pd_dev(qp->pd)->registry.lock);
+}
+
 int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
 {
 	if (REQUIRE(qp) || REQUIRE(failure))
 		return -EINVAL;
 
 	struct fer_qp_failure ours = {0};
+	struct look look = {.qp = qp};
 
-	control_enter(qp_engine(qp));
-	if (qp->state == FER_QP_ERROR) {
-		ours = (struct fer_qp_failure){.failed = 1,
-					       .status = qp->rare->failure.status,
-					       .cause = cause_counter(qp->rare->failure.cause),
-					       .psn = qp->rare->failure.psn & PSN_MASK,
-					       .key = qp->rare->failure.fault.key,
-					       .mtu_likely = qp->rare->failure.mtu_likely,
-					       .addr = qp->rare->failure.fault.addr,
-					       .length = qp->rare->failure.fault.length};
-		/* The sentence looks at the key. */
-		pthread_mutex_lock(&pd_dev(qp->pd)->registry.lock);
-		explain(ours.text, qp);
-		pthread_mutex_unlock(&pd_dev(qp->pd)->registry.lock);
-	} else {
-		say(ours.text, "The QP has not failed; it is in %s.", fer_qp_state_name(qp->state));
-		if (!cq_has_room(qp->send_cq) ||
-		    (qp->rq && !cq_has_room(qp_receive_cq(qp, qp->rq))))
-			say(ours.text,
-			    " Its CQ is full, which holds its work back until it is reaped.");
-	}
-	control_leave(qp_engine(qp));
+	dev_lock(pd_dev(qp->pd));
+	engine_run_step(qp_engine(qp), look_step, &look);
+	if (look.state == FER_QP_ERROR)
+		describe_failure(qp, &ours);
+	else
+		say(ours.text, "The QP has not failed; it is in %s.",
+		    fer_qp_state_name(look.state));
+	dev_unlock(pd_dev(qp->pd));
+	if (look.cq_full)
+		say(ours.text, " Its CQ is full, which holds its work back until it is reaped.");
 	copy_out(failure, size, &ours, sizeof(ours));
 	return 0;
 }

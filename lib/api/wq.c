@@ -57,10 +57,12 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	wq->state = opts->state;
 	wq->cq = opts->cq;
 	wq->context = opts->context;
+	dev_lock(pd_dev(pd));
 	if (wq->cq)
 		wq->cq->users++;
 	pd->users++;
 	pd_dev(pd)->wqs++;
+	dev_unlock(pd_dev(pd));
 	*created = wq;
 	return 0;
 }
@@ -84,10 +86,12 @@ int fer_wq_create(struct fer_pd *pd, const struct fer_wq_opts *given, struct fer
 		return refuse(EINVAL, "a WQ needs a cq, or else an engine");
 	if (engine_dev(engine) != pd_dev(pd) || (opts.engine && opts.engine != engine))
 		return refuse(EXDEV, "the WQ's PD, CQ and engine do not belong together");
-	control_enter(engine);
-	error = create(engine, pd, &opts, wq);
-	control_leave(engine);
-	return error;
+	return create(engine, pd, &opts, wq);
+}
+
+static void discard_step(void *wq)
+{
+	wq_discard(wq);
 }
 
 int fer_wq_destroy(struct fer_wq *wq)
@@ -98,13 +102,13 @@ int fer_wq_destroy(struct fer_wq *wq)
 	struct fer_engine *engine = wq->engine;
 	int error = 0;
 
-	control_enter(engine);
+	dev_lock(engine_dev(engine));
 	if (wq->users) {
 		error = refuse(EBUSY,
 			       "%u QPs or table entries are attached to the WQ; destroy them first",
 			       wq->users);
 	} else {
-		wq_discard(wq);
+		engine_run_step(engine, discard_step, wq);
 		event_queue_cancel(&engine->shared->events, &wq->events.node);
 		if (wq->cq)
 			wq->cq->users--;
@@ -112,8 +116,28 @@ int fer_wq_destroy(struct fer_wq *wq)
 		engine_dev(engine)->wqs--;
 		wq_free(wq);
 	}
-	control_leave(engine);
+	dev_unlock(engine_dev(engine));
 	return error;
+}
+
+struct change {
+	struct fer_wq *wq;
+	uint32_t value;
+};
+
+static void state_step(void *arg)
+{
+	const struct change *change = arg;
+	struct fer_wq *wq = change->wq;
+
+	wq->state = change->value;
+	if (change->value == FER_WQ_READY)
+		return;
+	wq_withdraw(wq);
+	if (change->value == FER_WQ_RESET)
+		wq_discard(wq);
+	else
+		wq_flush(wq);
 }
 
 static int set_state(struct fer_wq *wq, enum fer_wq_state state)
@@ -129,14 +153,7 @@ static int set_state(struct fer_wq *wq, enum fer_wq_state state)
 		return refuse(EINVAL,
 			      "a WQ cannot go from %s to %s; the order is reset, ready, error",
 			      fer_wq_state_name(from), fer_wq_state_name(state));
-	wq->state = state;
-	if (state == FER_WQ_READY)
-		return 0;
-	wq_withdraw(wq);
-	if (state == FER_WQ_RESET)
-		wq_discard(wq);
-	else
-		wq_flush(wq);
+	engine_run_step(wq->engine, state_step, &(struct change){wq, state});
 	return 0;
 }
 
@@ -144,39 +161,55 @@ int fer_wq_set_state(struct fer_wq *wq, enum fer_wq_state state)
 {
 	if (REQUIRE(wq) || check_range("state", state, FER_WQ_RESET, FER_WQ_ERROR))
 		return -EINVAL;
-	control_enter(wq->engine);
+	dev_lock(pd_dev(wq->pd));
 
 	int error = set_state(wq, state);
 
-	control_leave(wq->engine);
+	dev_unlock(pd_dev(wq->pd));
 	return error;
+}
+
+static void low_water_step(void *arg)
+{
+	const struct change *change = arg;
+
+	change->wq->low_water = change->value;
 }
 
 int fer_wq_arm_low_water(struct fer_wq *wq, uint32_t mark)
 {
 	if (REQUIRE(wq) || check_range("the low-water mark", mark, 0, wq->ring.depth))
 		return -EINVAL;
-	control_enter(wq->engine);
-	wq->low_water = mark;
-	control_leave(wq->engine);
+	control_run(wq->engine, low_water_step, &(struct change){wq, mark});
 	return 0;
+}
+
+struct query {
+	const struct fer_wq *wq;
+	struct fer_wq_info info;
+};
+
+static void query_step(void *arg)
+{
+	struct query *query = arg;
+	const struct fer_wq *wq = query->wq;
+
+	query->info = (struct fer_wq_info){.state = wq->state,
+					   .depth = wq->ring.depth,
+					   .max_sge = wq->ring.max_sge,
+					   .posted = wq_posted(wq),
+					   .low_water = wq->low_water,
+					   .users = wq->users};
 }
 
 int fer_wq_query(struct fer_wq *wq, struct fer_wq_info *info, size_t size)
 {
+	struct query query = {.wq = wq};
+
 	if (REQUIRE(wq) || REQUIRE(info))
 		return -EINVAL;
-	control_enter(wq->engine);
-
-	const struct fer_wq_info ours = {.state = wq->state,
-					 .depth = wq->ring.depth,
-					 .max_sge = wq->ring.max_sge,
-					 .posted = wq_posted(wq),
-					 .low_water = wq->low_water,
-					 .users = wq->users};
-
-	control_leave(wq->engine);
-	copy_out(info, size, &ours, sizeof(ours));
+	control_run(wq->engine, query_step, &query);
+	copy_out(info, size, &query.info, sizeof(query.info));
 	return 0;
 }
 
@@ -210,7 +243,7 @@ int fer_ind_table_create(struct fer_dev *dev, struct fer_wq *const *wqs, unsigne
 
 	if (error)
 		return error;
-	control_enter_all(dev);
+	dev_lock(dev);
 
 	struct fer_ind_table *created =
 		heap_alloc(&dev->heap, table_size(count), "an indirection table");
@@ -226,7 +259,7 @@ int fer_ind_table_create(struct fer_dev *dev, struct fer_wq *const *wqs, unsigne
 		dev->ind_tables++;
 		*table = created;
 	}
-	control_leave_all(dev);
+	dev_unlock(dev);
 	return created ? 0 : -ENOMEM;
 }
 
@@ -238,7 +271,7 @@ int fer_ind_table_destroy(struct fer_ind_table *table)
 	struct fer_dev *dev = table->dev;
 	int error = 0;
 
-	control_enter_all(dev);
+	dev_lock(dev);
 	if (table->users) {
 		error = refuse(EBUSY, "%u QPs use the indirection table; destroy them first",
 			       table->users);
@@ -248,6 +281,6 @@ int fer_ind_table_destroy(struct fer_ind_table *table)
 		heap_free(&dev->heap, table, table_size(table->count));
 		dev->ind_tables--;
 	}
-	control_leave_all(dev);
+	dev_unlock(dev);
 	return error;
 }

@@ -3,6 +3,8 @@
 #ifndef FERRULE_BASE_COUNTERS_H
 #define FERRULE_BASE_COUNTERS_H
 
+#include <stdatomic.h>
+
 #include <rte_common.h>
 
 #include <ferrule/counters.h>
@@ -118,5 +120,13 @@ static __rte_always_inline struct counter_info counter_info(enum fer_counter cou
 #undef INFO
 	return (struct counter_info){0};
 }
+
+/*
+ * Any thread may read a counter, of either width, but only its engine writes it. So adding needs no
+ * locked instruction, as `++` would use.
+ */
+#define COUNTER_READ(counter) atomic_load_explicit(counter, memory_order_relaxed)
+#define COUNTER_ADD(counter, n) \
+	atomic_store_explicit(counter, COUNTER_READ(counter) + (n), memory_order_relaxed)
 
 #endif

@@ -38,7 +38,7 @@ static inline bool event_queue_empty(struct event_queue *queue)
 /* Takes the lowest unread bit, by its position, of the oldest node. NULL if there is none. */
 struct event_node *event_queue_take(struct event_queue *queue, unsigned int *bit);
 
-/* Removes and returns a node's unread bits. Whoever raises it must be paused. */
+/* Removes and returns a node's unread bits. Nothing may be raising it. */
 uint32_t event_queue_cancel(struct event_queue *queue, struct event_node *node);
 
 /* A descriptor that is readable while the queue is not empty, or a negative errno value. */

@@ -17,12 +17,18 @@ struct random {
 	uint32_t words[1024];
 };
 
+/* Refills now if need be, so that the next `count` draws do not. */
+static inline void random_reserve(struct random *random, unsigned int count)
+{
+	if (random->left >= count)
+		return;
+	random->fill(random->arg, random->words, sizeof(random->words));
+	random->left = RTE_DIM(random->words);
+}
+
 static inline uint32_t random_draw(struct random *random)
 {
-	if (random->left == 0) {
-		random->fill(random->arg, random->words, sizeof(random->words));
-		random->left = RTE_DIM(random->words);
-	}
+	random_reserve(random, 1);
 	return random->words[--random->left];
 }
 

@@ -2,19 +2,36 @@
 /* Creating and destroying the connection manager and its connections. */
 #include "cm/conn.h"
 
+enum {
+	DRAWS_PER_STEP = 8 /* Enough, unless IDs keep colliding. */
+};
+
 struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
-		     struct net *net, struct random *random)
+		     struct net *net, struct random *random, struct grace *grace)
 {
 	struct cm *cm = heap_alloc(heap, sizeof(*cm), "the connection manager");
 
 	if (!cm)
 		return NULL;
-	*cm = (struct cm){.heap = *heap, .link = link, .ctx = ctx, .net = net, .random = random};
+	*cm = (struct cm){.heap = *heap,
+			  .link = link,
+			  .ctx = ctx,
+			  .net = net,
+			  .random = random,
+			  .grace = grace};
 	TAILQ_INIT(&cm->closing);
 	TAILQ_INIT(&cm->time_wait);
-	TAILQ_INIT(&cm->finished);
 	sender_init(cm);
 	return cm;
+}
+
+static void free_finished(struct cm *cm, struct bell *bell)
+{
+	for (struct bell *next; bell; bell = next) {
+		next = bell->next;
+		cm->objects--;
+		conn_free(container_of(bell, struct conn, finished));
+	}
 }
 
 void cm_destroy(struct cm *cm)
@@ -28,9 +45,15 @@ void cm_destroy(struct cm *cm)
 		conn_set_state(TAILQ_FIRST(&cm->closing), CONN_CLOSED);
 	while (!TAILQ_EMPTY(&cm->time_wait))
 		conn_set_state(TAILQ_FIRST(&cm->time_wait), CONN_CLOSED);
-	cm_reap(cm);
+	free_finished(cm, bell_board_take(&cm->finished));
 	timer_stop(&cm->sender);
 	heap_free(&heap, cm, sizeof(*cm));
+}
+
+void cm_run_step(struct cm *cm, step_fn *step, void *arg)
+{
+	random_reserve(cm->random, DRAWS_PER_STEP);
+	ctx_run_step(cm->ctx, step, arg);
 }
 
 struct conn *conn_alloc(struct cm *cm)
@@ -61,13 +84,15 @@ void conn_register(struct conn *conn)
 
 static struct conn_list *released_list(const struct conn *conn)
 {
-	if (conn->state == CONN_CLOSED)
-		return &conn->cm->finished;
 	return conn->state == CONN_TIME_WAIT ? &conn->cm->time_wait : &conn->cm->closing;
 }
 
 static void insert_released(struct conn *conn)
 {
+	if (conn->state == CONN_CLOSED) {
+		bell_board_put(&conn->cm->finished, &conn->finished);
+		return;
+	}
 	TAILQ_INSERT_TAIL(released_list(conn), conn, member);
 	conn->cm->time_wait_count += conn->state == CONN_TIME_WAIT;
 }
@@ -133,29 +158,52 @@ static void reject_or_disconnect(struct conn *conn)
 	}
 }
 
-void conn_release(struct conn *conn)
+void conn_detach(struct conn *conn)
 {
 	struct cm *cm = conn->cm;
 
 	reject_or_disconnect(conn);
 	listener_unlink(conn);
-	conn_close_route(conn);
-	event_queue_cancel(&conn->id.channel->events, &conn->id.node);
 	conn->id.channel = NULL;
 	insert_released(conn);
 	while (cm->time_wait_count > CM_MAX_TIME_WAIT)
 		conn_set_state(TAILQ_FIRST(&cm->time_wait), CONN_CLOSED);
-	cm_reap(cm);
+}
+
+struct release {
+	struct conn *conn;
+	struct route route;
+};
+
+static void release_step(void *arg)
+{
+	struct release *release = arg;
+
+	conn_detach(release->conn);
+	release->route = conn_take_route(release->conn);
+}
+
+void conn_release(struct conn *conn)
+{
+	struct fer_cm_channel *channel = conn->id.channel;
+	struct release release = {.conn = conn};
+
+	listener_prepare_refill(conn);
+	cm_run_step(conn->cm, release_step, &release);
+	event_queue_cancel(&channel->events, &conn->id.node);
+	net_route_close(conn->cm->net, &release.route);
 }
 
 void cm_reap(struct cm *cm)
 {
-	for (struct conn *conn = TAILQ_FIRST(&cm->finished), *next; conn; conn = next) {
-		next = TAILQ_NEXT(conn, member);
-		cm->objects--;
-		conn_free(conn);
-	}
-	TAILQ_INIT(&cm->finished);
+	if (bell_board_empty(&cm->finished))
+		return;
+
+	struct bell *finished = bell_board_take(&cm->finished);
+
+	/* The poll of engine 0 that closed one may still be looking at it. */
+	grace_wait_reader(cm->grace->readers[0], grace_start(cm->grace));
+	free_finished(cm, finished);
 }
 
 unsigned int cm_objects(struct cm *cm)

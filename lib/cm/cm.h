@@ -3,13 +3,14 @@
 #ifndef FERRULE_CM_CM_H
 #define FERRULE_CM_CM_H
 
+#include "mem/grace.h"
 #include "net/net.h"
 
 struct cm;
 
 /* All of these outlive the result. `ctx` is engine 0's. NULL, with a sentence, on failure. */
 struct cm *cm_create(const struct heap *heap, struct fer_link *link, struct poll_ctx *ctx,
-		     struct net *net, struct random *random);
+		     struct net *net, struct random *random, struct grace *grace);
 
 /* Also ends what is in time-wait. The application holds no channel. */
 void cm_destroy(struct cm *cm);
@@ -23,7 +24,7 @@ bool cm_has_unsent(const struct cm *cm);
 /* The CA GUID in our CM messages: the EUI-64 of the MAC address. */
 uint64_t cm_guid(const struct cm *cm);
 
-/* Frees what has finished time-wait, and counts the rest. A control call, with engine 0 paused. */
+/* Frees what has finished time-wait, and counts the rest. A control call. */
 unsigned int cm_objects(struct cm *cm);
 
 #endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listeners and connections. Use them only in the poll of engine 0, or while it is paused. */
+/*
+ * Listeners and connections. They are engine 0's, so control calls change them in steps. Outside a
+ * step, such a call reads only what is atomic, or what the engine no longer writes.
+ */
 #ifndef FERRULE_CM_CONN_H
 #define FERRULE_CM_CONN_H
 
@@ -55,6 +58,8 @@ struct listener {
 	uint32_t half_open;
 	struct conn_list spares;
 	struct conn_list children;
+	struct conn_list stock; /* Allocated before a step, to become spares in it. */
+	uint32_t stocked;
 };
 
 enum conn_state {
@@ -83,13 +88,14 @@ struct conn {
 	struct index_entry by_peer_qpn;
 	TAILQ_ENTRY(conn) member; /* Of its listener's lists, or once destroyed of the CM's. */
 	TAILQ_ENTRY(conn) unsent;
+	struct bell finished;
 
-	uint8_t state;
+	_Atomic uint8_t state;
 	bool passive;
-	bool reported;	 /* The application has its ID. */
-	bool in_backlog; /* It counts in the listener's backlog_slots. */
-	bool queued;	 /* On cm::unsent. */
-	bool failed;	 /* It was never established. */
+	bool reported;	    /* The application has its ID. */
+	bool in_backlog;    /* It counts in the listener's backlog_slots. */
+	bool queued;	    /* On cm::unsent. */
+	atomic_bool failed; /* It was never established. */
 	bool rnr_retries_from_peer;
 	bool drives_qp; /* It connected the QP, and has not flushed it. */
 
@@ -125,13 +131,15 @@ struct cm {
 	struct poll_ctx *ctx;
 	struct net *net;
 	struct random *random;
+	struct grace *grace;
 	struct index listeners, by_id, by_peer_id, by_peer_qpn;
-	uint32_t objects;
+	_Atomic uint32_t objects;
 	uint32_t psn;
 	struct conn_list unsent; /* Waiting for room in the outbox. */
 	struct timer sender;
 	/* Destroyed connections, by state: in DREQ_SENT, in time-wait, and ready to be freed. */
-	struct conn_list closing, time_wait, finished;
+	struct conn_list closing, time_wait;
+	struct bell_board finished;
 	uint32_t time_wait_count;
 };
 
@@ -149,16 +157,24 @@ static inline uint32_t cm_first_psn(uint32_t id)
 	return rte_jhash_1word(id, 0x46657272) & PSN_MASK;
 }
 
-/* cm.c: objects. All but the first two are control calls. */
+/* cm.c */
 
 void conn_set_state(struct conn *conn, enum conn_state state);
 void conn_raise(struct conn *conn, unsigned int event);
 
-struct conn *conn_alloc(struct cm *cm);
-void conn_free(struct conn *conn);
+/* In a step. */
+
 /* Assigns and indexes an unused Local Communication ID. */
 void conn_register(struct conn *conn);
-/* Sends any REJ or DREQ that is due, and detaches the connection; the CM frees it later. */
+/* Sends any REJ or DREQ that is due, and takes the connection from its listener and its channel. */
+void conn_detach(struct conn *conn);
+
+/* Control calls. */
+
+void cm_run_step(struct cm *cm, step_fn *step, void *arg);
+struct conn *conn_alloc(struct cm *cm);
+void conn_free(struct conn *conn);
+/* Detaches the connection, and drops its route and its events. The CM frees it later. */
 void conn_release(struct conn *conn);
 /* Frees released connections that have finished. */
 void cm_reap(struct cm *cm);
@@ -170,14 +186,21 @@ struct listener *listener_find(struct cm *cm, const struct fer_ip *ip, uint16_t 
 /* A spare connection for a request, or NULL if too many are waiting. */
 struct conn *listener_take(struct listener *listener);
 
-/* Control calls. */
-int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct listener **result);
-void listener_destroy(struct listener *listener);
-/* Returns false if memory ran out. The next request that finds no spare raises CM_REFILL. */
-bool listener_add_spares(struct listener *listener);
-/* Once a request has left CONN_REQ_RECEIVED, replaces it with a spare. */
+/* In a step. Once a request has left CONN_REQ_RECEIVED, replaces it with a spare from the stock. */
 void listener_refill(struct conn *conn);
 void listener_unlink(struct conn *conn);
+
+/* Control calls. */
+
+/* The listener takes no request until listener_start(). */
+int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct listener **result);
+void listener_start(struct listener *listener);
+void listener_destroy(struct listener *listener);
+/* Before a step that may refill. If memory runs out, a request that finds no spare raises
+ * CM_REFILL. */
+void listener_prepare_refill(const struct conn *conn);
+/* Answers CM_REFILL. */
+void listener_add_spares(struct listener *listener);
 
 /* send.c */
 
@@ -187,7 +210,8 @@ void cm_transmit(struct cm *cm, const struct route *route, struct cm_message *me
 /* Sends the connection's message as soon as there is room. Returns false with no next hop. */
 bool conn_send(struct conn *conn);
 void conn_unqueue(struct conn *conn);
-void conn_close_route(struct conn *conn);
+/* Closes the route as far as the connection is concerned. Returns it, for net_route_close(). */
+struct route conn_take_route(struct conn *conn);
 
 /* exchange.c: transitions caused by a call or a timer. */
 

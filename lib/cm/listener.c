@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listeners, and their preallocated connections: a poll must not allocate. */
+/* Listeners, and their preallocated connections: a poll or a step must not allocate. */
 #include "base/error.h"
 #include "cm/conn.h"
 #include "net/ip.h"
 
 enum {
-	FIRST_FREE_PORT = 0x8000
+	FIRST_FREE_PORT = 0x8000,
+	CHILDREN_PER_STEP = 32
 };
 
 static uint32_t port_key(uint16_t port, bool datagram)
@@ -41,16 +42,43 @@ struct conn *listener_take(struct listener *listener)
 	return conn;
 }
 
-bool listener_add_spares(struct listener *listener)
+/* Stocks what the backlog lacks, and `more`. Returns false if memory ran out. */
+static bool fill_stock(struct listener *listener, uint32_t more)
 {
-	for (; listener->backlog_slots < listener->backlog; listener->backlog_slots++) {
+	for (; listener->backlog_slots + listener->stocked < listener->backlog + more;
+	     listener->stocked++) {
 		struct conn *conn = conn_alloc(listener->cm);
 
 		if (!conn)
 			return false;
-		TAILQ_INSERT_HEAD(&listener->spares, conn, member);
+		TAILQ_INSERT_HEAD(&listener->stock, conn, member);
 	}
 	return true;
+}
+
+static void use_stock(void *arg)
+{
+	struct listener *listener = arg;
+
+	for (; listener->stocked && listener->backlog_slots < listener->backlog;
+	     listener->stocked--, listener->backlog_slots++) {
+		struct conn *conn = TAILQ_FIRST(&listener->stock);
+
+		TAILQ_REMOVE(&listener->stock, conn, member);
+		TAILQ_INSERT_HEAD(&listener->spares, conn, member);
+	}
+}
+
+void listener_add_spares(struct listener *listener)
+{
+	fill_stock(listener, 0);
+	cm_run_step(listener->cm, use_stock, listener);
+}
+
+void listener_prepare_refill(const struct conn *conn)
+{
+	if (conn->listener && conn->in_backlog)
+		fill_stock(conn->listener, 1);
 }
 
 void listener_refill(struct conn *conn)
@@ -59,7 +87,7 @@ void listener_refill(struct conn *conn)
 		return;
 	conn->in_backlog = false;
 	conn->listener->backlog_slots--;
-	listener_add_spares(conn->listener);
+	use_stock(conn->listener);
 }
 
 void listener_unlink(struct conn *conn)
@@ -95,6 +123,16 @@ static int choose_port(struct cm *cm, const struct fer_ip *ip, uint16_t port, bo
 	return refuse(EADDRINUSE, "every port from %d up has a listener", FIRST_FREE_PORT);
 }
 
+static void free_listener(struct listener *listener)
+{
+	TAILQ_CONCAT(&listener->spares, &listener->stock, member);
+	for (struct conn *conn = TAILQ_FIRST(&listener->spares), *next; conn; conn = next) {
+		next = TAILQ_NEXT(conn, member);
+		conn_free(conn);
+	}
+	heap_free(&listener->cm->heap, listener, sizeof(*listener));
+}
+
 int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct listener **result)
 {
 	const struct fer_ip *ip = ip_is_none(&opts->ip) ? NULL : &opts->ip;
@@ -118,32 +156,69 @@ int listener_create(struct cm *cm, const struct fer_cm_listen_opts *opts, struct
 	listener->backlog = opts->backlog;
 	TAILQ_INIT(&listener->spares);
 	TAILQ_INIT(&listener->children);
-	index_insert(&cm->listeners, &listener->by_port, ip, port_key((uint16_t)port, datagram));
-	cm->objects++;
-	if (!listener_add_spares(listener)) {
-		listener_destroy(listener);
+	TAILQ_INIT(&listener->stock);
+	listener->by_port.ip = ip ? *ip : (struct fer_ip){{0}};
+	listener->by_port.number = port_key((uint16_t)port, datagram);
+	if (!fill_stock(listener, 0)) {
+		free_listener(listener);
 		return -ENOMEM;
 	}
+	use_stock(listener);
 	*result = listener;
 	return 0;
 }
 
+static void start_step(void *arg)
+{
+	struct listener *listener = arg;
+	const struct index_entry key = listener->by_port;
+
+	index_insert(&listener->cm->listeners, &listener->by_port, &key.ip, key.number);
+	listener->cm->objects++;
+}
+
+void listener_start(struct listener *listener)
+{
+	cm_run_step(listener->cm, start_step, listener);
+}
+
+/* A listener may have any number of children, so it lets go of a few in each step. */
+struct stopping {
+	struct listener *listener;
+	struct conn *refused[CHILDREN_PER_STEP];
+	unsigned int count;
+};
+
+static void stop_step(void *arg)
+{
+	struct stopping *stopping = arg;
+	struct listener *listener = stopping->listener;
+
+	index_remove(&listener->cm->listeners, &listener->by_port);
+	for (unsigned int i = 0; i < CHILDREN_PER_STEP && !TAILQ_EMPTY(&listener->children); i++) {
+		struct conn *conn = TAILQ_FIRST(&listener->children);
+
+		TAILQ_REMOVE(&listener->children, conn, member);
+		conn->listener = NULL;
+		if (conn->reported)
+			continue;
+		conn_detach(conn);
+		stopping->refused[stopping->count++] = conn;
+	}
+}
+
 void listener_destroy(struct listener *listener)
 {
-	struct cm *cm = listener->cm;
-	struct conn *conn, *next;
+	struct event_queue *events = &listener->id.channel->events;
 
-	for (conn = TAILQ_FIRST(&listener->children); conn; conn = next) {
-		next = TAILQ_NEXT(conn, member);
-		conn->listener = NULL;
-		if (!conn->reported)
-			conn_release(conn);
-	}
-	for (conn = TAILQ_FIRST(&listener->spares); conn; conn = next) {
-		next = TAILQ_NEXT(conn, member);
-		conn_free(conn);
-	}
-	index_remove(&cm->listeners, &listener->by_port);
-	cm->objects--;
-	heap_free(&cm->heap, listener, sizeof(*listener));
+	do {
+		struct stopping stopping = {.listener = listener};
+
+		cm_run_step(listener->cm, stop_step, &stopping);
+		for (unsigned int i = 0; i < stopping.count; i++)
+			event_queue_cancel(events, &stopping.refused[i]->id.node);
+	} while (!TAILQ_EMPTY(&listener->children));
+	event_queue_cancel(events, &listener->id.node);
+	listener->cm->objects--;
+	free_listener(listener);
 }

@@ -106,8 +106,12 @@ void conn_unqueue(struct conn *conn)
 	conn->queued = false;
 }
 
-void conn_close_route(struct conn *conn)
+struct route conn_take_route(struct conn *conn)
 {
 	follow_route(conn);
-	net_route_close(conn->cm->net, &conn->route);
+
+	const struct route route = conn->route;
+
+	conn->route.hop = NULL;
+	return route;
 }

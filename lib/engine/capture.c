@@ -46,7 +46,6 @@ static uint32_t kept_bytes(const struct capture *capture, const struct rte_mbuf 
 	return RTE_MIN((uint32_t)frame->data_len, capture->snap_length);
 }
 
-/* Pausing the engines is what orders these writes before a control call's reads. */
 void capture_burst(struct capture *capture, struct rte_mbuf *const *frames, unsigned int count,
 		   uint64_t now)
 {
@@ -59,7 +58,8 @@ void capture_burst(struct capture *capture, struct rte_mbuf *const *frames, unsi
 	for (unsigned int i = 0; i < count; i++)
 		wanted += sizeof(header) + kept_bytes(capture, frames[i]);
 
-	uint64_t at = atomic_fetch_add_explicit(&capture->claimed, wanted, memory_order_relaxed);
+	/* Acquired in capture_length(), which then sees that this poll has begun. */
+	uint64_t at = atomic_fetch_add_explicit(&capture->claimed, wanted, memory_order_release);
 
 	for (; taken < count && at <= capture->limit; taken++) {
 		header.kept = kept_bytes(capture, frames[taken]);
@@ -78,9 +78,11 @@ void capture_burst(struct capture *capture, struct rte_mbuf *const *frames, unsi
 		atomic_fetch_add_explicit(&capture->missed, count - taken, memory_order_relaxed);
 }
 
-uint64_t capture_length(struct capture *capture)
+uint64_t capture_length(struct capture *capture, struct grace *grace)
 {
 	uint64_t claimed = capture->claimed;
 
+	/* The polls that claimed those bytes fill them before they end. */
+	grace_wait(grace, grace_start(grace));
 	return claimed <= capture->limit ? claimed : capture->end;
 }

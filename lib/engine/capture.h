@@ -8,6 +8,8 @@
 
 #include <rte_mbuf.h>
 
+#include "mem/grace.h"
+
 enum {
 	CAPTURE_FILE_HEADER = 24,
 	CAPTURE_RECORD_HEADER = 16,
@@ -37,7 +39,7 @@ void capture_begin(struct capture *capture);
 void capture_burst(struct capture *capture, struct rte_mbuf *const *frames, unsigned int count,
 		   uint64_t now);
 
-/* How much of the image is whole records. Every engine must be paused. */
-uint64_t capture_length(struct capture *capture);
+/* How much of the image is whole records. Needs the device's lock, and waits for polls. */
+uint64_t capture_length(struct capture *capture, struct grace *grace);
 
 #endif

@@ -3,6 +3,8 @@
 #ifndef FERRULE_ENGINE_ENGINE_H
 #define FERRULE_ENGINE_ENGINE_H
 
+#include <pthread.h>
+
 #include <ferrule/engine.h>
 
 #include "cm/cm.h"
@@ -13,7 +15,7 @@ enum {
 	MAX_RAW_QPS = 16
 };
 
-/* Apart from the keys and the events, it changes only while every engine is paused. */
+/* Apart from the keys, the events and new raw QPs, it changes only with every engine paused. */
 struct dev_shared {
 	struct fer_link *link;
 	struct net *net;
@@ -22,7 +24,7 @@ struct dev_shared {
 	unsigned int num_engines;
 	unsigned int qpn_shift; /* The bits of a QP number above this name its engine. */
 	struct fer_engine *engines[MAX_ENGINES];
-	unsigned int num_raw_qps;
+	_Atomic unsigned int num_raw_qps;
 	struct fer_qp *raw_qps[MAX_RAW_QPS];
 	struct keys keys;
 	alignas(RTE_CACHE_LINE_SIZE) struct event_queue events;
@@ -46,9 +48,11 @@ struct attendance {
 
 struct fer_engine {
 	struct grace_reader reader;
-	atomic_bool paused; /* A control call is acting as the engine. */
-	bool armed;	    /* To sleep; the next poll undoes it. */
-	bool has_queue;	    /* On the link, with the engine's index. */
+	const struct posted_step *_Atomic step; /* That a control call waits for. */
+	_Atomic pthread_t poller; /* Of the latest poll, or 0 if it is not expected back. A hint. */
+	atomic_bool paused;	  /* A control call is acting as the engine. */
+	bool armed;		  /* To sleep; the next poll undoes it. */
+	bool has_queue;		  /* On the link, with the engine's index. */
 	bool ack_put_off;
 	unsigned int index;
 	struct dev_shared *shared;
@@ -59,7 +63,7 @@ struct fer_engine {
 	struct transport transport;
 
 	struct heap heap;
-	unsigned int pause_depth;
+	bool held; /* By a step or a pause. Only the control call in progress looks at it. */
 	unsigned int captured; /* Frames that wait for the link, and are in the capture already. */
 	int sleep_fd;	       /* An epoll descriptor, or -1. */
 	_Atomic int service;
@@ -78,6 +82,11 @@ static inline bool engine_enter(struct fer_engine *engine)
 	return false;
 }
 
+static inline void engine_note_poller(struct fer_engine *engine, pthread_t thread)
+{
+	atomic_store_explicit(&engine->poller, thread, memory_order_relaxed);
+}
+
 /* poll.c */
 
 /* One round of work, between engine_enter() and grace_leave(). */
@@ -92,9 +101,24 @@ bool engine_expects_neighbour(struct fer_engine *engine);
 /* When an idle engine next needs a poll, if no frame comes and nothing is posted. */
 uint64_t engine_next_deadline(struct fer_engine *engine);
 
-/* Between these, the caller acts as the engine. They need the device's lock, and they nest. */
+/* Sends the frames that a step has built. */
+void engine_flush(struct fer_engine *engine);
+
+/* step.c. These need the device's lock, apart from the last. */
+
+/*
+ * Returns once the step has run between two rounds of work, its completions show, and the link has
+ * been offered its frames. Whoever polls the engine runs it, or else the caller does. A step may
+ * run another on the same engine, but none on any other.
+ */
+void engine_run_step(struct fer_engine *engine, step_fn *step, void *arg);
+
+/* Between these, polls return at once and the caller acts as the engine, as if in a step. */
 void engine_pause(struct fer_engine *engine);
 void engine_resume(struct fer_engine *engine);
+
+/* Runs the step that waits, if any. For whoever has the engine. */
+void engine_take_step(struct fer_engine *engine);
 
 /* receive.c */
 

@@ -6,4 +6,5 @@ lib_sources += files(
 	'poll.c',
 	'receive.c',
 	'sleep.c',
+	'step.c',
 )

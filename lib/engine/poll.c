@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The poll loop, and pausing it for control calls. */
+/* The poll loop. */
 #include "engine/capture.h"
 #include "engine/engine.h"
 
@@ -17,7 +17,7 @@ static inline struct poll_ctx *ctx_of(struct fer_engine *engine)
 static inline void make_room(struct poll_ctx *ctx, unsigned int level)
 {
 	if (unlikely(!outbox_open(&ctx->out, level)))
-		ctx->counters[FER_COUNTER_NO_MBUFS]++;
+		ctx_count(ctx, FER_COUNTER_NO_MBUFS);
 }
 
 static inline void capture_arrivals(struct fer_engine *engine, struct rte_mbuf **frames,
@@ -55,14 +55,14 @@ static unsigned int receive_all(struct fer_engine *engine)
 		outbox_shift(&ctx->out, LANE_LOCAL, total);
 		make_room(ctx, LINK_BURST);
 		capture_arrivals(engine, frames, total);
-		ctx->counters[FER_COUNTER_TX_FRAMES] += total;
-		ctx->counters[FER_COUNTER_RX_FRAMES] += total;
+		ctx_add(ctx, FER_COUNTER_TX_FRAMES, total);
+		ctx_add(ctx, FER_COUNTER_RX_FRAMES, total);
 		engine_receive(engine, frames, total, false);
 	}
 	if (likely(engine->has_queue) &&
 	    (count = link->ops->receive(link, engine->index, frames, LINK_BURST)) != 0) {
 		capture_arrivals(engine, frames, count);
-		ctx->counters[FER_COUNTER_RX_FRAMES] += count;
+		ctx_add(ctx, FER_COUNTER_RX_FRAMES, count);
 		engine_receive(engine, frames, count, false);
 		total += count;
 	}
@@ -108,14 +108,14 @@ static __rte_noinline void on_link_full(struct fer_engine *engine, bool took_som
 	struct poll_ctx *ctx = ctx_of(engine);
 	const unsigned int waiting = ctx->out.count[LANE_WIRE];
 
-	ctx->counters[FER_COUNTER_TX_FULL]++;
+	ctx_count(ctx, FER_COUNTER_TX_FULL);
 	if (took_some || !engine->stalled_since) {
 		engine->stalled_since = ctx->now | 1;
 	} else if (ctx->now >= engine->stalled_since + STALL_LIMIT) {
 		rte_pktmbuf_free_bulk(ctx->out.frames[LANE_WIRE], waiting);
 		outbox_shift(&ctx->out, LANE_WIRE, waiting);
 		engine->captured = 0;
-		ctx->counters[FER_COUNTER_DROP_TX_STALLED] += waiting;
+		ctx_add(ctx, FER_COUNTER_DROP_TX_STALLED, waiting);
 	}
 }
 
@@ -131,7 +131,7 @@ static inline unsigned int transmit(struct fer_engine *engine, struct rte_mbuf *
 					  ? transmit_captured(engine, frames, count)
 					  : link->ops->transmit(link, engine->index, frames, count);
 
-	ctx_of(engine)->counters[FER_COUNTER_TX_FRAMES] += sent;
+	ctx_add(ctx_of(engine), FER_COUNTER_TX_FRAMES, sent);
 	return sent;
 }
 
@@ -179,6 +179,10 @@ unsigned int engine_work(struct fer_engine *engine)
 	struct poll_ctx *ctx = &transport->ctx;
 	unsigned int work = 0, received = 0;
 
+	if (unlikely(atomic_load_explicit(&engine->step, memory_order_relaxed) != NULL)) {
+		engine_take_step(engine);
+		work++;
+	}
 	ctx->now = link->ops->now(link);
 	if (ctx->out.room < LINK_BURST)
 		make_room(ctx, LINK_BURST);
@@ -236,10 +240,11 @@ static __rte_always_inline unsigned int poll_once(struct fer_engine *engine, boo
 	/* There may be work, which only the thread inside can see. */
 	if (unlikely(!engine_enter(engine)))
 		return 1;
+	engine_note_poller(engine, pthread_self());
 
 	unsigned int work = engine_work(engine);
 
-	ctx_of(engine)->counters[work ? FER_COUNTER_BUSY_POLLS : FER_COUNTER_IDLE_POLLS]++;
+	ctx_count(ctx_of(engine), work ? FER_COUNTER_BUSY_POLLS : FER_COUNTER_IDLE_POLLS);
 	if (!work && until_answered)
 		work = answers_pending(engine);
 	grace_leave(&engine->reader);
@@ -306,27 +311,7 @@ uint64_t engine_next_deadline(struct fer_engine *engine)
 	return ctx->timers.next;
 }
 
-void engine_pause(struct fer_engine *engine)
+void engine_flush(struct fer_engine *engine)
 {
-	struct fer_link *link = engine->shared->link;
-
-	if (engine->pause_depth++ == 0) {
-		engine->paused = true;
-		grace_wait_reader(&engine->reader, grace_start(&engine->shared->keys.grace));
-	}
-	ctx_of(engine)->now = link->ops->now(link);
-	outbox_open(&ctx_of(engine)->out, 2 * LINK_BURST);
-	transport_answer_doorbell(&engine->transport);
-	stage_drain(&engine->transport.stage);
-}
-
-void engine_resume(struct fer_engine *engine)
-{
-	stage_drain(&engine->transport.stage);
-	if (--engine->pause_depth)
-		return;
 	flush(engine);
-	ctx_of(engine)->out.room = 0;
-	engine->paused = false;
-	doorbell_wake(&engine->transport.doorbell);
 }

@@ -30,7 +30,7 @@ struct burst {
 
 static inline void count(const struct burst *burst, enum fer_counter counter)
 {
-	burst->engine->transport.ctx.counters[counter]++;
+	ctx_count(&burst->engine->transport.ctx, counter);
 }
 
 _Static_assert(LINK_BURST <= 64, "a burst's frames have a bit each");
@@ -52,7 +52,7 @@ static struct fer_qp *find_raw_qp(const struct dev_shared *shared, const uint8_t
 	uint16_t vlan;
 	const uint16_t type = frame_type(frame, length, &offset, &vlan);
 
-	for (unsigned int i = 0; i < shared->num_raw_qps; i++) {
+	for (unsigned int i = 0, total = shared->num_raw_qps; i < total; i++) {
 		struct fer_qp *qp = shared->raw_qps[i];
 
 		if (qp_can_receive(qp) && qp->ethertype == type)
@@ -219,7 +219,8 @@ static __rte_noinline void receive_for_another(struct burst *burst, struct rte_m
 static void send_handoffs(const struct burst *burst, unsigned int index)
 {
 	struct fer_engine *other = burst->engine->shared->engines[index];
-	uint64_t *counters = burst->engine->transport.ctx.counters, rest = burst->frames_for[index];
+	struct poll_ctx *ctx = &burst->engine->transport.ctx;
+	uint64_t rest = burst->frames_for[index];
 	struct rte_mbuf *frames[LINK_BURST];
 	unsigned int total = 0;
 
@@ -229,8 +230,8 @@ static void send_handoffs(const struct burst *burst, unsigned int index)
 	const unsigned int taken = handoff_send(&other->inbox, burst->engine->index, frames, total);
 
 	doorbell_wake(&other->transport.doorbell);
-	counters[FER_COUNTER_HANDOFFS] += taken;
-	counters[FER_COUNTER_DROP_HANDOFF] += total - taken;
+	ctx_add(ctx, FER_COUNTER_HANDOFFS, taken);
+	ctx_add(ctx, FER_COUNTER_DROP_HANDOFF, total - taken);
 	for (unsigned int i = 0; i < taken; i++, rest &= rest - 1)
 		burst->frames[__builtin_ctzll(rest)] = NULL;
 }
@@ -298,7 +299,7 @@ static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsi
 {
 	const struct fer_engine *engine = burst->engine;
 	const uint32_t qpns = 1U << engine->shared->qpn_shift, first_qpn = engine->index * qpns;
-	/* Only a control call changes the table, and that pauses the engine. */
+	/* A table that is replaced lasts until this poll has ended. */
 	const uintptr_t table = engine->transport.qps.slots;
 	struct arrival *arrival = burst->arrivals;
 	uint64_t previous = 0;

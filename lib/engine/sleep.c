@@ -98,6 +98,8 @@ uint64_t engine_arm(struct fer_engine *engine)
 
 	const uint64_t time = engine_work(engine) ? 0 : time_to_sleep(engine);
 
+	if (time)
+		engine_note_poller(engine, 0);
 	grace_leave(&engine->reader);
 	return time;
 }

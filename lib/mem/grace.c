@@ -22,14 +22,19 @@ bool grace_over(const struct grace *grace, uint64_t token, const struct grace_re
 	return true;
 }
 
-void grace_wait_reader(struct grace_reader *reader, uint64_t token)
+void grace_relax(unsigned int spins)
 {
 	/* A poll that lasts longer has been preempted, perhaps by us. */
+	if (spins < SPINS_BEFORE_YIELD)
+		rte_pause();
+	else
+		sched_yield();
+}
+
+void grace_wait_reader(struct grace_reader *reader, uint64_t token)
+{
 	for (unsigned int spins = 0; !grace_reader_past(reader, token); spins++)
-		if (spins < SPINS_BEFORE_YIELD)
-			rte_pause();
-		else
-			sched_yield();
+		grace_relax(spins);
 }
 
 void grace_wait(const struct grace *grace, uint64_t token)

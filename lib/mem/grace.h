@@ -41,6 +41,11 @@ static inline void grace_leave(struct grace_reader *reader)
 	atomic_store_explicit(&reader->epoch, 0, memory_order_release);
 }
 
+static inline bool grace_inside(struct grace_reader *reader)
+{
+	return atomic_load(&reader->epoch) != 0;
+}
+
 /* Call after revoking. Returns the token to wait for. */
 static inline uint64_t grace_start(struct grace *grace)
 {
@@ -56,6 +61,9 @@ static inline bool grace_reader_past(struct grace_reader *reader, uint64_t token
 
 /* An engine passes itself as `self`, and must hold no key at that point. Others pass NULL. */
 bool grace_over(const struct grace *grace, uint64_t token, const struct grace_reader *self);
+
+/* One turn of a loop that waits for a poll, after so many. */
+void grace_relax(unsigned int spins);
 
 void grace_wait_reader(struct grace_reader *reader, uint64_t token);
 void grace_wait(const struct grace *grace, uint64_t token);

@@ -9,9 +9,10 @@ static uintptr_t first_slots(struct id_table *table)
 	return (uintptr_t)table->first | ID_TABLE_FIRST_BITS;
 }
 
-void id_table_init(struct id_table *table, const struct heap *heap, struct grace *grace)
+void id_table_init(struct id_table *table, const struct heap *heap, struct grace *grace,
+		   struct grace_reader *reader)
 {
-	*table = (struct id_table){.heap = heap, .grace = grace};
+	*table = (struct id_table){.heap = heap, .grace = grace, .reader = reader};
 	table->slots = first_slots(table);
 }
 
@@ -27,7 +28,10 @@ static void replace_slots(struct id_table *table, uintptr_t slots)
 	id_slot *old = id_table_slot(table->slots, 0);
 
 	table->slots = slots;
-	grace_wait(table->grace, grace_start(table->grace));
+	if (table->reader)
+		grace_wait_reader(table->reader, grace_start(table->grace));
+	else
+		grace_wait(table->grace, grace_start(table->grace));
 	if (old != table->first)
 		heap_free(table->heap, (void *)old, old_size * sizeof(id_slot));
 	else

@@ -27,6 +27,7 @@ struct id_table {
 	uint32_t trim_below;
 	const struct heap *heap;
 	struct grace *grace;
+	struct grace_reader *reader; /* The only one that looks at it, or NULL if all do. */
 };
 
 static inline id_slot *id_table_slot(uintptr_t slots, uint32_t id)
@@ -46,7 +47,8 @@ static inline uint32_t id_table_size(const struct id_table *table)
 	return 1U << (table->slots & ID_TABLE_BITS_MASK);
 }
 
-void id_table_init(struct id_table *table, const struct heap *heap, struct grace *grace);
+void id_table_init(struct id_table *table, const struct heap *heap, struct grace *grace,
+		   struct grace_reader *reader);
 
 /* Makes room for one more object. Growing waits for polls in progress. */
 int id_table_reserve(struct id_table *table);

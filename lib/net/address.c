@@ -113,11 +113,18 @@ static void announce_next_round(struct timer *timer)
 	send_reports(&net->reporter);
 }
 
-void net_announce(struct net *net)
+static void announce_step(void *arg)
 {
+	struct net *net = arg;
+
 	for (unsigned int i = 0; i < net->address_count; i++)
 		net->addresses[i].announcements = ANNOUNCEMENTS;
 	announce_next_round(&net->announcer);
+}
+
+void net_announce(struct net *net)
+{
+	ctx_run_step(net->ctx, announce_step, net);
 }
 
 static int check_gateway(const struct fer_address *address, unsigned int host_bits)
@@ -151,7 +158,7 @@ static int check_address(const struct fer_address *address)
 	return check_gateway(address, host_bits);
 }
 
-int net_add_address(struct net *net, const struct fer_address *address)
+int net_admit_address(struct net *net, const struct fer_address *address)
 {
 	int err = check_address(address);
 
@@ -164,17 +171,17 @@ int net_add_address(struct net *net, const struct fer_address *address)
 		return refuse(ENOSPC, "a device has at most %d addresses", MAX_ADDRESSES);
 	if (address->vlan && net->link->ops->admit_vlan)
 		err = net->link->ops->admit_vlan(net->link, address->vlan);
-	if (err == 0)
-		err = nd_join(net, &address->ip);
-	if (err < 0)
-		return err;
+	return err < 0 ? err : nd_join(net, &address->ip);
+}
+
+void net_add_address(struct net *net, const struct fer_address *address)
+{
 	net->addresses[net->address_count++] =
 		(struct own_address){.config = *address, .announcements = ANNOUNCEMENTS};
 	announce_next_round(&net->announcer);
-	return 0;
 }
 
-int net_remove_address(struct net *net, const struct fer_ip *ip)
+int net_dismiss_address(struct net *net, const struct fer_ip *ip)
 {
 	struct own_address *own = address_find(net, ip);
 
@@ -186,9 +193,15 @@ int net_remove_address(struct net *net, const struct fer_ip *ip)
 			"%s is used by %u QPs, address handles or connections; end them first",
 			IP_TEXT(ip), own->routes);
 	nd_leave(net, ip);
+	return 0;
+}
+
+void net_remove_address(struct net *net, const struct fer_ip *ip)
+{
+	struct own_address *own = address_find(net, ip);
+
 	net->address_count--;
 	memmove(own, own + 1, (size_t)(net->addresses + net->address_count - own) * sizeof(*own));
-	return 0;
 }
 
 unsigned int net_addresses(const struct net *net, struct fer_address *addresses, unsigned int max)

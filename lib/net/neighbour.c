@@ -190,21 +190,33 @@ void neighbour_update(struct net *net, const struct vlan_ip *addr, const struct 
 		confirm(neighbour, mac, net->ctx->now);
 }
 
-/* Moves any cache entry into the new neighbour. */
-static struct neighbour *create_neighbour(struct net *net, const struct vlan_ip *addr)
+/* A new one is in no list yet. */
+static struct neighbour *find_or_create(struct net *net, const struct vlan_ip *addr)
 {
-	struct neighbour *neighbour = heap_alloc(&net->heap, sizeof(*neighbour), "a neighbour");
-	struct neighbour_cache_entry *cached = find_cached(net, addr);
+	struct neighbour *neighbour = find_neighbour(net, addr);
 
+	if (neighbour)
+		return neighbour;
+	neighbour = heap_alloc(&net->heap, sizeof(*neighbour), "a neighbour");
 	if (!neighbour)
 		return NULL;
 	neighbour->net = net;
 	neighbour->addr = *addr;
 	neighbour->state = FER_NEIGHBOUR_FAILED;
 	neighbour->timer.fire = on_timer;
-	LIST_INSERT_HEAD(bucket_of(net, addr), neighbour, entry);
+	return neighbour;
+}
+
+/* Puts a new neighbour in the table, and moves any cache entry into it. */
+static void list_if_new(struct neighbour *neighbour)
+{
+	struct neighbour_cache_entry *cached = find_cached(neighbour->net, &neighbour->addr);
+
+	if (neighbour->entry.le_prev)
+		return;
+	LIST_INSERT_HEAD(bucket_of(neighbour->net, &neighbour->addr), neighbour, entry);
 	if (!cached)
-		return neighbour;
+		return;
 	if (rte_is_zero_ether_addr(&cached->mac)) {
 		neighbour->hop.word = HOP_FAILED;
 		neighbour->hop.asked_at = cached->asked_at;
@@ -212,7 +224,6 @@ static struct neighbour *create_neighbour(struct net *net, const struct vlan_ip 
 		confirm(neighbour, &cached->mac, cached->expires - REACHABLE_FOR);
 	}
 	cached->expires = 0;
-	return neighbour;
 }
 
 static void stop_soliciting(struct neighbour *neighbour)
@@ -230,19 +241,28 @@ static void set_unrouted(struct neighbour *neighbour, bool is_unrouted)
 	neighbour->is_unrouted = is_unrouted;
 }
 
-static void free_neighbour(struct neighbour *neighbour)
+static void retire(struct neighbour *neighbour)
 {
 	stop_soliciting(neighbour);
 	set_unrouted(neighbour, false);
 	LIST_REMOVE(neighbour, entry);
-	heap_free(&neighbour->net->heap, neighbour, sizeof(*neighbour));
+	LIST_INSERT_HEAD(&neighbour->net->retired, neighbour, entry);
 }
 
-static struct neighbour *find_or_create(struct net *net, const struct vlan_ip *addr)
+static void free_retired(struct net *net)
 {
-	struct neighbour *neighbour = find_neighbour(net, addr);
+	for (struct neighbour *neighbour = LIST_FIRST(&net->retired), *next; neighbour;
+	     neighbour = next) {
+		next = LIST_NEXT(neighbour, entry);
+		heap_free(&net->heap, neighbour, sizeof(*neighbour));
+	}
+	LIST_INIT(&net->retired);
+}
 
-	return neighbour ? neighbour : create_neighbour(net, addr);
+static void run_step(struct net *net, step_fn *step, void *arg)
+{
+	ctx_run_step(net->ctx, step, arg);
+	free_retired(net);
 }
 
 /* Failures are cached too, or each new route to a dead host would bypass the rate limit. */
@@ -262,7 +282,7 @@ static void cache_neighbour(const struct neighbour *neighbour)
 	}
 }
 
-static void free_if_unused(struct neighbour *neighbour)
+static void retire_if_unused(struct neighbour *neighbour)
 {
 	const bool held = neighbour->routes || neighbour->state == FER_NEIGHBOUR_STATIC;
 
@@ -270,16 +290,26 @@ static void free_if_unused(struct neighbour *neighbour)
 	if (held || neighbour->hop.parked)
 		return;
 	cache_neighbour(neighbour);
-	free_neighbour(neighbour);
+	retire(neighbour);
 }
 
-static void free_unrouted(struct net *net)
+static void retire_unrouted(struct net *net)
 {
 	for (struct neighbour *neighbour = LIST_FIRST(&net->unrouted), *next; neighbour;
 	     neighbour = next) {
 		next = LIST_NEXT(neighbour, unrouted_entry);
-		free_if_unused(neighbour);
+		retire_if_unused(neighbour);
 	}
+}
+
+static void hold_step(void *arg)
+{
+	struct neighbour *neighbour = arg;
+
+	list_if_new(neighbour);
+	neighbour->routes++;
+	if (neighbour->state == FER_NEIGHBOUR_FAILED)
+		start_soliciting(neighbour, FIRST_INTERVAL, !hop_failed(&neighbour->hop));
 }
 
 struct neighbour *neighbour_hold(struct net *net, const struct vlan_ip *addr)
@@ -288,17 +318,29 @@ struct neighbour *neighbour_hold(struct net *net, const struct vlan_ip *addr)
 
 	if (!neighbour)
 		return NULL;
-	neighbour->routes++;
-	if (neighbour->state == FER_NEIGHBOUR_FAILED)
-		start_soliciting(neighbour, FIRST_INTERVAL, !hop_failed(&neighbour->hop));
+	if (neighbour->state == FER_NEIGHBOUR_STATIC ||
+	    (neighbour->routes && neighbour->state != FER_NEIGHBOUR_FAILED))
+		neighbour->routes++;
+	else
+		run_step(net, hold_step, neighbour);
 	return neighbour;
+}
+
+static void release_step(void *arg)
+{
+	struct neighbour *neighbour = arg;
+
+	neighbour->routes--;
+	set_unrouted(neighbour, true);
+	retire_unrouted(neighbour->net);
 }
 
 void neighbour_release(struct neighbour *neighbour)
 {
-	neighbour->routes--;
-	set_unrouted(neighbour, true);
-	free_unrouted(neighbour->net);
+	if (neighbour->state == FER_NEIGHBOUR_STATIC || neighbour->routes > 1)
+		neighbour->routes--;
+	else
+		run_step(neighbour->net, release_step, neighbour);
 }
 
 void neighbours_recheck(struct net *net)
@@ -317,7 +359,8 @@ void neighbours_fini(struct net *net)
 	timer_stop(&net->solicit_timer);
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++)
 		while (!LIST_EMPTY(&net->buckets[i]))
-			free_neighbour(LIST_FIRST(&net->buckets[i]));
+			retire(LIST_FIRST(&net->buckets[i]));
+	free_retired(net);
 }
 
 static void describe(struct fer_neighbour *entry, const struct vlan_ip *addr, uint8_t state)
@@ -325,12 +368,22 @@ static void describe(struct fer_neighbour *entry, const struct vlan_ip *addr, ui
 	*entry = (struct fer_neighbour){.ip = addr->ip, .vlan = addr->vlan, .state = state};
 }
 
-unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, unsigned int max)
+struct listing {
+	struct net *net;
+	struct fer_neighbour *neighbours;
+	unsigned int max, count;
+};
+
+static void list_step(void *arg)
 {
+	struct listing *listing = arg;
+	struct net *net = listing->net;
+	struct fer_neighbour *neighbours = listing->neighbours;
+	const unsigned int max = listing->max;
 	const struct neighbour *neighbour;
 	unsigned int count = 0;
 
-	free_unrouted(net);
+	retire_unrouted(net);
 	for (unsigned int i = 0; i < NEIGHBOUR_BUCKETS; i++) {
 		LIST_FOREACH(neighbour, &net->buckets[i], entry) {
 			if (count++ >= max)
@@ -347,7 +400,31 @@ unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, u
 		describe(neighbours, &cached->addr, FER_NEIGHBOUR_REACHABLE);
 		memcpy(neighbours++->mac, &cached->mac, sizeof(cached->mac));
 	}
-	return count;
+	listing->count = count;
+}
+
+unsigned int net_neighbours(struct net *net, struct fer_neighbour *neighbours, unsigned int max)
+{
+	struct listing listing = {.net = net, .neighbours = neighbours, .max = max};
+
+	run_step(net, list_step, &listing);
+	return listing.count;
+}
+
+struct addition {
+	struct neighbour *neighbour;
+	uint64_t word;
+};
+
+static void add_step(void *arg)
+{
+	const struct addition *addition = arg;
+	struct neighbour *neighbour = addition->neighbour;
+
+	list_if_new(neighbour);
+	stop_soliciting(neighbour);
+	neighbour->state = FER_NEIGHBOUR_STATIC;
+	neighbour->hop.word = addition->word;
 }
 
 int net_add_neighbour(struct net *net, const struct fer_neighbour *entry)
@@ -367,28 +444,41 @@ int net_add_neighbour(struct net *net, const struct fer_neighbour *entry)
 
 	if (!neighbour)
 		return -ENOMEM;
-	stop_soliciting(neighbour);
-	neighbour->state = FER_NEIGHBOUR_STATIC;
-	neighbour->hop.word = hop_word(&mac);
+	run_step(net, add_step, &(struct addition){neighbour, hop_word(&mac)});
 	return 0;
 }
 
-int net_remove_neighbour(struct net *net, const struct fer_ip *ip, uint16_t vlan)
+struct removal {
+	struct net *net;
+	struct vlan_ip addr;
+	bool unknown;
+};
+
+static void remove_step(void *arg)
 {
-	const struct vlan_ip addr = {*ip, vlan};
-	struct neighbour *neighbour = find_neighbour(net, &addr);
-	struct neighbour_cache_entry *cached = find_cached(net, &addr);
+	struct removal *removal = arg;
+	struct neighbour *neighbour = find_neighbour(removal->net, &removal->addr);
+	struct neighbour_cache_entry *cached = find_cached(removal->net, &removal->addr);
 
 	if (cached && !rte_is_zero_ether_addr(&cached->mac)) {
 		cached->expires = 0;
 	} else if (!neighbour) {
-		return refuse(ENOENT, "%s is not a neighbour on VLAN %u", IP_TEXT(ip), vlan);
+		removal->unknown = true;
 	} else if (in_use(neighbour)) {
 		neighbour->hop.word = 0;
 		start_soliciting(neighbour, FIRST_INTERVAL, true);
-		free_if_unused(neighbour);
+		retire_if_unused(neighbour);
 	} else {
-		free_neighbour(neighbour);
+		retire(neighbour);
 	}
+}
+
+int net_remove_neighbour(struct net *net, const struct fer_ip *ip, uint16_t vlan)
+{
+	struct removal removal = {.net = net, .addr = {*ip, vlan}};
+
+	run_step(net, remove_step, &removal);
+	if (removal.unknown)
+		return refuse(ENOENT, "%s is not a neighbour on VLAN %u", IP_TEXT(ip), vlan);
 	return 0;
 }

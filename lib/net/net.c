@@ -32,10 +32,15 @@ void net_destroy(struct net *net)
 	heap_free(&heap, net, sizeof(*net));
 }
 
-void net_link_up(struct net *net)
+static void link_up_step(void *net)
 {
 	net_announce(net);
 	neighbours_recheck(net);
+}
+
+void net_link_up(struct net *net)
+{
+	ctx_run_step(net->ctx, link_up_step, net);
 }
 
 bool net_wants(const uint8_t *frame, uint32_t length)

@@ -17,11 +17,11 @@ void net_destroy(struct net *net);
 
 /*
  * Validates a path, picks its source, port and next hop, and starts to resolve that. A control
- * call, with engine 0 paused. `ecn` marks the route's packets as ECN-capable.
+ * call. `ecn` marks the route's packets as ECN-capable.
  */
 int net_route_open(struct net *net, const struct fer_path *path, bool ecn, struct route *route);
 
-/* Harmless on a closed route. A control call, with engine 0 paused. */
+/* Harmless on a closed route. A control call, once no engine uses the route. */
 void net_route_close(struct net *net, struct route *route);
 
 /* After a timeout, solicits the next hop again in case its MAC address changed. Any engine. */
@@ -36,12 +36,18 @@ bool net_wants(const uint8_t *frame, uint32_t length);
 /* On engine 0. Returns false if a raw QP should have the frame too. */
 bool net_receive(struct net *net, const uint8_t *frame, uint32_t length);
 
-/* The link has come up. A control call, with engine 0 paused. */
+/* The link has come up. A control call. */
 void net_link_up(struct net *net);
 
-/* What ferrule/addr.h offers. Changing an address needs every engine paused, the rest engine 0. */
-int net_add_address(struct net *net, const struct fer_address *address);
-int net_remove_address(struct net *net, const struct fer_ip *ip);
+/* An address changes in two parts. The first checks, and sets the link's filters. */
+int net_admit_address(struct net *net, const struct fer_address *address);
+int net_dismiss_address(struct net *net, const struct fer_ip *ip);
+
+/* The second needs every engine paused. */
+void net_add_address(struct net *net, const struct fer_address *address);
+void net_remove_address(struct net *net, const struct fer_ip *ip);
+
+/* The rest of what ferrule/addr.h offers. Control calls, which run their own steps on engine 0. */
 unsigned int net_addresses(const struct net *net, struct fer_address *addresses, unsigned int max);
 void net_announce(struct net *net);
 int net_find_source(struct net *net, const struct fer_ip *peer, struct fer_address *source);

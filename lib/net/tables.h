@@ -41,7 +41,7 @@ enum solicit_priority {
 
 /*
  * A next hop that routes or parked frames use, or a static one.
- * Only control calls make and free these.
+ * Only control calls make, list and free these, so they may look one up outside a step.
  */
 struct neighbour {
 	struct next_hop hop;
@@ -56,7 +56,7 @@ struct neighbour {
 	struct net *net;
 	struct vlan_ip addr;
 	_Atomic uint8_t state;
-	uint32_t routes;
+	_Atomic uint32_t routes;
 	struct timer timer;
 	_Atomic uint64_t next_probe_at; /* Any engine may solicit from then on. */
 	uint64_t since;			/* The last confirmation, or the start of soliciting. */
@@ -84,6 +84,7 @@ struct net {
 	struct timer reporter;
 	LIST_HEAD(neighbour_list, neighbour) buckets[NEIGHBOUR_BUCKETS];
 	struct neighbour_list unrouted; /* No route uses them, but parked frames did. */
+	struct neighbour_list retired;	/* By a step, to be freed after it. */
 	TAILQ_HEAD(, neighbour) solicit_queues[SOLICIT_PRIORITIES];
 	uint64_t serve_by[SOLICIT_PRIORITIES];
 	struct timer solicit_timer;
@@ -150,8 +151,10 @@ enum update_rule {
 void neighbour_update(struct net *net, const struct vlan_ip *addr, const struct rte_ether_addr *mac,
 		      enum update_rule rule);
 void neighbour_solicited(struct neighbour *neighbour);
+/* Control calls. They need engine 0 only to start or stop resolving. */
 struct neighbour *neighbour_hold(struct net *net, const struct vlan_ip *addr);
 void neighbour_release(struct neighbour *neighbour);
+
 void neighbours_recheck(struct net *net);
 void neighbours_fini(struct net *net);
 

@@ -86,8 +86,10 @@ void stage_drain(struct completion_stage *stage)
 {
 	const uint64_t token = RTE_MAX(stage->token, stage->held_token);
 
-	if (token)
-		grace_wait(stage->grace, token);
+	/* The engine itself holds no key, and may be the caller. */
+	for (unsigned int i = 0; token && i < stage->grace->count; i++)
+		if (stage->grace->readers[i] != stage->reader)
+			grace_wait_reader(stage->grace->readers[i], token);
 	if (stage->held_token)
 		publish_held(stage);
 	publish_staged(stage);

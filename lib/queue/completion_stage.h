@@ -43,7 +43,7 @@ static inline bool stage_is_empty(const struct completion_stage *stage)
 /* Shows what may be shown. Never waits. */
 void stage_publish(struct completion_stage *stage);
 
-/* From a control call: waits if need be, and leaves the stage empty. */
+/* In a step: waits if need be, and leaves the stage empty. */
 void stage_drain(struct completion_stage *stage);
 
 #endif

@@ -182,7 +182,7 @@ static inline void cq_unlink_reaped(struct fer_cq *cq, uint32_t reaped)
 /* Shows the completions before `upto`, and notifies if the CQ is armed. */
 void cq_publish(struct fer_cq *cq, uint32_t upto);
 
-/* The rest need the engine paused. */
+/* The rest are for steps. */
 
 /* Discards the unreaped completions of a QP number, or of a queue by its address. */
 void cq_discard(struct fer_cq *cq, enum cq_owner kind, uintptr_t owner);

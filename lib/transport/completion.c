@@ -8,7 +8,7 @@ static void report(struct transport *transport, struct fer_cq *cq, struct cq_wai
 	if (waiter->report(waiter, UINT32_MAX)) {
 		cq_stop_waiting(cq, waiter);
 	} else if (!cq_waiter_listed(waiter)) {
-		transport->ctx.counters[FER_COUNTER_CQ_FULL]++;
+		ctx_count(&transport->ctx, FER_COUNTER_CQ_FULL);
 		cq_wait(cq, waiter);
 	}
 }

@@ -15,7 +15,7 @@ static void count(struct transport *transport, uint32_t qpn, enum fer_counter co
 	if (qp)
 		qp_count_many(qp, counter, n);
 	else
-		transport->ctx.counters[counter] += n;
+		ctx_add(&transport->ctx, counter, n);
 }
 
 static void vacate(struct parking *parking, unsigned int place)

@@ -184,7 +184,7 @@ struct fer_qp {
 	TAILQ_ENTRY(fer_qp) ready_entry;
 	TAILQ_ENTRY(fer_qp) ack_entry;
 	struct responder responder;
-	uint64_t wide_counters[WIDE_COUNTERS];
+	_Atomic uint64_t wide_counters[WIDE_COUNTERS];
 	uint64_t last_heard;
 	bool is_ready;
 	uint8_t ack_pending;
@@ -204,7 +204,7 @@ struct fer_qp {
 	uint32_t qkey;
 	uint16_t ethertype;
 	struct event_source events;
-	uint32_t narrow_counters[NARROW_COUNTERS];
+	_Atomic uint32_t narrow_counters[NARROW_COUNTERS];
 };
 
 static inline struct poll_ctx *qp_ctx(const struct fer_qp *qp)
@@ -242,11 +242,11 @@ static __rte_always_inline void qp_add(struct fer_qp *qp, enum fer_counter count
 {
 	const struct counter_info info = counter_info(counter);
 
-	qp_ctx(qp)->counters[counter] += n;
+	ctx_add(qp_ctx(qp), counter, n);
 	if (info.kept == KEPT_WIDE)
-		qp->wide_counters[info.slot] += n;
+		COUNTER_ADD(&qp->wide_counters[info.slot], n);
 	else if (info.kept == KEPT_NARROW)
-		qp->narrow_counters[info.slot] += (uint32_t)n;
+		COUNTER_ADD(&qp->narrow_counters[info.slot], (uint32_t)n);
 }
 
 /* For any counter, off the packet path. */

@@ -150,7 +150,7 @@ void qp_fail(struct fer_qp *qp)
 	qp->state = FER_QP_ERROR;
 	qp->requester.draining = false;
 	qp->responder.serving = qp->responder.accepted;
-	qp_ctx(qp)->counters[FER_COUNTER_QP_ERRORS]++;
+	ctx_count(qp_ctx(qp), FER_COUNTER_QP_ERRORS);
 	timer_stop(&qp->timer);
 	qp_flush(qp);
 	qp->responder.message = 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Moving a QP between states. Control calls check their arguments first, and pause its engine. */
+/* Moving a QP between states. Control calls check their arguments first, and use a step. */
 #ifndef FERRULE_TRANSPORT_QP_STATE_H
 #define FERRULE_TRANSPORT_QP_STATE_H
 

@@ -75,7 +75,7 @@ void raw_receive(struct fer_qp *qp, struct poll_ctx *ctx, struct fer_wq *wq, con
 
 	if (!wc) {
 		if (qp->ind_table)
-			ctx->counters[cause_counter(refusal.cause)]++;
+			ctx_count(ctx, cause_counter(refusal.cause));
 		else
 			responder_drop(qp, &refusal);
 		return;
@@ -85,7 +85,7 @@ void raw_receive(struct fer_qp *qp, struct poll_ctx *ctx, struct fer_wq *wq, con
 		qp_add(qp, FER_COUNTER_RX_PACKETS, 1);
 		qp_add(qp, FER_COUNTER_RX_BYTES, length);
 	} else {
-		ctx->counters[FER_COUNTER_RX_PACKETS]++;
-		ctx->counters[FER_COUNTER_RX_BYTES] += length;
+		ctx_count(ctx, FER_COUNTER_RX_PACKETS);
+		ctx_add(ctx, FER_COUNTER_RX_BYTES, length);
 	}
 }

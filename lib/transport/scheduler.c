@@ -121,7 +121,7 @@ static inline bool take_turn(struct fer_qp *qp, const struct outbox *out)
 		return reply_send(qp, budget);
 
 	/* Half each; the two sides take turns at an odd packet. */
-	const unsigned int odd = qp->wide_counters[SLOT_TX_PACKETS] & 1;
+	const unsigned int odd = COUNTER_READ(&qp->wide_counters[SLOT_TX_PACKETS]) & 1;
 	const bool more = reply_send(qp, (budget + odd) / 2);
 
 	return qp->state != FER_QP_ERROR &&

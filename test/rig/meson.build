@@ -9,6 +9,7 @@ rig_dep = declare_dependency(
 		'connect.c',
 		'duo.c',
 		'expect.c',
+		'holds.c',
 		'memory.c',
 		'net_frames.c',
 		'objects.c',
@@ -19,7 +20,10 @@ rig_dep = declare_dependency(
 		roce_codec,
 		dependencies: rig_deps,
 	),
-	link_args: '-Wl,--wrap=heap_alloc,--wrap=heap_free',
+	link_args: [
+		'-Wl,--wrap=heap_alloc,--wrap=heap_free',
+		'-Wl,--wrap=engine_run_step,--wrap=engine_pause,--wrap=engine_resume',
+	],
 	include_directories: test_inc,
 	dependencies: rig_deps,
 )

@@ -17,6 +17,7 @@ __typeof__(heap_free) __real_heap_free, __wrap_heap_free;
 
 void *__wrap_heap_alloc(const struct heap *heap, size_t size, const char *what)
 {
+	require(!hold_watch.depth, "%s is allocated while an engine is held", what);
 	if (heap_watch.fail_in && --heap_watch.fail_in == 0) {
 		error_describe("no DPDK memory for %s", what);
 		return NULL;
@@ -30,6 +31,7 @@ void *__wrap_heap_alloc(const struct heap *heap, size_t size, const char *what)
 
 void __wrap_heap_free(const struct heap *heap, void *object, size_t size)
 {
+	require(!hold_watch.depth, "memory is freed while an engine is held");
 	heap_watch.objects -= object != NULL;
 	__real_heap_free(heap, object, size);
 }
@@ -50,6 +52,7 @@ void rig_open(struct rig *rig, const struct sim_opts *opts)
 {
 	rig->count = 0;
 	heap_watch.objects = 0;
+	hold_watch = (struct hold_watch){0};
 	/* A test that failed before rig_close() has left its objects behind. */
 	forget_objects();
 	OK(sim_create(opts, &rig->sim));

@@ -110,6 +110,14 @@ void rig_attach(struct rig *rig, struct host *host, const struct sim_node_opts *
  */
 void rig_close(struct rig *rig);
 
+/* holds.c: what this thread's control calls hold. Using the heap meanwhile fails the test. */
+
+extern _Thread_local struct hold_watch {
+	uint64_t engines; /* A bit for the index of each that has been held. */
+	unsigned int depth;
+	void (*before_step)(void); /* Called once, before the next step. */
+} hold_watch;
+
 /* objects.c: objects that rig_close() destroys, unless destroy() has. */
 
 struct fer_pd *new_pd(struct host *host, uint32_t flags);

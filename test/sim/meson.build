@@ -7,6 +7,7 @@ foreach name : [
 	'cm_faults',
 	'cm_linux',
 	'cm_strays',
+	'control',
 	'exhaustion',
 	'goodput',
 	'lifetimes',

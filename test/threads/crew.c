@@ -10,7 +10,7 @@
 
 #include <rte_log.h>
 
-#include "base/counters.h"
+#include "engine/engine.h"
 #include "support/eal.h"
 
 enum {
@@ -68,15 +68,12 @@ void start_worker(struct worker *worker)
 
 void stop_worker(struct worker *worker)
 {
-	uint64_t counter;
-
 	if (!atomic_exchange(&worker->running, false))
 		return;
 	while (worker->polling == SERVING && fer_engine_stop(worker->engine) < 0)
 		usleep(100);
-	/* Any control call wakes a sleeper. */
 	while (pthread_tryjoin_np(worker->thread, NULL) != 0) {
-		fer_engine_counters(worker->engine, &counter, 1);
+		doorbell_wake(&worker->engine->transport.doorbell);
 		usleep(100);
 	}
 }

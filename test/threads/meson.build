@@ -8,6 +8,7 @@ foreach name, link_args : {
 	'monitor': [],
 	'registration': '-Wl,--wrap=pwrite64',
 	'revocation': [],
+	'steps': [],
 }
 	test(name,
 		executable('test_' + name, 'test_' + name + '.c', 'cable.c', 'crew.c',

@@ -2,6 +2,9 @@
 /**
  * @file
  * Counters, as arrays indexed by enum fer_counter.
+ *
+ * Reading them takes no lock and stops no engine. So each value is exact, but a poll in progress
+ * may have added to some and not yet to others.
  */
 #ifndef FERRULE_COUNTERS_H
 #define FERRULE_COUNTERS_H
@@ -92,16 +95,16 @@ unsigned int fer_counter_count(void);
 /** A counter's name, such as "drop_icrc", or NULL past the last. Any thread. */
 const char *fer_counter_name(enum fer_counter counter);
 
-/** Copies up to `max` counters, summed over the engines. Control. @return how many. */
+/** Copies up to `max` counters, summed over the engines. Any thread. @return how many. */
 int fer_dev_counters(struct fer_dev *dev, uint64_t *values, unsigned int max);
 
-/** Copies up to `max` of an engine's counters. Control. @return how many. */
+/** Copies up to `max` of an engine's counters. Any thread. @return how many. */
 int fer_engine_counters(struct fer_engine *engine, uint64_t *values, unsigned int max);
 
 /**
  * Copies up to `max` of a QP's counters. Those from FER_COUNTER_DROP_MALFORMED on are kept only by
  * engines, and read 0. To keep QPs small, those from FER_COUNTER_RETRANSMITS on wrap at 2^32.
- * Control. @return how many.
+ * Any thread. @return how many.
  */
 int fer_qp_counters(struct fer_qp *qp, uint64_t *values, unsigned int max);
 

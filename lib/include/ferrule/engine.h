@@ -63,8 +63,8 @@ int fer_engine_fd(struct fer_engine *engine);
 
 /**
  * Prepares an inline engine to sleep on fer_engine_fd(), which must have been called. Posts, frames
- * and control calls then wake it, at the cost of a system call to whoever does. The next poll
- * disarms it. Call it from the thread that polls.
+ * and control calls that concern it then wake it, at the cost of a system call to whoever does. The
+ * next poll disarms it. Call it from the thread that polls.
  * @return the most nanoseconds to sleep: 0 if there is work, UINT64_MAX for no limit. On a port
  * without RX interrupts it is short, since only a poll can find frames there.
  */

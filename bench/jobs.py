@@ -107,6 +107,14 @@ class Jobs:
             return sample
         return job
 
+    def control(self) -> Job:
+        """It alternates between slices with and without connections by itself."""
+        def job() -> Sample:
+            sample: Sample = json.loads(run(self.build / 'bench/control-cost',
+                                            str(5 * self.seconds)))
+            return sample
+        return job
+
     def verbs(self) -> Job:
         """It alternates with the native calls by itself, for each length of list."""
         def job() -> Sample:

@@ -10,4 +10,8 @@ ip_ids_bench = executable('ip-ids', 'ip_ids.c',
 	include_directories: include_directories('../app'),
 	dependencies: [ferrule_dep, support_dep, isal_dep, net_ring_dep],
 )
+control_bench = executable('control-cost', 'control.c',
+	include_directories: include_directories('../app'),
+	dependencies: [ferrule_dep, support_dep],
+)
 executable('crc-speed', 'crc_speed.c', dependencies: ferrule_internal_dep)

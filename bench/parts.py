@@ -109,6 +109,7 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
         }),
         'memory': Part(1, {'idle': perf('qp-memory', huge=False)}),
         'connections': Part(3, {'memif': perf('conn-rate --link memif --count 10000')}),
+        'control': Part(5, {'cost': jobs.control()}),
         'pages': Part(3, {
             f'{name} {pages}': perf(arguments, huge=pages == 'huge')
             for name, arguments in (('64K', LARGE), ('64', SMALL),

@@ -220,6 +220,25 @@ def connections(results: Results) -> list[Row]:
              spread(results.series('connections', 'memif', 'connections_per_second'))]]
 
 
+def control_rate(results: Results) -> list[Row]:
+    return [['4 KiB READs', 'Alone, kIOPS', 'Beside connections, kIOPS', 'Connections a second',
+             'Share kept'],
+            ['One engine', *(thousands(results, 'control', 'cost', name)
+                             for name in ('alone_iops', 'iops')),
+             number(results.median('control', 'cost', 'connections_per_second')),
+             spread(results.series('control', 'cost', 'ratio'))]]
+
+
+def control_holds(results: Results) -> list[Row]:
+    names = {'create': 'Create the deepest QP', 'destroy': 'Destroy it',
+             'resize': 'Resize an empty CQ to the deepest, and back',
+             'counters': 'Read the counters of the device, an engine and a QP',
+             'connection': 'Set up and tear down a connection, both ends'}
+    return [['Control calls', 'The caller takes, µs', 'The engine gives, µs'],
+            *([name, *(microseconds(results, 'control', 'cost', f'{call} {figure}')
+                       for figure in ('took_ns', 'held_ns'))] for call, name in names.items())]
+
+
 def crc(results: Results) -> list[Row]:
     columns = {'icrc 120': 'ICRC of 120 B, ns', 'icrc 4136': 'ICRC of 4136 B, ns',
                'copy 4096': 'Copy and CRC of 4096 B, ns'}
@@ -245,7 +264,7 @@ def machine(results: Results) -> list[Row]:
 
 MANUAL = (machine, storage_ring, storage_rates, storage_latency, storage_cost, engines, ip_ids,
           ring, memif, comparisons, instructions, rivals, modes, verbs, memory, pages,
-          registration, connections, crc)
+          registration, connections, control_rate, control_holds, crc)
 TABLES = {table.__name__: table for table in (*MANUAL, headline, headline_writes)}
 
 

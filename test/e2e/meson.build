@@ -38,7 +38,7 @@ test('ferrule_run', find_program('unshare'),
 
 test('perf', python,
 	args: [pytest_args, files('test_perf.py')],
-	depends: [ferrule_perf, hello_example, ip_ids_bench],
+	depends: [ferrule_perf, hello_example, ip_ids_bench, control_bench],
 	suite: 'e2e',
 	is_parallel: false,
 	timeout: 120,

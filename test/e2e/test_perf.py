@@ -362,3 +362,10 @@ def test_frames_with_rewritten_ip_ids_are_received():
     assert done.returncode == 0, done.stderr
     assert all(json.loads(done.stdout)[name] > 0
                for name in ('zero_mops', 'counting_mops', 'ratio'))
+
+
+def test_the_cost_of_control_calls_is_measured():
+    done = run('0.01', str(BUILD / 'bench/control-cost'))
+    assert done.returncode == 0, done.stderr
+    assert all(json.loads(done.stdout)[name] > 0
+               for name in ('connections_per_second', 'create took_ns', 'connection took_ns'))

@@ -134,7 +134,7 @@ void conn_raise(struct conn *conn, unsigned int event)
 
 static void reject_or_disconnect(struct conn *conn)
 {
-	switch (conn->state) {
+	switch ((enum conn_state)conn->state) {
 	case CONN_REQ_SENT:
 		if (conn->id.datagram)
 			conn_set_state(conn, CONN_CLOSED);

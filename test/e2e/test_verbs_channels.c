@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sanitizer/asan_interface.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -12,6 +13,7 @@
 
 #define MANY_CQS 1000
 #define DESCRIPTOR_LIMIT 1024
+#define UNWOUND_BYTES 16384
 
 /* A QP in error, whose every receive completes on a CQ of its own on the rig's channel. */
 static struct ibv_qp *add_source(void *cq_context)
@@ -133,13 +135,27 @@ TEST(a_handler_with_sa_restart_lets_the_wait_go_on)
 	assert_ptr_equal(context, &qp);
 }
 
+/* AddressSanitizer does not see a cancellation unwind, and would keep those frames' red zones. */
+static void forget_frames(void *top)
+{
+	ASAN_UNPOISON_MEMORY_REGION((char *)top - UNWOUND_BYTES, UNWOUND_BYTES);
+}
+
+static void *take_until_cancelled(void *unused)
+{
+	pthread_cleanup_push(forget_frames, __builtin_frame_address(0));
+	take(NULL);
+	pthread_cleanup_pop(0);
+	return unused;
+}
+
 TEST(a_cancelled_waiter_leaves_the_channel_to_others)
 {
 	struct ibv_qp *qp = add_source(&qp);
 	pthread_t waiter;
 	void *result;
 
-	ok(pthread_create(&waiter, NULL, take, NULL));
+	ok(pthread_create(&waiter, NULL, take_until_cancelled, NULL));
 	ok(pthread_cancel(waiter));
 	ok(pthread_join(waiter, &result));
 	assert_ptr_equal(result, PTHREAD_CANCELED);

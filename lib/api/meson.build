@@ -22,6 +22,7 @@ lib_sources += files(
 	'qp_state.c',
 	'query.c',
 	'service.c',
+	'standby.c',
 	'telemetry.c',
 	'why.c',
 	'wq.c',

@@ -8,9 +8,6 @@
 
 #include "api/device.h"
 
-/* A service that is told to stop gets this long to send its last acknowledgements. */
-#define LAST_POLLS (100 * MICROSECONDS)
-
 void fer_service_opts_init(struct fer_service_opts *opts, size_t size)
 {
 	const struct fer_service_opts defaults = {.sleep_after_us = FER_NEVER_SLEEP};
@@ -61,15 +58,7 @@ static int serve(void *arg)
 		else if (link->ops->now(link) >= sleep_at)
 			fer_engine_wait(engine, UINT64_MAX);
 	}
-
-	const uint64_t stop_at = link->ops->now(link) + LAST_POLLS;
-
-	/* The clock is read before each poll, so the last one comes after that time. */
-	for (uint64_t now = 0; now < stop_at || engine_expects_neighbour(engine);) {
-		now = link->ops->now(link);
-		if (!fer_engine_poll(engine))
-			break;
-	}
+	engine_poll_last(engine);
 	engine->service = SERVICE_NONE;
 	return 0;
 }
@@ -84,7 +73,7 @@ static int claim(struct fer_engine *engine, unsigned int lcore,
 	if (error)
 		return error;
 	if (engine->service != SERVICE_NONE)
-		return refuse(EBUSY, "engine %u has a service already", engine->index);
+		return refuse(EBUSY, "engine %u has a service or a standby already", engine->index);
 	if (opts.sleep_after_us != FER_NEVER_SLEEP && (error = fer_engine_fd(engine)) < 0)
 		return error;
 	engine->sleep_after_us = opts.sleep_after_us;

@@ -87,6 +87,14 @@ static inline void engine_note_poller(struct fer_engine *engine, pthread_t threa
 	atomic_store_explicit(&engine->poller, thread, memory_order_relaxed);
 }
 
+/* Has the program's polls of this engine serve those others too, a bit for each. */
+static inline void engine_adopt(struct fer_engine *engine, uint64_t others)
+{
+	/* A store would take the line from the thread that polls. */
+	if (atomic_load_explicit(&engine->attendance.adopted, memory_order_relaxed) != others)
+		atomic_store_explicit(&engine->attendance.adopted, others, memory_order_relaxed);
+}
+
 /* poll.c */
 
 /* One round of work, between engine_enter() and grace_leave(). */
@@ -137,7 +145,10 @@ uint64_t engine_arm(struct fer_engine *engine);
 /* Also clears the descriptor. */
 void engine_disarm(struct fer_engine *engine);
 
-/* Sleeps until `fd` is readable or a signal comes, or for at most `time` ns. UINT64_MAX is none. */
-void sleep_on(int fd, uint64_t time);
+/* Sleeps for at most `time` ns, or without limit for UINT64_MAX. Returns whether `fd` woke it. */
+bool sleep_on(int fd, uint64_t time);
+
+/* Polls for a moment, so that the last acknowledgements leave before nobody polls any more. */
+void engine_poll_last(struct fer_engine *engine);
 
 #endif

@@ -6,5 +6,6 @@ lib_sources += files(
 	'poll.c',
 	'receive.c',
 	'sleep.c',
+	'standby.c',
 	'step.c',
 )

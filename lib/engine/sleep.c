@@ -11,6 +11,8 @@
 /* How often to look where no descriptor can tell us: at a port, a full ring or an empty pool. */
 #define NAP (200 * MICROSECONDS)
 
+#define LAST_POLLS (100 * MICROSECONDS)
+
 static int rx_fd(const struct fer_engine *engine)
 {
 	struct fer_link *link = engine->shared->link;
@@ -117,13 +119,13 @@ uint64_t fer_engine_arm(struct fer_engine *engine)
 	return engine->service == SERVICE_STOPPING ? 0 : time;
 }
 
-void sleep_on(int fd, uint64_t time)
+bool sleep_on(int fd, uint64_t time)
 {
 	struct pollfd wanted = {.fd = fd, .events = POLLIN};
 	const struct timespec limit = {(time_t)(time / SECONDS), (long)(time % SECONDS)};
 
-	if (time)
-		ppoll(&wanted, 1, time == UINT64_MAX ? NULL : &limit, NULL);
+	/* A signal only ends the sleep early. */
+	return time && ppoll(&wanted, 1, time == UINT64_MAX ? NULL : &limit, NULL) > 0;
 }
 
 int fer_engine_wait(struct fer_engine *engine, uint64_t timeout_ns)
@@ -137,4 +139,17 @@ int fer_engine_wait(struct fer_engine *engine, uint64_t timeout_ns)
 
 	sleep_on(fd, RTE_MIN(time, timeout_ns));
 	return 0;
+}
+
+void engine_poll_last(struct fer_engine *engine)
+{
+	struct fer_link *link = engine->shared->link;
+	const uint64_t stop_at = link->ops->now(link) + LAST_POLLS;
+
+	/* The clock is read before each poll, so the last one comes after that time. */
+	for (uint64_t now = 0; now < stop_at || engine_expects_neighbour(engine);) {
+		now = link->ops->now(link);
+		if (!fer_engine_poll(engine))
+			break;
+	}
 }

@@ -134,6 +134,7 @@ int fer_cq_arm(struct fer_cq *cq, bool solicited_only)
 
 	while (!atomic_compare_exchange_weak(&cq->arming, &arming, RTE_MAX(arming, wanted)))
 		;
+	doorbell_summon(cq->doorbell);
 	return 0;
 }
 

@@ -11,11 +11,17 @@
 #include "base/bell.h"
 #include "base/wakeup.h"
 
+/* What a standby is doing about the engine. */
+enum {
+	DOORBELL_WATCHED, /* Somebody polls it for the program, or it has no standby. */
+	DOORBELL_DOZING,  /* It is left to the program. A post does not wake the standby. */
+	DOORBELL_SUMMONED
+};
+
 struct doorbell {
 	alignas(RTE_CACHE_LINE_SIZE) struct bell_board board;
 	atomic_bool sleeping;
-	/* A standby leaves the engine to the program. Posts do not wake it; a summons does. */
-	atomic_bool attended;
+	_Atomic uint8_t attention;
 	int fd;
 };
 
@@ -35,7 +41,8 @@ static inline void doorbell_wake(struct doorbell *doorbell)
 /* The program is about to stop polling, so a standby should not wait to find that out. */
 static inline void doorbell_summon(struct doorbell *doorbell)
 {
-	if (unlikely(doorbell->attended) && atomic_exchange(&doorbell->attended, false))
+	if (doorbell->attention != DOORBELL_SUMMONED &&
+	    atomic_exchange(&doorbell->attention, DOORBELL_SUMMONED) == DOORBELL_DOZING)
 		wakeup_raise(doorbell->fd);
 }
 

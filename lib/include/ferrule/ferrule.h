@@ -19,6 +19,7 @@
 #include <ferrule/monitor.h>
 #include <ferrule/mr.h>
 #include <ferrule/qp.h>
+#include <ferrule/standby.h>
 #include <ferrule/wq.h>
 #include <ferrule/wr.h>
 

@@ -161,7 +161,7 @@ static struct side open_native(const struct compat_device *device)
 	check(fer_pd_create(device->dev, 0, &pd) == 0 &&
 		      fer_mr_register(pd, &buffers, sizeof(buffers),
 				      FER_ACCESS_LOCAL_WRITE | FER_ACCESS_REMOTE_WRITE, &mr) == 0 &&
-		      fer_cq_create(device->engine, &cq_opts, &side.native_cq) == 0,
+		      fer_cq_create(fer_dev_engine(device->dev, 0), &cq_opts, &side.native_cq) == 0,
 	      "create the native objects");
 	fer_qp_opts_init(&opts, sizeof(opts));
 	opts.send_cq = side.native_cq;

@@ -4,6 +4,7 @@
 
 #include <bsd/stdlib.h>
 #include <bsd/string.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <rte_bitops.h>
@@ -254,6 +255,18 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct
 	return 0;
 }
 
+static int check_unserved(const struct fer_dev *dev)
+{
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++) {
+		if (dev->shared.engines[i]->service == SERVICE_STANDBY)
+			return refuse(EBUSY, "the device has a standby; destroy that first");
+		if (dev->shared.engines[i]->service != SERVICE_NONE)
+			return refuse(EBUSY, "engine %u is running; call fer_engine_stop() first",
+				      i);
+	}
+	return 0;
+}
+
 static int check_unused(const struct fer_dev *dev)
 {
 	if (dev->pds || dev->cqs || dev->ind_tables || dev->cm_channels)
@@ -262,11 +275,7 @@ static int check_unused(const struct fer_dev *dev)
 			"the device still has %u PDs, %u CQs, %u indirection tables and %u CM "
 			"channels; destroy them first",
 			dev->pds, dev->cqs, dev->ind_tables, dev->cm_channels);
-	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
-		if (dev->shared.engines[i]->service != SERVICE_NONE)
-			return refuse(EBUSY, "engine %u is running; call fer_engine_stop() first",
-				      i);
-	return 0;
+	return check_unserved(dev);
 }
 
 /* Datagrams have completed, so the program takes them as sent. The link's clock may stand still. */
@@ -288,16 +297,14 @@ static void send_parked_frames(struct dev_shared *shared)
 	} while (expecting && rte_get_timer_cycles() < deadline);
 }
 
-int fer_dev_close(struct fer_dev *dev)
+/* Takes the device out of the process's lists, if `check` lets it go. */
+static int retire(struct fer_dev *dev, int (*check)(const struct fer_dev *))
 {
 	if (REQUIRE(dev))
 		return -EINVAL;
-
-	struct fer_link *link = dev->shared.link;
-
 	dev_lock(dev);
 
-	int error = check_unused(dev);
+	int error = check(dev);
 
 	dev->open = error != 0;
 	dev_unlock(dev);
@@ -308,10 +315,38 @@ int fer_dev_close(struct fer_dev *dev)
 	if (dev->shared.capture && fer_capture_stop(dev, NULL, 0))
 		LOG(ERR, "%s", fer_last_error());
 	grace_unregister(&dev->shared.keys.grace);
-	destroy_parts(&dev->shared);
+	return 0;
+}
+
+static void close_link(struct fer_link *link)
+{
 	link->ops->stop(link);
 	link->ops->close(link);
+}
+
+int fer_dev_close(struct fer_dev *dev)
+{
+	const int error = retire(dev, check_unused);
+
+	if (error)
+		return error;
+	destroy_parts(&dev->shared);
+	close_link(dev->shared.link);
 	free_device(dev);
+	return 0;
+}
+
+int fer_dev_abandon(struct fer_dev *dev)
+{
+	const int error = retire(dev, check_unserved);
+
+	if (error)
+		return error;
+	/* Never leaving, so that a poll which is late finds the engine taken. */
+	for (unsigned int i = 0; i < dev->shared.num_engines; i++)
+		while (!engine_enter(dev->shared.engines[i]))
+			sched_yield();
+	close_link(dev->shared.link);
 	return 0;
 }
 

@@ -91,7 +91,8 @@ int fer_standby_create(struct fer_dev *const *devs, unsigned int count,
 	if (created->epoll < 0) {
 		const int cause = errno;
 
-		error = refuse(cause, "cannot create the standby's descriptor: %s", strerror(cause));
+		error = refuse(cause, "cannot create the standby's descriptor: %s",
+			       strerror(cause));
 	}
 	for (unsigned int i = 0; i < count && !error; i++)
 		error = add_device(created, devs[i]);

@@ -26,7 +26,6 @@
 /* One of the process's devices. Nothing here changes once it is open. */
 struct compat_device {
 	struct fer_dev *dev;
-	struct fer_engine *engine;
 	struct fer_dev_info limits;
 	/* The GID table. */
 	struct fer_address addresses[APP_MAX_ADDRESSES];

@@ -8,7 +8,7 @@
 #define RIGHT_OF_WAY (MICROSECONDS / 2)
 
 #define FOR_EACH_ENGINE(standby, entry)                            \
-	for (struct standby_engine *(entry) = (standby)->engines; \
+	for (struct standby_engine * (entry) = (standby)->engines; \
 	     (entry) < (standby)->engines + (standby)->count; (entry)++)
 
 static uint64_t clock_of(const struct fer_standby *standby)

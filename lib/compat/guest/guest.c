@@ -238,6 +238,13 @@ static void *guest_dlopen(const char *path, int flags)
 	return handle;
 }
 
+bool guest_is_dpdk_code(const void *address)
+{
+	Dl_info found;
+
+	return dladdr(address, &found) != 0 && is_named(found.dli_fname, "librte_");
+}
+
 int guest_confine_dpdk(void)
 {
 	return dl_iterate_phdr(confine, &(const char *){NULL});

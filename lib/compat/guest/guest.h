@@ -3,10 +3,15 @@
 #ifndef FERRULE_COMPAT_GUEST_H
 #define FERRULE_COMPAT_GUEST_H
 
+#include <stdbool.h>
+
 /*
  * Call it before starting the EAL. It covers DPDK's libraries, and those that the EAL goes on
  * to load, for the life of the process. Returns 0, or an errno value after printing it.
  */
 int guest_confine_dpdk(void);
+
+/* Whether the address lies in one of DPDK's shared libraries. */
+bool guest_is_dpdk_code(const void *address);
 
 #endif

@@ -4,6 +4,7 @@
 #include "rebind.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -43,24 +44,37 @@ static const void *dynamic_table(const struct dl_phdr_info *library, Elf64_Sxwor
 							   : address);
 }
 
-static void rebind_table(const struct dl_phdr_info *library, Elf64_Sxword table, Elf64_Sxword size,
-			 const struct rebinding *list)
+/* Returns how many slots match, and writes them if `write` is set. */
+static unsigned int rebind_table(const struct dl_phdr_info *library, Elf64_Sxword table,
+				 Elf64_Sxword size, const struct rebinding *list, bool write)
 {
 	const Elf64_Rela *relocations = dynamic_table(library, table);
 	const Elf64_Sym *symbols = dynamic_table(library, DT_SYMTAB);
 	const char *names = dynamic_table(library, DT_STRTAB);
 	size_t count = dynamic_value(library, size) / sizeof(*relocations);
+	unsigned int matches = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
 		void **slot = (void **)(library->dlpi_addr + relocations[i].r_offset);
 
-		if (symbol->st_name == 0 || symbol->st_shndx != SHN_UNDEF)
-			continue;
-		for (const struct rebinding *entry = list; entry->name != NULL; entry++)
-			if (strcmp(names + symbol->st_name, entry->name) == 0)
+		for (const struct rebinding *entry = list; symbol->st_name && entry->name;
+		     entry++) {
+			if (strcmp(names + symbol->st_name, entry->name) != 0)
+				continue;
+			matches++;
+			if (write)
 				*slot = entry->replacement;
+		}
 	}
+	return matches;
+}
+
+static unsigned int rebind_tables(const struct dl_phdr_info *library, const struct rebinding *list,
+				  bool write)
+{
+	return rebind_table(library, DT_RELA, DT_RELASZ, list, write) +
+	       rebind_table(library, DT_JMPREL, DT_PLTRELSZ, list, write);
 }
 
 /* The pages that the loader made read-only once it had filled them in. */
@@ -80,11 +94,13 @@ static int protect_relro(const struct dl_phdr_info *library, int protection)
 
 int rebind(const struct dl_phdr_info *library, const struct rebinding *list)
 {
+	if (rebind_tables(library, list, false) == 0)
+		return 0;
+
 	int err = protect_relro(library, PROT_READ | PROT_WRITE);
 
 	if (err)
 		return err;
-	rebind_table(library, DT_RELA, DT_RELASZ, list);
-	rebind_table(library, DT_JMPREL, DT_PLTRELSZ, list);
+	rebind_tables(library, list, true);
 	return protect_relro(library, PROT_READ);
 }

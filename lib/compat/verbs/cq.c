@@ -125,7 +125,15 @@ int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs)
 		if (count < REAP_BURST)
 			break;
 	}
+	atomic_store_explicit(&cq->drained, total < max, memory_order_relaxed);
 	return total;
+}
+
+void cq_begin_poll(struct cq *cq)
+{
+	if (atomic_load_explicit(&cq->drained, memory_order_relaxed))
+		engine_serve(cq);
+	pthread_spin_lock(&cq->lock);
 }
 
 static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
@@ -134,7 +142,7 @@ static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
 
 	if (refused_in_fork())
 		return -errno;
-	pthread_spin_lock(&cq->lock);
+	cq_begin_poll(cq);
 
 	int count = cq_reap(cq, max, wcs);
 
@@ -147,7 +155,43 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
 	if (refused_in_fork())
 		return errno;
-	return cq->channel ? compat_result(fer_cq_arm(native_cq(cq), solicited_only)) : 0;
+	if (cq->channel == NULL)
+		return 0;
+	/* Sequentially consistent: cq_change_engine() sees this, or this sees the new CQ. */
+	((struct cq *)cq)->armings |= 1U << (solicited_only != 0);
+	return compat_result(fer_cq_arm(native_cq(cq), solicited_only));
+}
+
+static int create_native(struct cq *cq, struct fer_engine *engine)
+{
+	struct fer_cq_opts opts;
+	struct fer_cq *native;
+
+	fer_cq_opts_init(&opts, sizeof(opts));
+	opts.depth = cq->verbs.cqe;
+	opts.channel = native_channel(cq->verbs.channel);
+	opts.context = cq;
+
+	const int err = compat_result(fer_cq_create(engine, &opts, &native));
+
+	if (err == 0) {
+		cq->replaced = cq->native;
+		cq->native = native;
+		cq->engine = engine;
+	}
+	return err;
+}
+
+int cq_change_engine(struct cq *cq, struct fer_engine *engine)
+{
+	pthread_spin_lock(&cq->lock);
+
+	const int err = create_native(cq, engine);
+
+	pthread_spin_unlock(&cq->lock);
+	if (err == 0 && cq->armings != 0)
+		fer_cq_arm(cq->native, !(cq->armings & 1));
+	return err;
 }
 
 static int destroy_owned_cq(struct owned *owned)
@@ -158,11 +202,9 @@ static int destroy_owned_cq(struct owned *owned)
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector)
 {
-	struct fer_cq_opts opts;
-
 	if (refused_in_fork())
 		return NULL;
-	if (cqe < 1 || comp_vector != 0)
+	if (cqe < 1 || comp_vector < 0 || comp_vector >= context->num_comp_vectors)
 		return fail_to_create(NULL, EINVAL);
 	if (channel_is_foreign(context, channel))
 		return fail_to_create(NULL, EINVAL);
@@ -180,12 +222,13 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 		.cond = PTHREAD_COND_INITIALIZER,
 	};
 	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
-	fer_cq_opts_init(&opts, sizeof(opts));
-	opts.depth = cqe;
-	opts.channel = native_channel(channel);
-	opts.context = cq;
+	cq->drained = true;
 
-	int err = compat_result(fer_cq_create(device_of(context)->engine, &opts, &cq->native));
+	/* Programs that do not care pass 0. */
+	const struct compat_device *device = device_of(context);
+	const unsigned int index =
+		comp_vector ? (unsigned int)comp_vector : engine_of_thread(device);
+	const int err = create_native(cq, fer_dev_engine(device->dev, index));
 
 	if (err)
 		return fail_to_create(cq, err);
@@ -237,6 +280,8 @@ int ibv_destroy_cq(struct ibv_cq *cq)
 
 	if (err)
 		return err;
+	if (ours->replaced != NULL)
+		fer_cq_destroy(ours->replaced);
 	channel_count_users(cq->channel, -1);
 	await_acks(cq->context, &cq->mutex, &cq->cond, &cq->comp_events_completed,
 		   ours->notifications);

@@ -33,7 +33,7 @@ static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 		return errno;
 	if (attr != NULL && attr->comp_mask != 0)
 		return EINVAL;
-	pthread_spin_lock(&((struct cq *)cq)->lock);
+	cq_begin_poll((struct cq *)cq);
 
 	int err = next_poll(cq);
 

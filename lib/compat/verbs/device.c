@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "guest/guest.h"
 #include "objects.h"
 
 static struct listed {
@@ -33,7 +34,9 @@ static void name_devices(void)
 struct ibv_device **ibv_get_device_list(int *num_devices)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	const struct compat_devices *devices = compat_devices();
+	const struct compat_devices *devices = guest_is_dpdk_code(__builtin_return_address(0))
+						       ? refuse_dpdk_driver()
+						       : compat_devices();
 	struct ibv_device **list = devices ? calloc(devices->count + 1, sizeof(void *)) : NULL;
 
 	if (num_devices != NULL)
@@ -88,7 +91,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	verbs->context.abi_compat = __VERBS_ABI_IS_EXTENDED;
 	verbs->context.device = device;
 	verbs->context.cmd_fd = -1;
-	verbs->context.num_comp_vectors = 1;
+	verbs->context.num_comp_vectors = (int)context->device->limits.engines;
 	pthread_mutex_init(&verbs->context.mutex, NULL);
 	pthread_mutex_init(&to_context(&verbs->context)->objects_lock, NULL);
 

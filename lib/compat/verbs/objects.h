@@ -8,6 +8,7 @@
 
 #include "compat.h"
 #include "event_fifo.h"
+#include "guest/reactors.h"
 
 /* Closing a context destroys what the program left in it, as the kernel would. */
 struct owned {
@@ -59,7 +60,16 @@ struct cq {
 		struct ibv_cq_ex extended;
 	};
 	pthread_spinlock_t lock;
-	struct fer_cq *native;
+	/* Both change at most once, under the lock, before the CQ has joined a queue. */
+	struct fer_cq *_Atomic native;
+	struct fer_engine *_Atomic engine;
+	/* What `native` was before, which a thread that arms may still hold. */
+	struct fer_cq *replaced;
+	/* How it has been armed, a bit for each value of `solicited_only`. */
+	atomic_uint armings;
+	bool joined;
+	/* The last reap emptied it, so the next needs a poll of the engine. */
+	atomic_bool drained;
 	/* What an extended poll stands on. */
 	struct ibv_wc current;
 	/* The UD QPs whose sends complete here, under the lock. */
@@ -77,6 +87,7 @@ struct wq {
 	};
 	pthread_spinlock_t lock;
 	struct fer_wq *native;
+	struct fer_engine *engine;
 	uint32_t max_sge;
 	struct events events; /* Only an SRQ has any. */
 	/* Indirection tables that name it. */
@@ -171,6 +182,34 @@ static inline void *fail_to_create(void *object, int err)
 	return NULL;
 }
 
+/* service.c */
+/* Valid once compat_devices() has succeeded. */
+extern struct reactors compat_reactors;
+/* Some of DPDK's drivers look for their NICs through libibverbs, which is now us. Returns NULL. */
+void *refuse_dpdk_driver(void);
+
+/* open.c */
+/* Returns 0, or an errno value after printing the cause. */
+int devices_open(struct compat_devices *devices);
+/* A NIC takes seconds to get its carrier, and programs give up on a port that is not active. */
+void devices_await_carrier(const struct compat_devices *devices);
+
+/* engines.c */
+int engines_start(void);
+/* The index of the engine for a queue that this thread creates. */
+unsigned int engine_of_thread(const struct compat_device *device);
+/*
+ * Verbs lets a QP use any CQs and SRQ, but Ferrule's must share an engine. So this moves a CQ that
+ * no queue has used yet: to `engine`, or if that is NULL to the other CQ's. Returns 0 or an errno
+ * value.
+ */
+int engines_join(struct cq *first, struct cq *second, struct fer_engine *engine);
+/* Polls the CQ's engine, unless another thread is doing so. */
+void engine_serve(const struct cq *cq);
+/* Whether a signal handler has interrupted this thread's poll, so that nobody can have the engine.
+ */
+bool engine_is_interrupted(void);
+
 /* device.c */
 /* Whether `what`, which is of `owner`, cannot be used in the context. --verbose then says so. */
 bool is_foreign(const struct ibv_context *context, const struct ibv_device *owner,
@@ -205,6 +244,9 @@ void release_retired_ahs(struct pd *pd, unsigned int limit);
 
 /* cq.c, with cq_ex.c and channel.c */
 void cq_ops(struct verbs_context *ops);
+int cq_change_engine(struct cq *cq, struct fer_engine *engine);
+/* Lets the engine fill the CQ if it is empty, and takes its lock. */
+void cq_begin_poll(struct cq *cq);
 /* Needs the CQ's lock. Returns how many. */
 int cq_reap(struct cq *cq, int max, struct ibv_wc *wcs);
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);

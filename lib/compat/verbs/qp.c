@@ -181,6 +181,9 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	pthread_spin_init(&qp->receives.lock, PTHREAD_PROCESS_PRIVATE);
 	if (attr->comp_mask & RSS_ATTRIBUTES)
 		err = ind_table_attach(qp, attr);
+	else
+		err = engines_join((struct cq *)attr->send_cq, (struct cq *)attr->recv_cq,
+				   attr->srq != NULL ? ((struct wq *)attr->srq)->engine : NULL);
 	if (err == 0)
 		err = create_native(qp, attr);
 	if (err == 0 && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Starts the EAL and the device at the program's first need. Both happen on a thread of our own,
- * which becomes the main lcore and then the engine's service; so the EAL pins none of the program's
+ * The background thread. It opens the devices at the program's first need, and is then their
+ * standby. If we start the EAL, it is the main lcore; so the EAL pins none of the program's
  * threads, and its own inherit a full signal mask.
  */
 
@@ -10,21 +10,20 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "guest/guest.h"
+#include "guest/program_eal.h"
 #include "objects.h"
-#include "support/eal.h"
 
-/* Queues come from the EAL's heap, which on ordinary pages cannot grow. */
-#define HEAP_HEADROOM ((size_t)448 << 20)
 #define EXIT_WAIT_SECONDS 2
-#define CARRIER_STEP_US 10000
-#define NIC_CARRIER_STEPS 1000
-#define VIRTUAL_CARRIER_STEPS 50
+/* A program that naps between its polls is better served by the thread than by itself. */
+#define PLAIN_MIN_POLLS 64
+/* On a CPU that no reactor uses. */
+#define SPARE_CPU_SLEEP_AFTER_US 1000
 
 void __lsan_disable(void) __attribute__((weak));
 void __lsan_enable(void) __attribute__((weak));
 
 struct settings compat_settings;
+struct reactors compat_reactors;
 bool compat_is_fork;
 
 static struct compat_devices devices;
@@ -34,104 +33,103 @@ static struct {
 	pthread_t thread;
 	sem_t opened;
 	int error;
-	atomic_bool running;
+	struct fer_standby *_Atomic standby; /* While it runs. */
 } service = {.once = PTHREAD_ONCE_INIT};
 
 static _Thread_local bool is_service_thread;
 
-static struct app_args eal_args(struct settings *settings)
+static int create_standby(void)
 {
-	return (struct app_args){
-		.eal_argc = settings->eal_count,
-		.eal_argv = settings->eal_words,
-		.argc = 1,
-		.argv = &program_invocation_short_name,
-	};
-}
+	const bool disturbs = reactors_disturbed(&compat_reactors);
+	struct fer_dev *devs[SETTINGS_MAX_DEVICES];
+	struct fer_standby *standby;
+	struct fer_standby_opts opts;
 
-static int open_device(const struct app_args *args, const struct app_net *net,
-		       struct compat_device *device)
-{
-	struct fer_port_opts port;
+	fer_standby_opts_init(&opts, sizeof(opts));
+	if (compat_reactors.dpdk == DPDK_NONE)
+		opts.min_polls = PLAIN_MIN_POLLS;
+	if (compat_reactors.dpdk == DPDK_NONE || compat_settings.sleep_after_us != FER_NEVER_SLEEP)
+		opts.sleep_after_us = compat_settings.sleep_after_us;
+	else if (!disturbs)
+		opts.sleep_after_us = SPARE_CPU_SLEEP_AFTER_US;
+	if (disturbs)
+		warnx("Ferrule's background thread shares a CPU with a reactor; it sleeps while "
+		      "the "
+		      "reactors poll, and takes a CPU that they leave free if there is one");
+	for (unsigned int i = 0; i < devices.count; i++)
+		devs[i] = devices.at[i].dev;
 
-	fer_port_opts_init(&port, sizeof(port));
-	port.rx_interrupts = compat_settings.sleep_after_us != FER_NEVER_SLEEP;
+	const int err = -fer_standby_create(devs, devices.count, &opts, &standby);
 
-	int err = app_device_open(args, net, &port, NULL, &device->dev);
-
-	if (err == -ENODEV && app_names_pci(args))
-		warnx("an mlx4 or mlx5 NIC cannot be the port: it needs the system's libibverbs");
 	if (err)
-		return err;
-	device->engine = fer_dev_engine(device->dev, 0);
-	device->address_count =
-		fer_dev_addresses(device->dev, device->addresses, APP_MAX_ADDRESSES);
-	return fer_dev_query(device->dev, &device->limits, sizeof(device->limits));
+		warnx("cannot start the background thread: %s", fer_last_error());
+	else
+		service.standby = standby;
+	return err;
 }
 
-static int open_devices(void)
+/* Sends the last acknowledgements and CM messages. */
+static void *stop_service(void *unused)
 {
-	struct settings *settings = &compat_settings;
-	int err = settings_import(settings);
-	struct app_eal_defaults defaults = {
-		.headroom = HEAP_HEADROOM,
-		.quiet = !settings->verbose,
-		.keep_stdout = true,
-	};
-	const struct app_args args = eal_args(settings);
+	struct fer_standby *standby = atomic_exchange(&service.standby, NULL);
 
+	compat_watchers_stop();
+	if (standby == NULL)
+		return unused;
+	fer_standby_stop(standby);
+	pthread_join(service.thread, NULL);
+	fer_standby_destroy(standby);
+	return unused;
+}
+
+/* What the program destroys from here on, also as DPDK frees its memory, is left alone. */
+static void leave_program_eal(void)
+{
+	if (compat_is_fork || engine_is_interrupted())
+		return;
+	stop_service(NULL);
+	compat_is_fork = true;
+	for (unsigned int i = 0; i < devices.count; i++)
+		fer_dev_abandon(devices.at[i].dev);
+}
+
+/* The threads that this starts inherit our CPUs. Returns 0 or an errno value. */
+static int set_up(void)
+{
+	int err = -settings_import(&compat_settings);
+
+	if (compat_reactors.dpdk != DPDK_NONE)
+		reactors_avoid(&compat_reactors);
 	if (err == 0)
-		err = -pages_start();
+		err = pages_start();
 	if (err == 0)
-		err = -guest_confine_dpdk();
+		err = engines_start();
+	if (err == 0 && compat_reactors.dpdk == DPDK_SHARED)
+		err = -program_eal_before_cleanup(leave_program_eal);
 	if (err == 0)
-		err = app_eal_init(&args, &defaults);
-	for (unsigned int i = 0; i < settings->net_count && err == 0; i++) {
-		err = open_device(&args, &settings->nets[i], &devices.at[i]);
-		devices.count += err == 0;
-	}
-	return err;
+		err = devices_open(&devices);
+	for (unsigned int i = 0; i < devices.count && err == 0; i++)
+		err = async_start(&devices.at[i]);
+	return err ? err : create_standby();
 }
 
 static void *serve(void *unused)
 {
-	struct fer_service_opts opts;
-
 	is_service_thread = true;
 
 	/* The device is never closed, and a leak checker cannot follow pointers in DPDK's heap. */
 	if (__lsan_disable != NULL)
 		__lsan_disable();
-
-	int err = open_devices();
-
+	service.error = set_up();
 	if (__lsan_enable != NULL)
 		__lsan_enable();
-	service.error = -err;
-	service.running = err == 0;
+
+	struct fer_standby *standby = service.standby;
+
 	sem_post(&service.opened);
-	if (err)
-		return unused;
-
-	fer_service_opts_init(&opts, sizeof(opts));
-	opts.sleep_after_us = compat_settings.sleep_after_us;
-	if (fer_engine_run(devices.at[0].engine, &opts) != 0)
-		warnx("the service lcore cannot run: %s", fer_last_error());
-	service.running = false;
+	if (standby != NULL)
+		fer_standby_run(standby);
 	return unused;
-}
-
-/* A NIC takes seconds to get its carrier, and programs give up on a port that is not active. */
-static void await_carrier(const struct compat_device *device)
-{
-	const struct app_args args = eal_args(&compat_settings);
-	int steps = app_names_pci(&args) ? NIC_CARRIER_STEPS : VIRTUAL_CARRIER_STEPS;
-	struct fer_dev_info info = device->limits;
-
-	while (!info.link_up && steps-- > 0) {
-		usleep(CARRIER_STEP_US);
-		fer_dev_query(device->dev, &info, sizeof(info));
-	}
 }
 
 static void note_fork(void)
@@ -142,6 +140,7 @@ static void note_fork(void)
 static void start(void)
 {
 	sem_init(&service.opened, 0, 0);
+	reactors_find(&compat_reactors);
 
 	int err = pthread_atfork(NULL, NULL, note_fork);
 
@@ -153,32 +152,18 @@ static void start(void)
 	}
 	while (sem_wait(&service.opened) != 0)
 		;
-	for (unsigned int i = 0; i < devices.count && service.error == 0; i++) {
-		await_carrier(&devices.at[i]);
-		service.error = async_start(&devices.at[i]);
-	}
+	if (service.error == 0)
+		devices_await_carrier(&devices);
 }
 
-static void *stop_service(void *unused)
-{
-	compat_watchers_stop();
-	/* A program that exits at once can get here before the service has begun. */
-	while (service.running && fer_engine_stop(devices.at[0].engine) == -ESRCH)
-		sched_yield();
-	pthread_join(service.thread, NULL);
-	return unused;
-}
-
-/*
- * Stopping sends the last acknowledgements and CM messages. The wait is bounded, since exit() may
- * come from a signal handler that interrupted a call.
- */
+/* The wait is bounded, since exit() may come from a signal handler that interrupted a call. */
 __attribute__((destructor)) static void stop(void)
 {
 	struct timespec deadline;
 	pthread_t stopper;
 
-	if (!service.running || compat_is_fork || is_service_thread ||
+	if (service.standby == NULL || compat_is_fork || is_service_thread ||
+	    engine_is_interrupted() ||
 	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
 		return;
 	clock_gettime(CLOCK_REALTIME, &deadline);
@@ -188,11 +173,8 @@ __attribute__((destructor)) static void stop(void)
 
 const struct compat_devices *compat_devices(void)
 {
-	/* Some of DPDK's drivers look for their NICs through libibverbs, which is now us. */
-	if (is_service_thread) {
-		warnx("a DPDK driver that needs the system's libibverbs cannot run on Ferrule's");
-		return fail_to_create(NULL, ENOSYS);
-	}
+	if (is_service_thread)
+		return refuse_dpdk_driver();
 	if (refused_in_fork())
 		return NULL;
 
@@ -203,6 +185,12 @@ const struct compat_devices *compat_devices(void)
 	pthread_once(&service.once, start);
 	pthread_setcancelstate(cancel_state, NULL);
 	return service.error ? fail_to_create(NULL, service.error) : &devices;
+}
+
+void *refuse_dpdk_driver(void)
+{
+	warnx("a DPDK driver that needs the system's libibverbs cannot run on Ferrule's");
+	return fail_to_create(NULL, ENOSYS);
 }
 
 __rte_cold void compat_refuse_fork(void)

@@ -14,16 +14,22 @@ static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, 
 
 	if (wq == NULL)
 		return NULL;
+
+	const struct compat_device *device = device_of(pd->context);
+	struct cq *ours = (struct cq *)cq;
+	int err = ours != NULL ? engines_join(ours, ours, NULL) : 0;
+
+	wq->engine =
+		ours != NULL ? ours->engine : fer_dev_engine(device->dev, engine_of_thread(device));
 	fer_wq_opts_init(&opts, sizeof(opts));
 	opts.depth = max_wr;
 	opts.max_sge = RTE_MAX(*max_sge, 1U);
 	opts.state = cq != NULL ? FER_WQ_RESET : FER_WQ_READY;
 	opts.cq = native_cq(cq);
-	opts.engine = device_of(pd->context)->engine;
+	opts.engine = wq->engine;
 	opts.context = wq;
-
-	int err = compat_result(fer_wq_create(native_pd(pd), &opts, &wq->native));
-
+	if (err == 0)
+		err = compat_result(fer_wq_create(native_pd(pd), &opts, &wq->native));
 	if (err)
 		return fail_to_create(wq, err);
 	pthread_spin_init(&wq->lock, PTHREAD_PROCESS_PRIVATE);

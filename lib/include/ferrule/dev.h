@@ -43,9 +43,16 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *opts, struct 
 /**
  * Closes a device and its link. No thread may be polling it. Datagrams whose next hop was asked
  * for less than 250 ms ago get the rest of that time to leave. Control.
- * @return 0, or -EBUSY while it has objects or a running service.
+ * @return 0, or -EBUSY while it has objects, a running service or a standby.
  */
 int fer_dev_close(struct fer_dev *dev);
+
+/**
+ * Stops a device and closes its link, whatever objects it still has, so that rte_eal_cleanup() can
+ * follow. It frees none of them, and no call may use them afterwards. Control.
+ * @return 0, or -EBUSY while it has a running service or a standby.
+ */
+int fer_dev_abandon(struct fer_dev *dev);
 
 /** What a device is, its limits, and how much of it is in use. */
 struct fer_dev_info {

@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Which engine a queue goes on, and polling engines from the program's threads. */
+
+#include <err.h>
+
+#include <rte_lcore.h>
+
+#include "objects.h"
+
+/* Initial-exec, since the general model costs a call on each poll. */
+static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
+	/* It is an lcore, or will never be. */
+	bool settled;
+	volatile bool polling;
+	/* For a thread that is no reactor: from 1 up, in the order of their first queues. */
+	unsigned int number;
+} this_thread;
+
+unsigned int engine_of_thread(const struct compat_device *device)
+{
+	static atomic_uint numbers;
+	const int rank = reactors_rank(&compat_reactors);
+
+	if (rank >= 0)
+		return rank % device->limits.engines;
+	if (this_thread.number == 0)
+		this_thread.number = ++numbers;
+	return (this_thread.number - 1) % device->limits.engines;
+}
+
+/* Against two threads that create the first QPs of a CQ. */
+static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
+
+static int join(struct cq *cq, struct fer_engine *engine)
+{
+	/* The native call refuses another device's, and says so. */
+	if (fer_dev_engine(device_of(cq->verbs.context)->dev, fer_engine_index(engine)) != engine)
+		return 0;
+	if (cq->engine != engine && cq->joined) {
+		warnx("a QP's CQs and SRQ already serve QPs of different engines; create them on "
+		      "one "
+		      "thread, or run with --engines 1");
+		return EINVAL;
+	}
+
+	const int err = cq->engine != engine ? cq_change_engine(cq, engine) : 0;
+
+	cq->joined |= err == 0;
+	return err;
+}
+
+int engines_join(struct cq *first, struct cq *second, struct fer_engine *engine)
+{
+	pthread_mutex_lock(&joining);
+	if (engine == NULL)
+		engine = second->joined ? second->engine : first->engine;
+
+	int err = join(first, engine);
+
+	if (err == 0)
+		err = join(second, engine);
+	pthread_mutex_unlock(&joining);
+	return err;
+}
+
+static pthread_key_t lcore_key;
+static atomic_uint lcores_lent;
+
+static void return_lcore(void *unused __rte_unused)
+{
+	if (compat_is_fork)
+		return;
+	rte_thread_unregister();
+	lcores_lent--;
+}
+
+int engines_start(void)
+{
+	return pthread_key_create(&lcore_key, return_lcore);
+}
+
+/* Only an lcore has a cache of mbufs. The pools have room for one such for each engine. */
+static __rte_noinline void become_lcore(const struct compat_device *device)
+{
+	this_thread.settled = true;
+	if (compat_reactors.dpdk == DPDK_SHARED)
+		return;
+	if (++lcores_lent <= device->limits.engines && rte_thread_register() == 0)
+		pthread_setspecific(lcore_key, &this_thread);
+	else
+		lcores_lent--;
+}
+
+void engine_serve(const struct cq *cq)
+{
+	/* A virtual port makes system calls, where a cancelled thread would keep the engine. */
+	const bool cancellable = compat_reactors.dpdk == DPDK_NONE;
+	int cancel_state = 0;
+
+	if (cancellable)
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (unlikely(!this_thread.settled))
+		become_lcore(device_of(cq->verbs.context));
+	this_thread.polling = true;
+	fer_engine_poll(cq->engine);
+	this_thread.polling = false;
+	if (cancellable)
+		pthread_setcancelstate(cancel_state, NULL);
+}
+
+bool engine_is_interrupted(void)
+{
+	return this_thread.polling;
+}

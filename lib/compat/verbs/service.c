@@ -73,6 +73,7 @@ static void *stop_service(void *unused)
 {
 	struct fer_standby *standby = atomic_exchange(&service.standby, NULL);
 
+	fer_monitor_stop();
 	compat_watchers_stop();
 	if (standby == NULL)
 		return unused;
@@ -110,7 +111,11 @@ static int set_up(void)
 		err = devices_open(&devices);
 	for (unsigned int i = 0; i < devices.count && err == 0; i++)
 		err = async_start(&devices.at[i]);
-	return err ? err : create_standby();
+	if (err)
+		return err;
+	if (fer_monitor_start() != 0)
+		warnx("ferrule-stat cannot read this process: %s", fer_last_error());
+	return create_standby();
 }
 
 static void *serve(void *unused)

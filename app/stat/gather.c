@@ -75,6 +75,24 @@ static json_t *gather_one_qp(struct process *process, uint32_t dev, uint32_t qpn
 	return qps;
 }
 
+/* `qpn` is 0 for all. */
+static json_t *gather_destroyed_qps(struct process *process, uint32_t dev, uint32_t qpn)
+{
+	json_t *list = process_ask(process, "failures,%u", dev), *qps = json_array();
+
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const uint32_t number = number_at(list, i);
+		json_t *qp = process_ask(process, "failure,%u,%u", dev, number);
+
+		qp = with(qp, "why", process_ask(process, "failure_why,%u,%u", dev, number));
+		if (!qpn || json_integer_value(json_object_get(qp, "qpn")) == qpn)
+			json_array_append(qps, qp);
+		json_decref(qp);
+	}
+	json_decref(list);
+	return qps;
+}
+
 static json_t *gather_device(struct process *process, uint32_t dev, enum detail detail,
 			     uint32_t qpn)
 {
@@ -90,8 +108,11 @@ static json_t *gather_device(struct process *process, uint32_t dev, enum detail 
 	} else if (detail == DETAIL_ONE_QP) {
 		device = with(device, "qps", gather_one_qp(process, dev, qpn));
 	}
+	if (detail != DETAIL_NAMES)
+		device = with(device, "destroyed_qps", gather_destroyed_qps(process, dev, qpn));
 	json_decref(facts);
-	if (detail != DETAIL_ONE_QP || json_array_size(json_object_get(device, "qps")))
+	if (detail != DETAIL_ONE_QP || json_array_size(json_object_get(device, "qps")) ||
+	    json_array_size(json_object_get(device, "destroyed_qps")))
 		return device;
 	json_decref(device);
 	return NULL;

@@ -2,6 +2,7 @@
 /* Reports as text for people. */
 #include <ctype.h>
 #include <string.h>
+#include <time.h>
 
 #include "report.h"
 
@@ -94,6 +95,22 @@ static void print_qps(const json_t *qps)
 	}
 }
 
+static void print_destroyed_qps(const json_t *device)
+{
+	const json_t *qp;
+
+	EACH(qp, json_object_get(device, "destroyed_qps")) {
+		const time_t when = number(qp, "destroyed_at");
+		struct tm local = {0};
+		char date[64];
+
+		localtime_r(&when, &local);
+		strftime(date, sizeof(date), "%F %T %Z", &local);
+		printf("%s  QP %lld had failed, and was destroyed at %s\n%11s%s\n",
+		       qp_index ? "" : "\n", number(qp, "qpn"), date, "", text(qp, "why"));
+	}
+}
+
 static void print_device_name(const json_t *device)
 {
 	printf("\ndevice %lld: ", number(device, "id"));
@@ -116,6 +133,7 @@ static void print_device(const json_t *device)
 	print_counters(device, 2);
 	print_engines(json_object_get(device, "engines"));
 	print_qps(json_object_get(device, "qps"));
+	print_destroyed_qps(device);
 }
 
 static void print_title(const json_t *report)
@@ -162,5 +180,6 @@ void print_one_qp(const json_t *report)
 		print_device_name(device);
 		EACH(qp, json_object_get(device, "qps"))
 			print_qp(qp);
+		print_destroyed_qps(device);
 	}
 }

@@ -13,7 +13,10 @@ enum detail {
 	DETAIL_ONE_QP /* The QPs with one number, and their devices' names. */
 };
 
-/* What goes away meanwhile is left out. The report is incomplete if the process has a `problem`. */
+/*
+ * `qpn` is 0 except with DETAIL_ONE_QP. What goes away meanwhile is left out. The report is
+ * incomplete if the process has a `problem`.
+ */
 json_t *gather(struct process *process, enum detail detail, uint32_t qpn);
 
 /* An array of reports with DETAIL_NAMES. */

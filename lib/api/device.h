@@ -7,6 +7,7 @@
 
 #include <ferrule/ferrule.h>
 
+#include "api/failure_log.h"
 #include "base/error.h"
 #include "base/event_queue.h"
 #include "base/options.h"
@@ -43,6 +44,7 @@ struct fer_dev {
 	uint32_t next_qp_serial;
 	uint64_t qp_incarnations;
 	uint32_t pds, cqs, wqs, qps, ahs, ind_tables, cm_channels;
+	struct failure_log failures;
 };
 
 static inline struct fer_dev *engine_dev(const struct fer_engine *engine)
@@ -96,6 +98,9 @@ void qp_clear(struct fer_qp *qp);
 /* Runs a step that changes a QP's state, on the engines that use the QP. Needs the device's lock.
  */
 void qp_run_step(struct fer_qp *qp, step_fn *step, void *arg);
+
+/* Why a QP in error failed. Needs the device's lock, but holds no engine. */
+void qp_describe_failure(const struct fer_qp *qp, struct fer_qp_failure *described);
 
 int check_qp_access(uint32_t access);
 

@@ -13,6 +13,7 @@ lib_sources += files(
 	'cq_channel.c',
 	'device.c',
 	'event.c',
+	'failure_log.c',
 	'monitor.c',
 	'monitor_client.c',
 	'mr.c',

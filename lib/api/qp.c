@@ -322,6 +322,7 @@ int fer_qp_destroy(struct fer_qp *qp)
 	struct fer_engine *engine = qp_engine(qp);
 
 	dev_lock(engine_dev(engine));
+	failure_log_add(&engine_dev(engine)->failures, qp);
 	clear(qp, remove_step);
 	id_table_trim(&engine->transport.qps);
 	completion_detach(qp);

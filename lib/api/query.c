@@ -33,6 +33,7 @@ struct target {
 	uint32_t number;
 	struct fer_engine *engine;
 	struct fer_qp *qp;
+	const struct logged_failure *logged;
 };
 
 static bool add_number(struct answer *answer, const char *name, uint64_t value)
@@ -51,6 +52,12 @@ static void add_counters(struct answer *answer, const uint64_t *values, int coun
 {
 	for (int i = 0; i < count; i++)
 		add_number(answer, fer_counter_name(i), values[i]);
+}
+
+static void add_failure(struct answer *answer, const struct fer_qp_failure *failure)
+{
+	add_text(answer, "status", fer_status_name(failure->status));
+	add_text(answer, "cause", fer_counter_name(failure->cause));
 }
 
 static void tell_devices(__rte_unused const struct target *target, struct answer *answer)
@@ -149,10 +156,8 @@ static void tell_qp(const struct target *target, struct answer *answer)
 	ADD_FIELD(answer, info, window);
 	ADD_FIELD(answer, info, rtt_ns);
 	ADD_FIELD(answer, failure, failed);
-	if (!failure.failed)
-		return;
-	add_text(answer, "status", fer_status_name(failure.status));
-	add_text(answer, "cause", fer_counter_name(failure.cause));
+	if (failure.failed)
+		add_failure(answer, &failure);
 }
 
 static void tell_qp_counters(const struct target *target, struct answer *answer)
@@ -174,12 +179,33 @@ static void tell_qp_why(const struct target *target, struct answer *answer)
 	add_text(answer, NULL, failure.text);
 }
 
+static void tell_failures(const struct target *target, struct answer *answer)
+{
+	const uint32_t count = target->dev->failures.count;
+
+	for (uint32_t i = count - RTE_MIN(count, (uint32_t)FAILURES_KEPT); i < count; i++)
+		add_number(answer, NULL, i);
+}
+
+static void tell_failure(const struct target *target, struct answer *answer)
+{
+	ADD_FIELD(answer, *target->logged, qpn);
+	ADD_FIELD(answer, *target->logged, destroyed_at);
+	add_failure(answer, &target->logged->failure);
+}
+
+static void tell_failure_why(const struct target *target, struct answer *answer)
+{
+	add_text(answer, NULL, target->logged->failure.text);
+}
+
 enum scope {
 	OF_PROCESS,
 	OF_DEVICE,
 	OF_DEVICE_FROM,
 	OF_ENGINE,
-	OF_QP
+	OF_QP,
+	OF_FAILURE
 };
 
 static const struct query {
@@ -205,6 +231,12 @@ static const struct query {
 	 "A QP's counters. Parameters: DEVICE,QPN"},
 	{"/ferrule/qp_why", OF_QP, ANSWER_TEXT, tell_qp_why,
 	 "Why a QP failed. Parameters: DEVICE,QPN"},
+	{"/ferrule/failures", OF_DEVICE, ANSWER_LIST, tell_failures,
+	 "The latest failures of destroyed QPs. Parameters: DEVICE"},
+	{"/ferrule/failure", OF_FAILURE, ANSWER_FIELDS, tell_failure,
+	 "A destroyed QP's failure. Parameters: DEVICE,FAILURE"},
+	{"/ferrule/failure_why", OF_FAILURE, ANSWER_TEXT, tell_failure_why,
+	 "Why a destroyed QP had failed. Parameters: DEVICE,FAILURE"},
 };
 
 const char *query_describe(unsigned int index, const char **help)
@@ -244,6 +276,9 @@ static bool find_target(enum scope scope, unsigned int count, struct target *tar
 	case OF_QP:
 		target->qp = dev_find_qp(target->dev, target->number);
 		return count == 2 && target->qp;
+	case OF_FAILURE:
+		target->logged = failure_log_find(&target->dev->failures, target->number);
+		return count == 2 && target->logged;
 	case OF_PROCESS:
 	case OF_DEVICE_FROM:
 		break;

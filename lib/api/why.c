@@ -248,7 +248,7 @@ static void look_step(void *arg)
 }
 
 /* Needs no step: the engine changes nothing that this reads in a QP that has failed. */
-static void describe_failure(const struct fer_qp *qp, struct fer_qp_failure *described)
+void qp_describe_failure(const struct fer_qp *qp, struct fer_qp_failure *described)
 {
 	const struct failure *failure = &qp->rare->failure;
 
@@ -277,7 +277,7 @@ int fer_qp_why(struct fer_qp *qp, struct fer_qp_failure *failure, size_t size)
 	dev_lock(pd_dev(qp->pd));
 	engine_run_step(qp_engine(qp), look_step, &look);
 	if (look.state == FER_QP_ERROR)
-		describe_failure(qp, &ours);
+		qp_describe_failure(qp, &ours);
 	else
 		say(ours.text, "The QP has not failed; it is in %s.",
 		    fer_qp_state_name(look.state));

@@ -48,6 +48,28 @@ def test_it_shows_what_the_shell_itself_sees(shell):
     assert why in text(pid, b) and "has no QP 1\n" in refusal(pid, 1)
 
 
+def test_the_latest_failures_outlive_their_qps(shell):
+    pid, failed = shell.process.pid, []
+    for _ in range(9):
+        shell(OUT_OF_RANGE)
+        failed += [(shell(f"qp info {name}")["qpn"], shell(f"qp why {name}")["why"])
+                   for name in "ab"]
+        shell("""qp destroy a
+            qp destroy b
+            qp create a pd=p cq=c
+            qp create b pd=p cq=peer
+            qp pair a b""")
+    # Neither a flushed QP nor a sound one takes a place.
+    shell("qp state a error\nqp destroy a\nqp destroy b")
+
+    kept = report(pid)["devices"][0]["destroyed_qps"]
+    assert [(qp["qpn"], qp["why"]) for qp in kept] == failed[2:]
+    assert kept[-1]["cause"] == "key_range"
+    assert report(pid, failed[-1][0])["devices"][0]["destroyed_qps"] == kept[-1:]
+    assert failed[-1][1] in text(pid) and failed[-1][1] in text(pid, failed[-1][0])
+    assert "has no QP" in refusal(pid, failed[0][0])
+
+
 def test_it_lists_more_qps_than_a_reply_of_telemetry_holds(shell):
     made = {shell(f"qp create q{i} pd=p cq=c sq-depth=1 rq-depth=1")["qpn"] for i in range(600)}
     shown = [qp["qpn"] for qp in report(shell.process.pid)["devices"][0]["qps"]]

@@ -175,8 +175,9 @@ static void stuck_clients_hold_up_nothing(void **state __rte_unused)
 
 static void *read_everything(void *arg)
 {
-	static const char *const subjects[] = {"device,%ld", "counters,%ld", "engine,%ld,0",
-					       "engine_counters,%ld,0"};
+	static const char *const subjects[] = {"device,%ld",   "counters,%ld",
+					       "engine,%ld,0", "engine_counters,%ld,0",
+					       "failures,%ld", "failure_why,%ld,0"};
 	const int fd = *(int *)arg;
 	char format[64], query[64];
 

@@ -19,9 +19,8 @@ extern "C" {
 /**
  * Starts the monitor. It answers only the user who is the caller's effective user now.
  *
- * Its thread blocks every signal, and inherits the caller's CPU affinity and scheduling policy. A
- * query may pause an engine briefly, so avoid the CPUs of threads that poll without rest. Its
- * descriptors close on exec, and the child of a fork() has no monitor.
+ * Its thread blocks every signal, and inherits the caller's CPU affinity and scheduling policy.
+ * Its descriptors close on exec, and the child of a fork() has no monitor.
  * @return 0, or -EBUSY if it is running, among others.
  */
 int fer_monitor_start(void);

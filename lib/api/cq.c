@@ -59,29 +59,40 @@ static void empty_step(__rte_unused void *arg)
 {
 }
 
+static int detach(struct fer_cq *cq)
+{
+	if (cq->users)
+		return refuse(EBUSY, "queues still use the CQ; destroy its QPs and WQs first");
+	/* Any step takes the CQ off the engine's doorbell and stage. */
+	engine_run_step(cq->engine, empty_step, NULL);
+	return 0;
+}
+
 int fer_cq_destroy(struct fer_cq *cq)
 {
 	if (REQUIRE(cq))
 		return -EINVAL;
 
 	struct fer_engine *engine = cq->engine;
-	int error = 0;
+	struct fer_dev *dev = engine_dev(engine);
 
-	dev_lock(engine_dev(engine));
-	if (cq->users) {
-		error = refuse(EBUSY, "queues still use the CQ; destroy its QPs and WQs first");
-	} else {
-		/* Any step takes the CQ off the engine's doorbell and stage. */
-		engine_run_step(engine, empty_step, NULL);
-		if (cq->fd >= 0)
-			wakeup_close(cq->fd);
-		cq_channel_leave(cq);
-		heap_free(&engine->heap, cq->entries, cq_ring_bytes(cq->depth));
-		heap_free(&engine->heap, cq, sizeof(*cq));
-		engine_dev(engine)->cqs--;
-	}
-	dev_unlock(engine_dev(engine));
-	return error;
+	dev_lock(dev);
+
+	const int error = detach(cq);
+
+	dev_unlock(dev);
+	if (error)
+		return error;
+	if (cq->fd >= 0)
+		wakeup_close(cq->fd);
+	cq_channel_leave(cq);
+	heap_free(&engine->heap, cq->entries, cq_ring_bytes(cq->depth));
+	heap_free(&engine->heap, cq, sizeof(*cq));
+	/* Last, since another thread may then close the device. */
+	dev_lock(dev);
+	dev->cqs--;
+	dev_unlock(dev);
+	return 0;
 }
 
 /* A ring for the CQ. After the step, it is the one to free. */

@@ -27,7 +27,11 @@ struct registry {
 
 struct fer_dev {
 	struct dev_shared shared; /* What the engines share: the link, net, cm and keys. */
-	pthread_mutex_t lock;	  /* Recursive, so a control call may use other control calls. */
+	/*
+	 * Recursive, so a control call may use other control calls. A thread that waits for it may
+	 * have an engine to poll, so rings are allocated and freed without it.
+	 */
+	pthread_mutex_t lock;
 	/* Taken before `lock`, and held while the capture's file is written. */
 	pthread_mutex_t capture_lock;
 	struct registry registry;

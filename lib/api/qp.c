@@ -100,11 +100,19 @@ static size_t send_area_size(const struct fer_qp *qp)
 	       (qp->rq ? sizeof(struct receiver) + qp->rq->ring.stride : 0);
 }
 
-static void free_qp(struct fer_engine *engine, struct fer_qp *qp)
+static void free_rings(struct fer_engine *engine, struct fer_qp *qp)
 {
 	heap_free(&engine->heap, qp->sq.slots, send_area_size(qp));
-	if (qp->rq && !qp->rq->shared)
+	qp->sq.slots = NULL;
+	if (qp->rq && !qp->rq->shared) {
 		wq_free(qp->rq);
+		qp->rq = NULL;
+	}
+}
+
+static void free_qp(struct fer_engine *engine, struct fer_qp *qp)
+{
+	free_rings(engine, qp);
 	heap_free(&engine->heap, qp, sizeof(*qp));
 }
 
@@ -160,7 +168,6 @@ static void count_users(struct fer_qp *qp, int change)
 	pd_dev(qp->pd)->qps += change;
 }
 
-/* Needs no lock, so that zeroing deep rings keeps no other call waiting. */
 static struct fer_qp *allocate(struct fer_engine *engine, struct fer_pd *pd,
 			       const struct fer_qp_opts *opts)
 {
@@ -326,8 +333,11 @@ int fer_qp_destroy(struct fer_qp *qp)
 	clear(qp, remove_step);
 	id_table_trim(&engine->transport.qps);
 	completion_detach(qp);
+	dev_unlock(engine_dev(engine));
+	free_rings(engine, qp);
+	/* Last, since another thread may then close the device. */
+	dev_lock(engine_dev(engine));
 	count_users(qp, -1);
-	/* Under the lock, since another thread may now close the device. */
 	free_qp(engine, qp);
 	dev_unlock(engine_dev(engine));
 	return 0;

@@ -94,30 +94,38 @@ static void discard_step(void *wq)
 	wq_discard(wq);
 }
 
+static int detach(struct fer_wq *wq)
+{
+	if (wq->users)
+		return refuse(EBUSY,
+			      "%u QPs or table entries are attached to the WQ; destroy them first",
+			      wq->users);
+	engine_run_step(wq->engine, discard_step, wq);
+	event_queue_cancel(&wq->engine->shared->events, &wq->events.node);
+	if (wq->cq)
+		wq->cq->users--;
+	pd_dev(wq->pd)->wqs--;
+	return 0;
+}
+
 int fer_wq_destroy(struct fer_wq *wq)
 {
 	if (REQUIRE(wq))
 		return -EINVAL;
 
-	struct fer_engine *engine = wq->engine;
-	int error = 0;
+	struct fer_pd *pd = wq->pd;
 
-	dev_lock(engine_dev(engine));
-	if (wq->users) {
-		error = refuse(EBUSY,
-			       "%u QPs or table entries are attached to the WQ; destroy them first",
-			       wq->users);
-	} else {
-		engine_run_step(engine, discard_step, wq);
-		event_queue_cancel(&engine->shared->events, &wq->events.node);
-		if (wq->cq)
-			wq->cq->users--;
-		wq->pd->users--;
-		engine_dev(engine)->wqs--;
-		wq_free(wq);
-	}
-	dev_unlock(engine_dev(engine));
-	return error;
+	dev_lock(pd_dev(pd));
+
+	const int error = detach(wq);
+
+	dev_unlock(pd_dev(pd));
+	if (error)
+		return error;
+	wq_free(wq);
+	/* Last, since another thread may then destroy the PD and close the device. */
+	pd->users--;
+	return 0;
 }
 
 struct change {

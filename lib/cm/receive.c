@@ -75,7 +75,7 @@ static void reply_reject(const struct cm_rx *rx, uint16_t reason)
  */
 static void reply_backlog_full(const struct cm_rx *rx)
 {
-	rx->cm->ctx->counters[FER_COUNTER_BACKLOG_FULL]++;
+	ctx_count(rx->cm->ctx, FER_COUNTER_BACKLOG_FULL);
 	if (rx->message.kind == CM_REQ)
 		reply(rx, (struct cm_message){.kind = CM_MRA,
 					      .subject = ABOUT_REQ,
@@ -369,13 +369,13 @@ void cm_receive(struct cm *cm, const struct packet *packet, const uint8_t *frame
 
 	memcpy(&sender, frame + RTE_ETHER_ADDR_LEN, sizeof(sender));
 	if (deth_qkey(packet_extension(packet)) != CM_QKEY) {
-		cm->ctx->counters[FER_COUNTER_DROP_QKEY]++;
+		ctx_count(cm->ctx, FER_COUNTER_DROP_QKEY);
 		return;
 	}
 	if (packet->length != MAD_SIZE || !cm_message_read(&rx.message, packet->payload) ||
 	    !ip_is_unicast(&rx.from) || fer_ip_is_v4(&rx.from) != packet_is_ipv4(packet) ||
 	    !rte_is_valid_assigned_ether_addr(&sender)) {
-		cm->ctx->counters[FER_COUNTER_DROP_MALFORMED]++;
+		ctx_count(cm->ctx, FER_COUNTER_DROP_MALFORMED);
 		return;
 	}
 	if (message->kind == CM_REQ || message->kind == CM_SIDR_REQ) {

@@ -16,6 +16,22 @@ foreach name : ['verbs_calls', 'rdmacm_calls', 'verbs_pages', 'verbs_fork', 'ver
 		suite: name == 'verbs_first_call' ? 'e2e' : ['e2e', 'threads'],
 	)
 endforeach
+# The memif socket's name is abstract, and so belongs to the network namespace.
+test('verbs_devices', find_program('unshare'),
+	args: [
+		'--map-root-user', '--net', ferrule_run,
+		'--no-huge', '-m', '256', '--no-shconf', '--no-telemetry',
+		'--vdev=net_memif0,role=server', '--vdev=net_memif1,role=client',
+		'--vdev=net_ring0', '--vdev=net_ring1', '--',
+		device, '--port=net_memif0',
+		'--port=net_memif1', '--ip=192.0.2.2/24', '--ip=2001:db8::2/64', '--ip=198.51.100.1/24',
+		'--port=net_ring0', '--ip=198.51.100.129/25', '--ip=203.0.113.1/24',
+		'--port=net_ring1', '--ip=203.0.113.2/24', '--gateway=203.0.113.254',
+		executable('test_verbs_devices', 'test_verbs_devices.c', link_with: rigs,
+			dependencies: [compat_dep, cmocka_dep]),
+	],
+	suite: 'e2e',
+)
 benchmark('verbs_scale', ferrule_run,
 	args: [
 		device,

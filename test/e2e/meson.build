@@ -30,7 +30,7 @@ test('verbs_devices', find_program('unshare'),
 		executable('test_verbs_devices', 'test_verbs_devices.c', link_with: rigs,
 			dependencies: [compat_dep, cmocka_dep]),
 	],
-	suite: 'e2e',
+	suite: ['e2e', 'threads'],
 )
 benchmark('verbs_scale', ferrule_run,
 	args: [

@@ -90,6 +90,11 @@ TEST(each_port_is_a_device_with_its_own_guid_and_gids)
 	ibv_free_device_list(list);
 }
 
+TEST(ferrule_run_allows_as_many_engines_as_a_device_does)
+{
+	assert_int_equal(compat_devices()->at[0].limits.max_engines, SETTINGS_MAX_ENGINES);
+}
+
 static void take_port_event(struct ibv_context *context, enum ibv_event_type type)
 {
 	struct ibv_async_event event;
@@ -374,6 +379,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_port_is_a_device_with_its_own_guid_and_gids),
+		cmocka_unit_test(ferrule_run_allows_as_many_engines_as_a_device_does),
 		cmocka_unit_test(a_port_event_reaches_the_contexts_of_its_device_alone),
 		cmocka_unit_test_setup_teardown(objects_of_two_devices_do_not_mix, rig_open,
 						rig_close),

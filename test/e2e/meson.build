@@ -47,7 +47,7 @@ test('eal_options',
 test('ferrule_run', find_program('unshare'),
 	args: ['--map-root-user', '--net', python.full_path(), pytest_args, files('test_ferrule_run.py')],
 	env: {'PYTHONPATH': meson.project_source_root() / 'test/lab'},
-	depends: ferrule_run,
+	depends: [ferrule_run, ferrule_stat],
 	is_parallel: false,
 	suite: 'e2e',
 )

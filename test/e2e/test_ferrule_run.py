@@ -5,6 +5,7 @@ Meson starts this in a network namespace of its own. RoCE crosses a veth pair, a
 their parameters over the namespace's loopback.
 """
 import contextlib
+import json
 import os
 import re
 import socket
@@ -96,6 +97,33 @@ def test_rping_over_memif_and_ipv6(tmp_path):
     [rping] = [pair for pair in PAIRS if pair.name == "rping"]
     ports = [f"net_memif0,role={role},bsize=4224" for role in ("server", "client")]
     run_pair(rping, tmp_path, ports, "2001:db8::{}/64")
+
+
+def stat(*words):
+    return json.loads(subprocess.check_output(
+        [BUILD / "app/stat/ferrule-stat", "--json", *map(str, words)], timeout=TIMEOUT))
+
+
+def await_output(process, log, text):
+    deadline = time.monotonic() + TIMEOUT
+    while text not in log.read_text():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_ferrule_stat_reads_programs_whose_telemetry_is_off(veth, tmp_path):
+    logs = tmp_path / "server", tmp_path / "client"
+    endless = "rping -a 192.0.2.1"
+    with started(logs[0], af_packet("server"), "192.0.2.1/24", f"{endless} -s") as server:
+        await_output(server, logs[0], "listens on port")
+        with started(logs[1], af_packet("client"), "192.0.2.2/24", f"{endless} -c -v") as client:
+            await_output(client, logs[1], "ping data")
+            assert {each["pid"]: each["command"] for each in stat()["processes"]} == {
+                server.pid: "rping", client.pid: "rping"}
+            [ours], [theirs] = stat(server.pid)["devices"], stat(client.pid)["devices"]
+    [qp], [peer] = ours["qps"], theirs["qps"]
+    assert (qp["state"], qp["peer"], qp["peer_qpn"]) == ("rts", "192.0.2.2", peer["qpn"])
+    assert ours["counters"]["rx_packets"] > 0 and stat() == {"processes": []}
 
 
 def test_with_no_options_there_is_an_active_loopback_device():

@@ -34,8 +34,8 @@ def pool(name: str) -> int:
     return int((POOL / name).read_text()) if POOL.exists() else 0
 
 
-def pages_lacking() -> int:
-    return max(0, PAGES_NEEDED - pool('free_hugepages') + pool('resv_hugepages'))
+def pages_lacking(needed: int = PAGES_NEEDED) -> int:
+    return max(0, needed - pool('free_hugepages') + pool('resv_hugepages'))
 
 
 def set_pool(pages: int) -> None:
@@ -44,10 +44,10 @@ def set_pool(pages: int) -> None:
 
 
 @contextlib.contextmanager
-def hugepages_reserved() -> Iterator[None]:
+def hugepages_reserved(needed: int = PAGES_NEEDED) -> Iterator[None]:
     before = pool('nr_hugepages')
     try:
-        set_pool(before + pages_lacking())
+        set_pool(before + pages_lacking(needed))
         yield
     finally:
         set_pool(before)

@@ -14,10 +14,17 @@ BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p"]
 ETC = ["ld.so.cache", "libibverbs.d", "alternatives", "protocols", "passwd", "group", "mke2fs.conf"]
 
 
+def create_share() -> None:
+    """Needs a mount namespace of its own, as it hides the machine's /run."""
+    subprocess.run(["mount", "-t", "tmpfs", "lab", "/run"], check=True)
+    SHARE.mkdir()
+
+
 class Image:
     """An initramfs that holds only enough to mount the host's programs over 9p."""
 
-    def __init__(self, kernel_root: Path, folder: Path) -> None:
+    def __init__(self, kernel_root: Path, folder: Path, *programs: Path) -> None:
+        """`programs` are further folders that guests may read."""
         self.kernel_root = kernel_root
         self.kernel = next(kernel_root.glob("boot/vmlinuz-*"))
         self.initramfs = folder / "initramfs.cpio"
@@ -28,6 +35,7 @@ class Image:
             (SOURCE, SOURCE, False),
             (BUILD, BUILD, False),
             (SHARE, SHARE, True),
+            *((path, path, False) for path in programs),
         ]
         self._pack(folder / "initramfs")
 

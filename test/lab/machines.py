@@ -124,12 +124,12 @@ class Guest(Machine):
     """An emulated Debian machine whose kernel has eth0."""
 
     def __init__(self, image: Image, name: str, options: list[str], kernel_options: str = "",
-                 cpu: str = "max", cpus: int = 1) -> None:
+                 cpu: str = "max", cpus: int = 1, mebibytes: int = 1536) -> None:
         self.console = SHARE / f"{name}.console"
         qemu = subprocess.Popen(
             ["qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot",
              "-accel", "tcg", "-machine", "q35,kernel-irqchip=split", "-cpu", cpu,
-             "-smp", str(cpus), "-m", "1536", *options, *image.qemu_options(),
+             "-smp", str(cpus), "-m", str(mebibytes), *options, *image.qemu_options(),
              "-netdev", f"tap,id=kernel,ifname={name},script=no,downscript=no",
              "-device", f"virtio-net-pci,netdev=kernel,addr=0x0f,romfile=,host_mtu={MTU}",
              "-serial", f"file:{self.console}", "-serial", "stdio",
@@ -224,7 +224,8 @@ class VfioGuest(Guest):
     DRIVERS = ["bus_pci", "bus_vdev", "mempool_ring", "net_virtio", "net_e1000", "net_ring"]
 
     def __init__(self, image: Image, name: str, nic: str = "virtio", queues: int = 1,
-                 cpu: str = "max") -> None:
+                 cpu: str = "max", mebibytes: int = 1536, hugepages: int = 256,
+                 iommu_bits: int = 39) -> None:
         rdma = Address()
         device = {
             "virtio": "virtio-net-pci,disable-legacy=on,iommu_platform=on,ats=on,"
@@ -235,10 +236,11 @@ class VfioGuest(Guest):
         self._monitor = f"/run/{name}.monitor"
         super().__init__(image, name, [
             "-monitor", f"unix:{self._monitor},server=on,wait=off",
-            "-device", "intel-iommu,intremap=on,caching-mode=on,device-iotlb=on",
+            "-device", "intel-iommu,intremap=on,caching-mode=on,device-iotlb=on,"
+                       f"aw-bits={iommu_bits}",
             "-netdev", f"tap,id=nic,ifname={self.tap},script=no,downscript=no,queues={queues}",
             "-device", f"{device},netdev=nic,addr=0x10,romfile=,mac={rdma.mac}",
-        ], "intel_iommu=on hugepages=256", cpu, cpus=2)
+        ], f"intel_iommu=on hugepages={hugepages}", cpu, cpus=2, mebibytes=mebibytes)
         self.rdma = rdma
         self._port_options = self.eal = f"--in-memory -a {self.PCI_ADDRESS}"
         plug_in(self.tap)

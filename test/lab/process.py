@@ -58,6 +58,11 @@ class Process:
         text = self._read(".status")
         return int(text) if text else None
 
+    @property
+    def pid(self) -> int:
+        """On its own machine. It is the program's if the command starts with `exec`."""
+        return int(wait_until(lambda: self._read(".pid"), f"{self.name} to start"))
+
     def send(self, line: str) -> None:
         """Writes one short line to standard input."""
         self._shell(f"printf '%s\\n' {shlex.quote(line)} 1<>{self._input}")
@@ -83,6 +88,5 @@ class Process:
     def kill(self, signal: str = "KILL", timeout: float = TIMEOUT) -> int:
         """Signals the process group and returns its status: start with `exec` for the program's."""
         if self.status is None:
-            group = int(wait_until(lambda: self._read(".pid"), f"{self.name} to start", timeout))
-            self._shell(f"kill -{signal} -{group} 2>/dev/null")
+            self._shell(f"kill -{signal} -{self.pid} 2>/dev/null")
         return self.wait(timeout)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from fio import fio, verified_bytes
 from machines import LinuxGuest
 from process import TIMEOUT, Process, wait_until
 
@@ -17,22 +18,6 @@ FILE_UUID = "a20e870b-1ad3-8a83-9102-66545067a695"
 FILE, RAM = "/dev/nvme0n1", "/dev/nvme0n2"
 # Linux resends a lost packet after 2 s, and its keep-alive waits behind that.
 KEEP_ALIVE = 10
-
-
-def fio(disk, sizes, options=""):
-    """For each range of block sizes, writes so much at random and then reads it all back."""
-    jobs = " ".join(f"--name={blocks} --stonewall --bsrange={blocks} --size={size}"
-                    for blocks, size in sizes.items())
-    return (f"fio --filename={disk} --ioengine=libaio --direct=1 --iodepth=32 --rw=randwrite "
-            "--verify=crc32c --verify_fatal=1 --verify_state_save=0 --output-format=json "
-            f"{options} {jobs}")
-
-
-def verified_bytes(output):
-    jobs = json.loads(output[output.index("{"):])["jobs"]
-    assert all(job["error"] == 0 for job in jobs)
-    assert all(job["read"]["io_bytes"] == job["write"]["io_bytes"] for job in jobs)
-    return sum(job["read"]["io_bytes"] for job in jobs)
 
 
 class Appliance:

@@ -8,6 +8,7 @@ foreach name, link_args : {
 	'monitor': [],
 	'registration': '-Wl,--wrap=pwrite64',
 	'revocation': [],
+	'standby': [],
 	'steps': [],
 }
 	test(name,

@@ -28,6 +28,10 @@ test('verbs_devices', find_program('unshare'),
 		'--port=net_ring0', '--ip=198.51.100.129/25', '--ip=203.0.113.1/24',
 		'--port=net_ring1', '--ip=203.0.113.2/24', '--gateway=203.0.113.254',
 		executable('test_verbs_devices', 'test_verbs_devices.c', link_with: rigs,
+			dependencies: [compat_dep, cmocka_dep]),
+	],
+	suite: ['e2e', 'threads'],
+)
 test('verbs_engines', ferrule_run,
 	args: [
 		device,
@@ -60,8 +64,7 @@ test('ferrule_run', find_program('unshare'),
 # Linked against the system's verbs, as a vendor's program is.
 reactor_sources = files('reactor_app.c', 'reactor_memory.c')
 system_verbs = [dependency('libibverbs'), dependency('librdmacm'), threads_dep]
-static_eal = [dpdk_dep.partial_dependency(compile_args: true, includes: true), numa_dep, bsd_dep,
-	cc.find_library('archive', required: false)]
+static_eal = [dpdk_dep.partial_dependency(compile_args: true, includes: true), numa_dep, bsd_dep]
 foreach name : ['eal', 'telemetry', 'kvargs', 'log']
 	static_eal += cc.find_library('rte_' + name, static: true, required: name != 'log')
 endforeach
@@ -73,6 +76,8 @@ test('reactors', python,
 		executable('reactor_app', reactor_sources, dependencies: [system_verbs, dpdk_dep]),
 		executable('reactor_app_static', reactor_sources, c_args: '-DSTATIC_DPDK',
 			dependencies: [system_verbs, static_eal]),
+		executable('reactor_app_exporting', reactor_sources, c_args: '-DSTATIC_DPDK',
+			dependencies: [system_verbs, static_eal], export_dynamic: true),
 	],
 	is_parallel: false,
 	suite: ['e2e', 'threads'],

@@ -133,8 +133,10 @@ def test_a_cpu_that_the_user_chose_is_kept_but_announced(tmp_path):
         assert SHARING in app.log.read_text()
 
 
-def test_a_port_that_cannot_be_probed_is_named():
+@pytest.mark.parametrize("program, cause", [("reactor_app", "cannot probe 'net_absent0'"),
+                                            ("reactor_app_exporting", "without --export-dynamic")])
+def test_a_failure_to_start_names_its_cause(program, cause):
     done = subprocess.run([BUILD / "lib/compat/ferrule-run", "--vdev=net_absent0", "--", *LOOPBACK,
-                           BUILD / "test/e2e/reactor_app", "--no-pci", *SMALL_EAL],
+                           BUILD / "test/e2e" / program, "--no-pci", *SMALL_EAL],
                           capture_output=True, text=True, timeout=TIMEOUT, env=ENVIRONMENT)
-    assert done.returncode == 1 and "cannot probe 'net_absent0'" in done.stderr
+    assert done.returncode == 1 and cause in done.stderr

@@ -3,16 +3,30 @@
 
 #include "program_eal.h"
 
+#include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <rte_dev.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
+#include "guest.h"
 #include "rebind.h"
 #include "support/host.h"
+
+/* Our DPDK's libraries have bound to the program's copy, which would soon panic with no hint. */
+__attribute__((constructor)) static void refuse_exported_dpdk(void)
+{
+	if (guest_is_dpdk_code(dlsym(RTLD_DEFAULT, "rte_eal_init")))
+		return;
+	warnx("the program exports the symbols of its static DPDK, which clash with Ferrule's; "
+	      "link "
+	      "it without --export-dynamic, or with the system's shared DPDK");
+	_exit(APP_EXIT_FAILURE);
+}
 
 /* How many ports the device has. `name` gets that of one. */
 static unsigned int find_ports(const char *devargs, char name[RTE_ETH_NAME_MAX_LEN])

@@ -21,8 +21,8 @@ static const char usage[] =
 	"Runs a libibverbs or librdmacm program on Ferrule. With no EAL options, its device is a\n"
 	"loopback one.\n\n" APP_NET_USAGE
 	"                       repeat it for a device on each, with the addresses after it\n"
-	"  --engines N          engines on each device\n"
-	"  --sleep-after US     let the service lcore sleep once idle for US microseconds\n"
+	"  --engines N          engines on each device (one for each of the program's lcores)\n"
+	"  --sleep-after US     let the background thread sleep once idle for US microseconds\n"
 	"  --listener-wait MS   how long rdma_connect() tries while nobody listens (250)\n"
 	"  --adaptive           resend sooner, and give up later, than a QP's timeout says\n"
 	"  --verbose            say why a call or a QP failed\n"

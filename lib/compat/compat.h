@@ -4,6 +4,7 @@
 #define FERRULE_COMPAT_COMPAT_H
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #include <infiniband/verbs.h>
 #include <rte_bitops.h>
@@ -63,20 +64,20 @@ int compat_watch(const struct watcher *watcher);
 void compat_watchers_stop(void);
 
 /*
- * Whether this process is a fork of the one that opened the devices. A fork shares DPDK's heap with
- * its parent, and has copies of locks that nobody will release, so it may touch neither: a call
- * that cleans up succeeds at once, and any other starts with refused_in_fork().
+ * Whether the devices are out of reach. A fork shares DPDK's heap with its parent, and has copies
+ * of locks that nobody will release; after rte_eal_cleanup() that heap is gone. Then a call that
+ * cleans up succeeds at once, and any other starts with refused_if_detached().
  */
-extern bool compat_is_fork;
+extern atomic_bool compat_detached;
 
 /* Sets errno, and says why the first time. */
-void compat_refuse_fork(void);
+void compat_refuse_detached(void);
 
-static inline bool refused_in_fork(void)
+static inline bool refused_if_detached(void)
 {
-	if (likely(!compat_is_fork))
+	if (likely(!atomic_load_explicit(&compat_detached, memory_order_relaxed)))
 		return false;
-	compat_refuse_fork();
+	compat_refuse_detached();
 	return true;
 }
 

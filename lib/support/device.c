@@ -124,7 +124,7 @@ static int find_port(const struct app_args *args, const char *name, uint16_t *po
 {
 	uint16_t count = rte_eth_dev_count_avail();
 
-	if (count == 0) {
+	if (rte_eth_dev_count_total() == 0) {
 		warnx("the EAL options gave no port that DPDK can drive");
 		host_explain_failure(args);
 		return -ENODEV;
@@ -136,7 +136,7 @@ static int find_port(const struct app_args *args, const char *name, uint16_t *po
 	if (name == NULL)
 		warnx("the EAL options name %u ports; choose one:", count);
 	else if (rte_eth_dev_get_port_by_name(name, port) != 0)
-		warnx("there is no port '%s'; choose one:", name);
+		warnx("there is no port '%s'%s", name, count ? "; choose one:" : "");
 	else
 		return 0;
 	list_ports();

@@ -155,7 +155,7 @@ def test_the_program_gets_its_words_and_gives_its_status(options):
     (["--engines", "65", "true"], 2, "--engines: '65' is not"),
     (["--port", "a", "--port", "b", "--port", "a", "true"], 2, "'a' is named twice"),
     ([f"--port=p{i}" for i in range(17)] + ["true"], 2, "at most 16"),
-    ("--no-huge --no-shconf --vdev net_ring0 --vdev net_ring1 -- --port net_ring0 --port other "
+    ("--no-huge --no-shconf --vdev net_ring0 -- --port net_ring0 --port other "
      "ibv_devices".split(), 1, "there is no port 'other'"),
     (["--no-huge", "true"], 2, "end with --"),
     (["no-such-program"], 127, "no-such-program"),

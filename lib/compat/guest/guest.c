@@ -85,7 +85,7 @@ static void run_exit_handler(int status __rte_unused, void *arg)
 {
 	struct exit_handler *handler = arg;
 
-	if (!compat_is_fork)
+	if (!compat_detached)
 		handler->run(handler->arg);
 	free(handler);
 }

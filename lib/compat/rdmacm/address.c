@@ -247,7 +247,7 @@ static int bind_address(struct id *id, const struct sockaddr *address)
 
 int rdma_bind_addr(struct rdma_cm_id *id, struct sockaddr *addr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	return unlock_with(bind_address(lock_id(id), addr));
 }
@@ -311,7 +311,7 @@ static int start_listening(struct id *id)
 
 int rdma_listen(struct rdma_cm_id *id, int backlog __rte_unused)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	return unlock_with(start_listening(lock_id(id)));
 }
@@ -373,7 +373,7 @@ static int resolve(struct id *id, const struct sockaddr *source, const struct so
 int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct sockaddr *dst_addr,
 		      int timeout_ms __rte_unused)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);
@@ -383,7 +383,7 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
 
 int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms __rte_unused)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);

@@ -102,7 +102,7 @@ static int connect_id(struct id *id, const struct rdma_conn_param *param)
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);
@@ -130,7 +130,7 @@ static int accept_id(struct id *id, const struct rdma_conn_param *param)
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);
@@ -142,7 +142,7 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 
 int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private_data_len)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);
@@ -161,7 +161,7 @@ int rdma_reject(struct rdma_cm_id *id, const void *private_data, uint8_t private
 /* Ferrule has told the peer already, when the reply came. */
 int rdma_establish(struct rdma_cm_id *id)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);
@@ -172,7 +172,7 @@ int rdma_establish(struct rdma_cm_id *id)
 /* Ferrule itself takes a first packet for the RTU that it overtook. */
 int rdma_notify(struct rdma_cm_id *id, enum ibv_event_type event)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct id *locked = lock_id(id);
@@ -190,7 +190,7 @@ void flush_qp(struct id *id)
 
 int rdma_disconnect(struct rdma_cm_id *id)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 
 	struct id *locked = lock_id(id);

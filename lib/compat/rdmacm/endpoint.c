@@ -33,7 +33,7 @@ static void destroy_cq(struct ibv_comp_channel **channel, struct ibv_cq **cq)
 
 void rdma_destroy_qp(struct rdma_cm_id *id)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return;
 
 	struct ibv_qp *qp = lock_id(id)->rdma.qp;
@@ -74,7 +74,7 @@ int rdma_create_qp_ex(struct rdma_cm_id *id, struct ibv_qp_init_attr_ex *qp_init
 {
 	struct ibv_qp_init_attr_ex attr = *qp_init_attr;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	if (!(attr.comp_mask & IBV_QP_INIT_ATTR_PD) || attr.pd == NULL)
 		attr.pd = id->pd;

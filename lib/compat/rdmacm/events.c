@@ -76,7 +76,7 @@ void rdma_destroy_event_channel(struct rdma_event_channel *channel)
 {
 	struct id *id, *request;
 
-	if (compat_is_fork) {
+	if (compat_detached) {
 		close(channel->fd);
 		return;
 	}
@@ -292,7 +292,7 @@ static void follow_event(struct id *id, enum rdma_cm_event_type type)
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	if (event == NULL)
 		return result(EINVAL);
@@ -327,7 +327,7 @@ int rdma_ack_cm_event(struct rdma_cm_event *event)
 
 	struct event *ours = container_of(event, struct event, rdma);
 
-	if (ours->holds != NULL && !compat_is_fork) {
+	if (ours->holds != NULL && !compat_detached) {
 		lock_id(&ours->holds->rdma)->unacknowledged--;
 		pthread_cond_broadcast(&cm.acknowledged);
 		pthread_mutex_unlock(&cm.lock);

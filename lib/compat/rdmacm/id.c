@@ -17,7 +17,7 @@ void hang_up_all(void)
 	/* exit() may come from a signal handler that interrupted the lock's holder. */
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec++;
-	if (compat_is_fork || pthread_mutex_timedlock(&cm.lock, &deadline) != 0)
+	if (compat_detached || pthread_mutex_timedlock(&cm.lock, &deadline) != 0)
 		return;
 	LIST_FOREACH(id, &cm.ids, link)
 		id_hang_up(id);
@@ -132,7 +132,7 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **id, v
 
 int rdma_destroy_id(struct rdma_cm_id *id)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 	release_event(id);
 	id_destroy(lock_id(id));
@@ -141,7 +141,7 @@ int rdma_destroy_id(struct rdma_cm_id *id)
 
 int rdma_migrate_id(struct rdma_cm_id *id, struct rdma_event_channel *channel)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	release_event(id);
 
@@ -188,7 +188,7 @@ static int set_option(struct id *id, int name, const void *value, size_t size)
 
 int rdma_set_option(struct rdma_cm_id *id, int level, int optname, void *optval, size_t optlen)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	if (level != RDMA_OPTION_ID)
 		return result(EOPNOTSUPP);

@@ -58,7 +58,7 @@ static int destroy_owned_ah(struct owned *owned)
 
 struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct ah *ah = calloc(1, sizeof(*ah));
@@ -97,7 +97,7 @@ int ibv_destroy_ah(struct ibv_ah *ah)
 	struct ah *ours = (struct ah *)ah;
 	struct pd *pd = (struct pd *)ah->pd;
 
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 	disown(ah->context, &ours->owned);
 	pthread_mutex_lock(&ah->context->mutex);

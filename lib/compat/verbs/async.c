@@ -141,7 +141,7 @@ void async_forget(struct ibv_context *context, struct events *events)
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 
 	struct async_event *taken =
@@ -160,7 +160,7 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowledged,
 		 uint32_t count)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return;
 	pthread_mutex_lock(mutex);
 	*acknowledged += count;

@@ -19,7 +19,7 @@ struct channel {
 
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct channel *channel = calloc(1, sizeof(*channel));
@@ -38,7 +38,7 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *comp_channel)
 {
 	struct channel *channel = (struct channel *)comp_channel;
 
-	if (compat_is_fork) {
+	if (compat_detached) {
 		close(comp_channel->fd);
 		return 0;
 	}
@@ -132,7 +132,7 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 {
 	struct cq *notified;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -1;
 	while ((notified = take_notification((struct channel *)channel)) == NULL) {
 		int err = await_notification(channel->fd);

@@ -140,7 +140,7 @@ static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
 {
 	struct cq *cq = (struct cq *)verbs;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return -errno;
 	cq_begin_poll(cq);
 
@@ -153,7 +153,7 @@ static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)
 /* A program may arm in the middle of an extended poll, which holds the lock; arming needs none. */
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	if (cq->channel == NULL)
 		return 0;
@@ -202,7 +202,7 @@ static int destroy_owned_cq(struct owned *owned)
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
 			     struct ibv_comp_channel *channel, int comp_vector)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 	if (cqe < 1 || comp_vector < 0 || comp_vector >= context->num_comp_vectors)
 		return fail_to_create(NULL, EINVAL);
@@ -258,7 +258,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 {
 	struct cq *ours = (struct cq *)cq;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	pthread_spin_lock(&ours->lock);
 
@@ -272,7 +272,7 @@ int ibv_resize_cq(struct ibv_cq *cq, int cqe)
 
 int ibv_destroy_cq(struct ibv_cq *cq)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 
 	struct cq *ours = (struct cq *)cq;

@@ -10,7 +10,7 @@ static const struct ibv_wc *current(struct ibv_cq_ex *cq)
 
 static int next_poll(struct ibv_cq_ex *extended)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 
 	struct cq *cq = (struct cq *)extended;
@@ -29,7 +29,7 @@ static void end_poll(struct ibv_cq_ex *cq)
 
 static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	if (attr != NULL && attr->comp_mask != 0)
 		return EINVAL;

@@ -141,7 +141,7 @@ int ibv_close_device(struct ibv_context *context)
 {
 	struct context *ours = to_context(context);
 
-	if (compat_is_fork) {
+	if (compat_detached) {
 		close(context->async_fd);
 		return 0;
 	}

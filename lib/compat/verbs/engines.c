@@ -68,7 +68,7 @@ static atomic_uint lcores_lent;
 
 static void return_lcore(void *unused __rte_unused)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return;
 	rte_thread_unregister();
 	lcores_lent--;

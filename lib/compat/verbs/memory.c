@@ -42,7 +42,7 @@ static int destroy_owned_pd(struct owned *owned)
 
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct pd *pd = calloc(1, sizeof(*pd));
@@ -61,7 +61,7 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
 {
 	struct pd *ours = (struct pd *)pd;
 
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 	release_retired_ahs(ours, UINT_MAX);
 
@@ -104,7 +104,7 @@ static void describe_region(struct mr *mr, struct ibv_pd *pd, void *addr, size_t
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned int access)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct mr *mr = calloc(1, sizeof(*mr));
@@ -138,7 +138,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *addr, size_t length, int ac
 
 static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct mr *mr = calloc(1, sizeof(*mr));
@@ -157,7 +157,7 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 	struct mr *ours = (struct mr *)mr;
 	uint64_t base = (uintptr_t)addr;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return IBV_REREG_MR_ERR_INPUT;
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = mr->pd;
@@ -193,7 +193,7 @@ int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 
 	struct mr *ours = (struct mr *)mr;
@@ -208,7 +208,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 static int dealloc_mw(struct ibv_mw *verbs)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 
 	struct mw *mw = (struct mw *)verbs;
@@ -228,7 +228,7 @@ static int destroy_owned_mw(struct owned *owned)
 
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct mw *mw = calloc(1, sizeof(*mw));
@@ -276,7 +276,7 @@ int describe_bind(const struct qp *qp, struct fer_bind *bind, const struct ibv_m
 
 static int bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 
 	struct ibv_send_wr *bad;

@@ -146,7 +146,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	struct fer_sge keyless[UINT8_MAX];
 	int err = 0;
 
-	if (refused_in_fork()) {
+	if (refused_if_detached()) {
 		*bad_wr = wr;
 		return errno;
 	}
@@ -223,7 +223,7 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 {
 	struct qp *qp = (struct qp *)verbs;
 
-	if (refused_in_fork()) {
+	if (refused_if_detached()) {
 		*bad_wr = wr;
 		return errno;
 	}
@@ -247,7 +247,7 @@ int post_to_wq(struct ibv_wq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr 
 	struct wq *wq = (struct wq *)verbs;
 	struct receiver to = {.wq = wq->native, .max_sge = wq->max_sge, .room = UINT32_MAX};
 
-	if (refused_in_fork()) {
+	if (refused_if_detached()) {
 		*bad_wr = wr;
 		return errno;
 	}

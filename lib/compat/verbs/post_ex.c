@@ -180,7 +180,7 @@ static void wr_start(struct ibv_qp_ex *extended)
 	struct qp *qp = (struct qp *)extended;
 
 	/* A fork builds the batch in its own copy of the QP, and is refused at the end. */
-	if (!compat_is_fork)
+	if (!compat_detached)
 		pthread_spin_lock(&qp->sends.lock);
 	qp->batch.count = 0;
 	qp->batch.error = 0;
@@ -196,7 +196,7 @@ static int wr_complete(struct ibv_qp_ex *extended)
 	struct qp *qp = (struct qp *)extended;
 	int err = qp->batch.error;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	if (err == 0 && qp->batch.count > 0) {
 		int taken = fer_post_send_bulk(qp->native, qp->batch.wrs, qp->batch.count);

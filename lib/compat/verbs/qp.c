@@ -156,7 +156,7 @@ static int destroy_owned_qp(struct owned *owned)
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct qp *qp = calloc(1, sizeof(*qp));
@@ -246,7 +246,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	struct qp *ours = (struct qp *)qp;
 
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 	qp_lock_cqs(ours);
 

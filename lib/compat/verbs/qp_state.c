@@ -268,7 +268,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *wanted, int mask)
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	if (((struct qp *)qp)->table != NULL)
 		return fail(EOPNOTSUPP);
@@ -286,7 +286,7 @@ int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask __rt
 	struct qp *ours = (struct qp *)qp;
 	struct fer_qp_info info;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	pthread_mutex_lock(&qp->mutex);
 

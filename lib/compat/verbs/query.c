@@ -108,7 +108,7 @@ static int query_port(struct ibv_context *context, uint8_t port_num, struct ibv_
 {
 	struct fer_dev_info info;
 
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	if (port_num != COMPAT_PORT)
 		return fail(EINVAL);

@@ -24,7 +24,7 @@ void __lsan_enable(void) __attribute__((weak));
 
 struct settings compat_settings;
 struct reactors compat_reactors;
-bool compat_is_fork;
+atomic_bool compat_detached;
 
 static struct compat_devices devices;
 
@@ -33,6 +33,7 @@ static struct {
 	pthread_t thread;
 	sem_t opened;
 	int error;
+	atomic_bool cleaned_up;
 	struct fer_standby *_Atomic standby; /* While it runs. */
 } service = {.once = PTHREAD_ONCE_INIT};
 
@@ -86,10 +87,11 @@ static void *stop_service(void *unused)
 /* What the program destroys from here on, also as DPDK frees its memory, is left alone. */
 static void leave_program_eal(void)
 {
-	if (compat_is_fork || engine_is_interrupted())
+	if (compat_detached || engine_is_interrupted())
 		return;
 	stop_service(NULL);
-	compat_is_fork = true;
+	service.cleaned_up = true;
+	compat_detached = true;
 	for (unsigned int i = 0; i < devices.count; i++)
 		fer_dev_abandon(devices.at[i].dev);
 }
@@ -139,7 +141,7 @@ static void *serve(void *unused)
 
 static void note_fork(void)
 {
-	compat_is_fork = true;
+	compat_detached = true;
 }
 
 static void start(void)
@@ -167,7 +169,7 @@ __attribute__((destructor)) static void stop(void)
 	struct timespec deadline;
 	pthread_t stopper;
 
-	if (service.standby == NULL || compat_is_fork || is_service_thread ||
+	if (service.standby == NULL || compat_detached || is_service_thread ||
 	    engine_is_interrupted() ||
 	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
 		return;
@@ -180,7 +182,7 @@ const struct compat_devices *compat_devices(void)
 {
 	if (is_service_thread)
 		return refuse_dpdk_driver();
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	int cancel_state;
@@ -198,12 +200,14 @@ void *refuse_dpdk_driver(void)
 	return fail_to_create(NULL, ENOSYS);
 }
 
-__rte_cold void compat_refuse_fork(void)
+__rte_cold void compat_refuse_detached(void)
 {
 	static atomic_bool said;
 
 	if (!atomic_exchange(&said, true))
-		warnx("the RDMA device stays with the process that opened it: fork before that");
+		warnx("%s", service.cleaned_up ? "the RDMA device went with rte_eal_cleanup()"
+					       : "the RDMA device stays with the process that "
+						 "opened it: fork before that");
 	errno = EOPNOTSUPP;
 }
 

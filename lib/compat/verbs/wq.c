@@ -6,7 +6,7 @@
 /* With a CQ it is a WQ, which starts in reset; without, an SRQ. */
 static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, uint32_t *max_sge)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 
 	struct wq *wq = calloc(1, sizeof(*wq));
@@ -40,7 +40,7 @@ static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, 
 static int destroy(struct wq *wq, pthread_mutex_t *mutex, pthread_cond_t *cond,
 		   const uint32_t *acknowledged)
 {
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 
 	struct ibv_context *context = wq->verbs.context;
@@ -79,7 +79,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_
 
 int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 	if (srq_attr_mask & ~IBV_SRQ_LIMIT)
 		return fail(EOPNOTSUPP);
@@ -90,7 +90,7 @@ int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_a
 
 int ibv_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 
 	struct fer_wq_info info;
@@ -147,7 +147,7 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 
 static int modify_wq(struct ibv_wq *verbs, struct ibv_wq_attr *attr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return errno;
 
 	static const enum fer_wq_state states[] = {
@@ -179,7 +179,7 @@ static int destroy_table(struct ibv_rwq_ind_table *verbs)
 {
 	struct ind_table *table = (struct ind_table *)verbs;
 
-	if (compat_is_fork)
+	if (compat_detached)
 		return 0;
 	if (table->qps > 0)
 		return fail(EBUSY);
@@ -199,7 +199,7 @@ static int destroy_owned_table(struct owned *owned)
 static struct ibv_rwq_ind_table *create_table(struct ibv_context *context,
 					      struct ibv_rwq_ind_table_init_attr *attr)
 {
-	if (refused_in_fork())
+	if (refused_if_detached())
 		return NULL;
 	if (attr->comp_mask != 0)
 		return fail_to_create(NULL, EOPNOTSUPP);

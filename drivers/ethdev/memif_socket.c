@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <rte_interrupts.h>
@@ -98,10 +99,11 @@ int memif_socket_take(int fd, int stand_in)
 		return -errno;
 	/*
 	 * Until the EAL rebuilds its epoll set, that would pass the old socket's events to memif.
-	 * No other set has this socket, so the call succeeds on no other descriptor.
+	 * No other set has this socket, so the call succeeds on no other descriptor. It is made
+	 * directly, since ThreadSanitizer would take each failure for a use of that descriptor.
 	 */
 	while ((epoll = next_descriptor(list)) >= 0)
-		if (epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL) == 0)
+		if (syscall(SYS_epoll_ctl, epoll, EPOLL_CTL_DEL, fd, NULL) == 0)
 			break;
 	closedir(list);
 	return replace(fd, stand_in);

@@ -19,7 +19,6 @@
 #include <unistd.h>
 
 #include <rdma/rdma_cma.h>
-#include <rte_common.h>
 #include <rte_eal.h>
 #include <rte_launch.h>
 #include <rte_lcore.h>
@@ -64,10 +63,23 @@ static struct reactor *this_reactor(void)
 	return &reactors[rte_lcore_index((int)rte_lcore_id())];
 }
 
-static void on_each_reactor(int (*run)(void *))
+/* ThreadSanitizer cannot see how DPDK orders its launches, so this shows it. */
+static atomic_uint launches;
+
+static int launch(void *run)
 {
-	must(rte_eal_mp_remote_launch(run, NULL, CALL_MAIN) == 0);
+	launches++;
+	((void (*)(void))run)();
+	launches++;
+	return 0;
+}
+
+static void on_each_reactor(void (*run)(void))
+{
+	launches = 0;
+	must(rte_eal_mp_remote_launch(launch, run, CALL_MAIN) == 0);
 	rte_eal_mp_wait_lcore();
+	must(launches == 2 * rte_lcore_count());
 }
 
 static void post_receive(struct end *end)
@@ -78,7 +90,7 @@ static void post_receive(struct end *end)
 	must(ibv_post_srq_recv(end->srq, &wr, &bad) == 0);
 }
 
-static int create_queues(void *unused __rte_unused)
+static void create_queues(void)
 {
 	for (unsigned int side = 0; side < SIDES; side++) {
 		struct ibv_srq_init_attr attr = {.attr = {.max_wr = DEPTH, .max_sge = 1}};
@@ -93,7 +105,6 @@ static int create_queues(void *unused __rte_unused)
 		post_receive(end);
 		this_reactor()->ends[side] = end;
 	}
-	return 0;
 }
 
 static struct rdma_cm_id *await(enum rdma_cm_event_type type)
@@ -218,7 +229,7 @@ static void lead(bool *announced)
 	}
 }
 
-static int react(void *unused __rte_unused)
+static void react(void)
 {
 	struct reactor *reactor = this_reactor();
 	unsigned int awaited[SIDES] = {[TARGET] = 1, [HOST] = 2};
@@ -231,7 +242,6 @@ static int react(void *unused __rte_unused)
 		if (reactor == reactors && round % 256 == 0)
 			lead(&announced);
 	}
-	return 0;
 }
 
 /* Objects are still there at the clean-up, and are destroyed after it. */

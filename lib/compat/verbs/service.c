@@ -161,6 +161,8 @@ static void start(void)
 		;
 	if (service.error == 0)
 		devices_await_carrier(&devices);
+	else
+		pthread_join(service.thread, NULL);
 }
 
 /* The wait is bounded, since exit() may come from a signal handler that interrupted a call. */

@@ -130,7 +130,9 @@ class Initiator(Program):
 
     def reads(self) -> list[int]:
         """How many reads each disk has completed. Verifying compares every one."""
-        return [disk["num_read_ops"] for disk in self.ask("bdev_get_iostat")["bdevs"]]
+        disks = self.ask("bdev_get_iostat")["bdevs"]
+        assert disks, "bdevperf has lost its disks"
+        return [disk["num_read_ops"] for disk in disks]
 
     def await_reads(self, count: int = 500) -> None:
         """Waits until each disk has completed that many more."""

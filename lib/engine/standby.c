@@ -7,6 +7,9 @@
 /* A program that has just polled will likely poll again, and has the engine in its cache. */
 #define RIGHT_OF_WAY (MICROSECONDS / 2)
 
+/* The least effort in a period for which other engines can wait their turn. */
+#define ADOPTER_EFFORT 64
+
 #define FOR_EACH_ENGINE(standby, entry)                            \
 	for (struct standby_engine * (entry) = (standby)->engines; \
 	     (entry) < (standby)->engines + (standby)->count; (entry)++)
@@ -32,6 +35,7 @@ static void judge(struct standby_engine *entry, uint32_t min_polls, uint64_t per
 		trust_earn(&entry->trust, periods);
 	else if (!trusted(&entry->trust) || !atomic_load(&entry->engine->reader.epoch))
 		trust_lapse(&entry->trust, now);
+	entry->lively = effort - entry->effort_reviewed >= ADOPTER_EFFORT;
 	entry->effort_reviewed = entry->effort_seen = effort;
 }
 
@@ -55,7 +59,7 @@ static void assign(struct standby_engine *entries, unsigned int count, uint64_t 
 
 	for (unsigned int i = 0; i < count; i++) {
 		heed_summons(&entries[i]);
-		if (trusted(&entries[i].trust))
+		if (trusted(&entries[i].trust) && entries[i].lively)
 			polled[pollers++] = i;
 	}
 	for (unsigned int i = 0; i < count; i++) {

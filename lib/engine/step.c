@@ -94,6 +94,8 @@ void engine_run_step(struct fer_engine *engine, step_fn *step, void *arg)
 			stand_in(engine);
 		}
 	}
+	/* The step may have started a timer, and its poller need not be the one who sleeps. */
+	doorbell_wake(&engine->transport.doorbell);
 }
 
 void engine_pause(struct fer_engine *engine)

@@ -17,6 +17,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <syslog.h>
+#include <time.h>
 
 #include "verbs_rig.h"
 
@@ -253,6 +254,41 @@ TEST(a_cancelled_first_caller_leaves_the_device_to_others)
 	rig_in_child(cancel_the_first_caller);
 }
 
+static void deregister_at_exit(void)
+{
+	expect(ibv_dereg_mr(rig.mr) == 0);
+}
+
+static void exit_from_handler(int number __attribute__((unused)))
+{
+	exit(0); /* NOLINT(bugprone-signal-handler,cert-sig30-c): programs do this. */
+}
+
+static void poll_until_a_signal_ends_the_program(void)
+{
+	struct ibv_wc wc;
+
+	expect(rig_open(NULL) == 0 && atexit(deregister_at_exit) == 0);
+	expect(ibv_poll_cq(rig.send_cq, 1, &wc) == 0);
+	signal(SIGUSR1, exit_from_handler);
+
+	timer_t timer;
+	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1};
+
+	expect(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+	expect(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 20000000}, NULL) ==
+	       0);
+	for (;;)
+		ibv_poll_cq(rig.send_cq, 1, &wc);
+}
+
+/* The exit handler used to wait for the poll that the signal had interrupted. */
+TEST(a_signal_handler_may_exit_from_within_a_poll)
+{
+	for (int round = 0; round < 6; round++)
+		rig_in_child(poll_until_a_signal_ends_the_program);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -264,6 +300,7 @@ int main(void)
 		cmocka_unit_test(what_the_program_executes_inherits_no_descriptor_or_variable),
 		cmocka_unit_test(the_caller_keeps_its_cpus_name_signals_errno_and_random_numbers),
 		cmocka_unit_test(a_cancelled_first_caller_leaves_the_device_to_others),
+		cmocka_unit_test(a_signal_handler_may_exit_from_within_a_poll),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -146,6 +146,27 @@ static void arming_a_cq_wakes_a_dozing_standby(__rte_unused void **state)
 	close_with_standby();
 }
 
+/* The step runs in the program's poll, so nothing else tells the standby of its timer. */
+static void a_control_call_wakes_a_standby_that_did_not_run_it(__rte_unused void **state)
+{
+	struct worker *worker = &client.workers[0];
+	struct doorbell *doorbell;
+
+	crew_open(CABLE_QUEUES, YIELDING);
+	stop_workers();
+	OK(create_standby(UINT32_MAX));
+	doorbell = &worker->engine->transport.doorbell;
+	start_worker(worker);
+	for (int round = 0; round < 200; round++) {
+		doorbell->sleeping = true;
+		OK(fer_qp_set_access(client.qps[0], 0));
+		assert_false(doorbell->sleeping);
+	}
+	stop_worker(worker);
+	fer_standby_destroy(standby);
+	crew_close();
+}
+
 static void two_threads_may_poll_one_engine(__rte_unused void **state)
 {
 	crew_open(CABLE_QUEUES, YIELDING);
@@ -217,6 +238,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(one_poller_serves_a_whole_device),
 		cmocka_unit_test(adopted_engines_are_polled_in_turn),
 		cmocka_unit_test(arming_a_cq_wakes_a_dozing_standby),
+		cmocka_unit_test(a_control_call_wakes_a_standby_that_did_not_run_it),
 		cmocka_unit_test(two_threads_may_poll_one_engine),
 		cmocka_unit_test(a_standby_excludes_other_ways_to_serve),
 		cmocka_unit_test(a_program_that_waits_for_the_standby_is_not_soon_trusted),

@@ -133,7 +133,9 @@ void cq_begin_poll(struct cq *cq)
 {
 	if (atomic_load_explicit(&cq->drained, memory_order_relaxed))
 		engine_serve(cq);
-	pthread_spin_lock(&cq->lock);
+	/* A control call may hold the lock for long, and the engine has other CQs. */
+	while (unlikely(pthread_spin_trylock(&cq->lock) != 0))
+		engine_serve(cq);
 }
 
 static int poll_cq(struct ibv_cq *verbs, int max, struct ibv_wc *wcs)

@@ -9,8 +9,8 @@
 
 /* Initial-exec, since the general model costs a call on each poll. */
 static __attribute__((tls_model("initial-exec"))) _Thread_local struct {
-	/* It is an lcore, or will never be. */
-	bool settled;
+	bool has_polled;
+	bool is_lent_lcore;
 	volatile bool polling;
 	/* For a thread that is no reactor: from 1 up, in the order of their first queues. */
 	unsigned int number;
@@ -63,31 +63,33 @@ int engines_join(struct cq *first, struct cq *second, struct fer_engine *engine)
 	return err;
 }
 
-static pthread_key_t lcore_key;
+/* glibc's, for C++'s thread_local. Unlike a key's destructor, it also runs first in exit(). */
+int __cxa_thread_atexit_impl(void (*run)(void *), void *arg, void *library);
+extern void *__dso_handle;
+
 static atomic_uint lcores_lent;
 
-static void return_lcore(void *unused __rte_unused)
+static void on_thread_exit(void *unused __rte_unused)
 {
-	if (compat_detached)
-		return;
-	rte_thread_unregister();
-	lcores_lent--;
-}
-
-int engines_start(void)
-{
-	return pthread_key_create(&lcore_key, return_lcore);
+	/* exit() from a signal handler: any call would wait for the poll that it interrupted. */
+	if (this_thread.polling)
+		compat_detached = true;
+	if (this_thread.is_lent_lcore && !compat_detached) {
+		rte_thread_unregister();
+		lcores_lent--;
+	}
 }
 
 /* Only an lcore has a cache of mbufs. The pools have room for one such for each engine. */
-static __rte_noinline void become_lcore(const struct compat_device *device)
+static __rte_noinline void before_first_poll(const struct compat_device *device)
 {
-	this_thread.settled = true;
+	this_thread.has_polled = true;
+	__cxa_thread_atexit_impl(on_thread_exit, NULL, &__dso_handle);
 	if (compat_reactors.dpdk == DPDK_SHARED)
 		return;
-	if (++lcores_lent <= device->limits.engines && rte_thread_register() == 0)
-		pthread_setspecific(lcore_key, &this_thread);
-	else
+	this_thread.is_lent_lcore =
+		++lcores_lent <= device->limits.engines && rte_thread_register() == 0;
+	if (!this_thread.is_lent_lcore)
 		lcores_lent--;
 }
 
@@ -99,16 +101,11 @@ void engine_serve(const struct cq *cq)
 
 	if (cancellable)
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if (unlikely(!this_thread.settled))
-		become_lcore(device_of(cq->verbs.context));
+	if (unlikely(!this_thread.has_polled))
+		before_first_poll(device_of(cq->verbs.context));
 	this_thread.polling = true;
 	fer_engine_poll(cq->engine);
 	this_thread.polling = false;
 	if (cancellable)
 		pthread_setcancelstate(cancel_state, NULL);
-}
-
-bool engine_is_interrupted(void)
-{
-	return this_thread.polling;
 }

@@ -195,7 +195,6 @@ int devices_open(struct compat_devices *devices);
 void devices_await_carrier(const struct compat_devices *devices);
 
 /* engines.c */
-int engines_start(void);
 /* The index of the engine for a queue that this thread creates. */
 unsigned int engine_of_thread(const struct compat_device *device);
 /*
@@ -206,9 +205,6 @@ unsigned int engine_of_thread(const struct compat_device *device);
 int engines_join(struct cq *first, struct cq *second, struct fer_engine *engine);
 /* Polls the CQ's engine, unless another thread is doing so. */
 void engine_serve(const struct cq *cq);
-/* Whether a signal handler has interrupted this thread's poll, so that nobody can have the engine.
- */
-bool engine_is_interrupted(void);
 
 /* device.c */
 /* Whether `what`, which is of `owner`, cannot be used in the context. --verbose then says so. */

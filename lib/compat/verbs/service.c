@@ -87,7 +87,7 @@ static void *stop_service(void *unused)
 /* What the program destroys from here on, also as DPDK frees its memory, is left alone. */
 static void leave_program_eal(void)
 {
-	if (compat_detached || engine_is_interrupted())
+	if (compat_detached)
 		return;
 	stop_service(NULL);
 	service.cleaned_up = true;
@@ -96,28 +96,40 @@ static void leave_program_eal(void)
 		fer_dev_abandon(devices.at[i].dev);
 }
 
-/* The threads that this starts inherit our CPUs. Returns 0 or an errno value. */
+/* These threads get `cpus`, since on the one that the EAL may have pinned us to we may spin. */
+static int start_helpers(const cpu_set_t *cpus)
+{
+	cpu_set_t own;
+	int err = 0;
+
+	sched_getaffinity(0, sizeof(own), &own);
+	sched_setaffinity(0, sizeof(*cpus), cpus);
+	for (unsigned int i = 0; i < devices.count && err == 0; i++)
+		err = async_start(&devices.at[i]);
+	if (err == 0 && fer_monitor_start() != 0)
+		warnx("ferrule-stat cannot read this process: %s", fer_last_error());
+	sched_setaffinity(0, sizeof(own), &own);
+	return err;
+}
+
+/* Returns 0 or an errno value. */
 static int set_up(void)
 {
 	int err = -settings_import(&compat_settings);
+	cpu_set_t cpus;
 
 	if (compat_reactors.dpdk != DPDK_NONE)
 		reactors_avoid(&compat_reactors);
+	sched_getaffinity(0, sizeof(cpus), &cpus);
 	if (err == 0)
 		err = pages_start();
-	if (err == 0)
-		err = engines_start();
 	if (err == 0 && compat_reactors.dpdk == DPDK_SHARED)
 		err = -program_eal_before_cleanup(leave_program_eal);
 	if (err == 0)
 		err = devices_open(&devices);
-	for (unsigned int i = 0; i < devices.count && err == 0; i++)
-		err = async_start(&devices.at[i]);
-	if (err)
-		return err;
-	if (fer_monitor_start() != 0)
-		warnx("ferrule-stat cannot read this process: %s", fer_last_error());
-	return create_standby();
+	if (err == 0)
+		err = start_helpers(&cpus);
+	return err ? err : create_standby();
 }
 
 static void *serve(void *unused)
@@ -172,7 +184,6 @@ __attribute__((destructor)) static void stop(void)
 	pthread_t stopper;
 
 	if (service.standby == NULL || compat_detached || is_service_thread ||
-	    engine_is_interrupted() ||
 	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
 		return;
 	clock_gettime(CLOCK_REALTIME, &deadline);

@@ -4,9 +4,10 @@
  * A safety net for inline engines: whichever the program leaves alone is polled all the same.
  *
  * A standby looks at its engines once a period, and sleeps while the program polls them. An engine
- * that was left alone, or one of whose CQs is armed, is taken over. If the program still polls
- * another engine of that device, those calls of fer_engine_poll() serve it too; otherwise the
- * standby's thread does. The program may poll at any time, and gets the engine back by going on.
+ * that was left alone, or one of whose CQs is armed, is taken over. If the program polls
+ * another engine of that device without rest, those calls of fer_engine_poll() serve it too;
+ * otherwise the standby's thread does. The program may poll at any time, and gets the engine back
+ * by going on.
  */
 #ifndef FERRULE_STANDBY_H
 #define FERRULE_STANDBY_H

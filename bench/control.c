@@ -33,6 +33,7 @@
 
 enum task {
 	READING,
+	DRAINING, /* Until the engine's thread has reaped its last READ, and goes on to IDLING. */
 	IDLING,
 	STOPPING
 };
@@ -108,6 +109,7 @@ static int poll_engine(__rte_unused void *arg)
 
 	while (task != STOPPING) {
 		read_blocks();
+		atomic_compare_exchange_strong(&task, &(enum task){DRAINING}, IDLING);
 		for (uint64_t before = rte_rdtsc(), now; task == IDLING; before = now) {
 			const bool worked = fer_engine_poll(bench.engine);
 
@@ -298,7 +300,8 @@ static void measure(double seconds)
 	measure_holds(&(struct call){"connection", cycle_connection}, 1);
 	task = READING;
 	measure_rates(seconds);
-	task = IDLING;
+	for (task = DRAINING; task != IDLING;)
+		sched_yield();
 	puts("}");
 }
 

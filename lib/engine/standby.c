@@ -31,10 +31,12 @@ static void judge(struct standby_engine *entry, uint32_t min_polls, uint64_t per
 	const uint32_t effort = effort_of(entry);
 
 	/* A poll that is long, or preempted, leaves the standby nothing to do either. */
-	if (effort - entry->effort_reviewed >= min_polls)
+	if (effort - entry->effort_reviewed >= min_polls) {
+		trust_return(&entry->trust, now, true);
 		trust_earn(&entry->trust, periods);
-	else if (!trusted(&entry->trust) || !atomic_load(&entry->engine->reader.epoch))
+	} else if (!trusted(&entry->trust) || !grace_inside(&entry->engine->reader)) {
 		trust_lapse(&entry->trust, now);
+	}
 	entry->lively = effort - entry->effort_reviewed >= ADOPTER_EFFORT;
 	entry->effort_reviewed = entry->effort_seen = effort;
 }
@@ -95,7 +97,7 @@ static void review(struct fer_standby *standby, uint64_t now)
 }
 
 /* Returns whether the engine is in use, by the program or by us. */
-static bool cover(struct standby_engine *entry, uint64_t now)
+static bool cover(struct fer_standby *standby, struct standby_engine *entry, uint64_t now)
 {
 	if (now < entry->polled_at + RIGHT_OF_WAY)
 		return true;
@@ -105,7 +107,10 @@ static bool cover(struct standby_engine *entry, uint64_t now)
 	if (effort != entry->effort_seen) {
 		entry->effort_seen = effort;
 		entry->polled_at = now;
-		trust_return(&entry->trust, now);
+		trust_return(&entry->trust, now,
+			     effort - entry->effort_reviewed >= standby->min_polls);
+		if (trusted(&entry->trust))
+			assign_all(standby, now);
 		return true;
 	}
 
@@ -168,7 +173,7 @@ void fer_standby_run(struct fer_standby *standby)
 			review(standby, now);
 		FOR_EACH_ENGINE(standby, entry) {
 			covering |= entry->covered;
-			if (entry->covered && cover(entry, now))
+			if (entry->covered && cover(standby, entry, now))
 				busy_at = now;
 		}
 		if (!covering || now - busy_at > standby->sleep_after)

@@ -58,8 +58,12 @@ static inline void trust_lapse(struct trust *trust, uint64_t now)
 	trust_suspend(trust);
 }
 
-/* The standby has seen a poll by the program. */
-static inline void trust_return(struct trust *trust, uint64_t now)
+/*
+ * The standby has seen a poll by the program. If that is `steady` already, it is trusted again at
+ * once: a standby that went on spinning could displace another program's reactor, whose standby
+ * would then do the same to this one.
+ */
+static inline void trust_return(struct trust *trust, uint64_t now, bool steady)
 {
 	if (!trust->awaited)
 		return;
@@ -68,6 +72,8 @@ static inline void trust_return(struct trust *trust, uint64_t now)
 
 	if (prompt && trust->suspected)
 		trust->probation = PROBATION_DEPENDENT;
+	else if (steady)
+		trust->probation = 0;
 	trust->suspected = prompt;
 	trust->awaited = false;
 }

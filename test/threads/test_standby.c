@@ -212,7 +212,7 @@ static uint32_t lapse(struct trust *trust, bool helped, uint64_t delay)
 	assert_true(trusted(trust));
 	trust_lapse(trust, SECONDS);
 	trust->helped = helped;
-	trust_return(trust, SECONDS + delay);
+	trust_return(trust, SECONDS + delay, true);
 	return trust->probation;
 }
 
@@ -223,10 +223,10 @@ static void a_program_that_waits_for_the_standby_is_not_soon_trusted(__rte_unuse
 	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_DEPENDENT);
 	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_DEPENDENT);
 	/* A reactor that was busy with something else. */
-	assert_int_equal(lapse(&trust, true, MILLISECONDS), PROBATION_AFTER_LAPSE);
-	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_AFTER_LAPSE);
-	assert_int_equal(lapse(&trust, false, MICROSECONDS), PROBATION_AFTER_LAPSE);
-	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_AFTER_LAPSE);
+	assert_int_equal(lapse(&trust, true, MILLISECONDS), 0);
+	assert_int_equal(lapse(&trust, true, MICROSECONDS), 0);
+	assert_int_equal(lapse(&trust, false, MICROSECONDS), 0);
+	assert_int_equal(lapse(&trust, true, MICROSECONDS), 0);
 	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_DEPENDENT);
 }
 

@@ -16,8 +16,6 @@
 #define EXIT_WAIT_SECONDS 2
 /* A program that naps between its polls is better served by the thread than by itself. */
 #define PLAIN_MIN_POLLS 64
-/* On a CPU that no reactor uses. */
-#define SPARE_CPU_SLEEP_AFTER_US 1000
 
 void __lsan_disable(void) __attribute__((weak));
 void __lsan_enable(void) __attribute__((weak));
@@ -41,7 +39,6 @@ static _Thread_local bool is_service_thread;
 
 static int create_standby(void)
 {
-	const bool disturbs = reactors_disturbed(&compat_reactors);
 	struct fer_dev *devs[SETTINGS_MAX_DEVICES];
 	struct fer_standby *standby;
 	struct fer_standby_opts opts;
@@ -51,9 +48,7 @@ static int create_standby(void)
 		opts.min_polls = PLAIN_MIN_POLLS;
 	if (compat_reactors.dpdk == DPDK_NONE || compat_settings.sleep_after_us != FER_NEVER_SLEEP)
 		opts.sleep_after_us = compat_settings.sleep_after_us;
-	else if (!disturbs)
-		opts.sleep_after_us = SPARE_CPU_SLEEP_AFTER_US;
-	if (disturbs)
+	if (reactors_disturbed(&compat_reactors))
 		warnx("Ferrule's background thread shares a CPU with a reactor; it sleeps while "
 		      "the "
 		      "reactors poll, and takes a CPU that they leave free if there is one");

@@ -51,6 +51,7 @@ void sim_node_opts_init(struct sim_node_opts *opts)
 		.engines = 1,
 		.queues = 1,
 		.mtu = 4200,
+		.rx_burst = LINK_BURST,
 		.tx_ring = 512,
 		.rx_ring = 1024,
 		.ecn = 1,
@@ -121,6 +122,7 @@ static int open_device(struct node *node)
 	opts.engines = node->opts.engines;
 	opts.dma_key_mode = node->opts.dma_key_mode;
 	opts.ecn = node->opts.ecn;
+	opts.rx_burst = node->opts.rx_burst;
 
 	int status = fer_dev_open(&node->link, &opts, &node->dev);
 

@@ -18,7 +18,7 @@ enum {
 
 void fer_dev_opts_init(struct fer_dev_opts *opts, size_t size)
 {
-	const struct fer_dev_opts defaults = {.engines = 1, .ecn = 1};
+	const struct fer_dev_opts defaults = {.engines = 1, .ecn = 1, .rx_burst = LINK_BURST};
 
 	options_init(opts, size, &defaults, sizeof(defaults));
 }
@@ -73,6 +73,7 @@ static int create_engine(struct fer_dev *dev, unsigned int index, int socket)
 	engine->shared = shared;
 	engine->index = index;
 	engine->has_queue = index < shared->link->queues;
+	engine->rx_burst = engine->least_rx_burst = dev->rx_burst;
 	engine->heap = heap;
 	engine->sleep_fd = -1;
 	transport->link = shared->link;
@@ -187,6 +188,7 @@ static struct fer_dev *allocate_device(struct fer_link *link, const struct fer_d
 	dev->registry.heap = (struct heap){HEAP_ORDINARY, &dev->memory_bytes};
 	dev->registry.random = dev->random;
 	dev->ecn = opts->ecn;
+	dev->rx_burst = opts->rx_burst;
 	shared->link = link;
 	shared->num_engines = opts->engines;
 	shared->qpn_shift = QPN_BITS - rte_log2_u32(opts->engines);
@@ -234,6 +236,8 @@ int fer_dev_open(struct fer_link *link, const struct fer_dev_opts *given, struct
 		return error;
 	if (REQUIRE(link) || REQUIRE(dev) || check_range("engines", opts.engines, 1, MAX_ENGINES) ||
 	    check_range("dma_key_mode", opts.dma_key_mode, 0, FER_DMA_KEY_PER_PD) ||
+	    check_range("rx_burst", opts.rx_burst, 1, LINK_BURST) ||
+	    check_reserved("fer_dev_opts", &opts.reserved, sizeof(opts.reserved)) ||
 	    choose_sockets(link, &opts, sockets))
 		return -EINVAL;
 	if (link->taken)

@@ -40,6 +40,7 @@ struct fer_dev {
 	struct random random;
 	bool open; /* Reports from the link are heeded. */
 	bool ecn;
+	uint8_t rx_burst;
 	bool link_up;
 	bool port_lost;
 	struct event_source link_events;

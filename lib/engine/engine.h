@@ -54,6 +54,8 @@ struct fer_engine {
 	bool armed;		  /* To sleep; the next poll undoes it. */
 	bool has_queue;		  /* On the link, with the engine's index. */
 	bool ack_put_off;
+	uint8_t rx_burst; /* The most frames that the next poll takes from the link. */
+	uint8_t least_rx_burst;
 	unsigned int index;
 	struct dev_shared *shared;
 	struct attendance attendance;

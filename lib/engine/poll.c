@@ -42,9 +42,23 @@ static __rte_noinline unsigned int transmit_captured(struct fer_engine *engine,
 	return sent;
 }
 
-static unsigned int receive_all(struct fer_engine *engine)
+/*
+ * A program answers a whole burst before its next poll. If that burst was all that the peer had in
+ * flight, the two take turns to idle. So bursts grow only while frames are left waiting.
+ */
+static inline unsigned int receive_burst(struct fer_engine *engine, struct rte_mbuf **frames)
 {
 	struct fer_link *link = engine->shared->link;
+	const unsigned int most = engine->rx_burst;
+	const unsigned int count = link->ops->receive(link, engine->index, frames, most);
+
+	engine->rx_burst = count == most ? RTE_MIN(most + 1, (unsigned int)LINK_BURST)
+					 : RTE_MAX(most / 2, (unsigned int)engine->least_rx_burst);
+	return count;
+}
+
+static unsigned int receive_all(struct fer_engine *engine)
+{
 	struct poll_ctx *ctx = ctx_of(engine);
 	struct rte_mbuf *frames[LINK_BURST];
 	unsigned int count, total = 0;
@@ -59,8 +73,7 @@ static unsigned int receive_all(struct fer_engine *engine)
 		ctx_add(ctx, FER_COUNTER_RX_FRAMES, total);
 		engine_receive(engine, frames, total, false);
 	}
-	if (likely(engine->has_queue) &&
-	    (count = link->ops->receive(link, engine->index, frames, LINK_BURST)) != 0) {
+	if (likely(engine->has_queue) && (count = receive_burst(engine, frames)) != 0) {
 		capture_arrivals(engine, frames, count);
 		ctx_add(ctx, FER_COUNTER_RX_FRAMES, count);
 		engine_receive(engine, frames, count, false);

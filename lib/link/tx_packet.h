@@ -90,19 +90,23 @@ static __rte_always_inline void tx_packet_fill(struct outbox *out, const struct 
 					       const struct tx_packet *packet,
 					       struct cursor *cursor, bool now)
 {
-	const uint32_t length = shape->length;
-	const uint8_t *from =
-		length >= FUSED_COPY_MIN && !now ? cursor_borrow(cursor, length) : NULL;
+	uint32_t length = shape->length;
 
-	if (!from) {
+	if (length < FUSED_COPY_MIN || now) {
 		cursor_read(cursor, packet->payload, length);
 		return;
 	}
+
+	const uint8_t *from = cursor_borrow(cursor, packet->payload, &length, FUSED_COPY_MIN);
+
+	if (!from)
+		return;
 	prefetch_start(from, length);
 	out->written[out->unfinished - 1] -= RTE_ALIGN_CEIL(length, 4);
 	out->copy_bytes += length;
-	out->copy[out->copies++] = (struct deferred_copy){
-		packet->payload, from, length, out->count[LANE_WIRE] - (shape->lane == LANE_WIRE)};
+	out->copy[out->copies++] =
+		(struct deferred_copy){packet->payload + shape->length - length, from, length,
+				       out->count[LANE_WIRE] - (shape->lane == LANE_WIRE)};
 }
 
 #endif

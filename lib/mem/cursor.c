@@ -87,13 +87,6 @@ static uint8_t *step(struct cursor *cursor, uint32_t length)
 	return at;
 }
 
-const uint8_t *cursor_borrow_piece(struct cursor *cursor, uint32_t length)
-{
-	if (length == 0 || contiguous(cursor, length) != length || !cursor_address(cursor))
-		return NULL;
-	return step(cursor, length);
-}
-
 void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length)
 {
 	for (uint32_t run; length; length -= run, to += run) {
@@ -106,6 +99,22 @@ void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length)
 		else
 			memset(to, 0, run);
 	}
+}
+
+const uint8_t *cursor_borrow_tail(struct cursor *cursor, uint8_t *to, uint32_t *length,
+				  uint32_t least)
+{
+	uint32_t head = 0, run;
+
+	for (; (run = contiguous(cursor, *length - head)) != *length - head; head += run)
+		cursor_gather(cursor, to + head, run);
+
+	const uint32_t odd = -head & 3;
+	const bool lends = run >= least + odd && cursor_address(cursor);
+
+	cursor_gather(cursor, to + head, lends ? odd : run);
+	*length = run - odd;
+	return lends ? step(cursor, *length) : NULL;
 }
 
 void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length)

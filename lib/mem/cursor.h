@@ -53,7 +53,8 @@ enum cause cursor_open_span(struct cursor *cursor, const struct key_range *range
 			    struct fault *fault);
 enum cause cursor_open_pieces(struct cursor *cursor, const struct sgl *list, uint32_t offset,
 			      uint64_t length, uint32_t need, struct fault *fault);
-const uint8_t *cursor_borrow_piece(struct cursor *cursor, uint32_t length);
+const uint8_t *cursor_borrow_tail(struct cursor *cursor, uint8_t *to, uint32_t *length,
+				  uint32_t least);
 void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length);
 void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length);
 uint8_t *cursor_address(struct cursor *cursor);
@@ -148,14 +149,23 @@ static __rte_always_inline void copy_bytes(uint8_t *to, const uint8_t *from, siz
 
 /* The rest step over `length` bytes, which the cursor has. */
 
-/* Returns where they are, or NULL without stepping if they are not contiguous. */
-static __rte_always_inline const uint8_t *cursor_borrow(struct cursor *cursor, uint32_t length)
+/*
+ * Returns where the last contiguous ones are, and sets `*length` to their number. Those before
+ * them, whole words, are copied to `to`. If fewer than `least` remain, copies all and returns NULL.
+ */
+static __rte_always_inline const uint8_t *cursor_borrow(struct cursor *cursor, uint8_t *to,
+							uint32_t *length, uint32_t least)
 {
 	const uint8_t *at = cursor->at;
 
-	if (unlikely(!at))
-		return cursor_borrow_piece(cursor, length);
-	cursor->at += length;
+	if (unlikely(!at)) {
+		uint32_t tail = *length; /* Lets the caller's stay in a register. */
+
+		at = cursor_borrow_tail(cursor, to, &tail, least);
+		*length = tail;
+		return at;
+	}
+	cursor->at += *length;
 	return at;
 }
 

@@ -109,3 +109,53 @@ TEST(an_acknowledged_request_leaves_no_timer_to_fire)
 	sim_run(sim, 100 * SIM_MS);
 	assert_int_equal(counted(&a, FER_COUNTER_BUSY_POLLS), 0);
 }
+
+/* As a command with its data behind it. The long piece is copied late, with its checksum. */
+TEST(a_packet_may_be_cut_anywhere_among_its_pieces)
+{
+	static const uint32_t tails[] = {0, 255, 256, 257, 258, 259, 700, MTU, 2 * MTU + 1};
+
+	for (uint32_t head = 0; head < 70; head += head < 8 ? 1 : 31) {
+		EACH(tail, tails) {
+			scramble();
+			POST(a.qp, .op = FER_OP_WRITE,
+			     SGES(AT(a, SLOT, head), AT(a, 0, 3), AT(a, 2 * SLOT, *tail)),
+			     REMOTE(b, 0));
+			completion(a.cq, FER_STATUS_SUCCESS);
+			check_bytes(b.mem, a.mem + SLOT, head);
+			check_bytes(b.mem + head, a.mem, 3);
+			check_bytes(b.mem + head + 3, a.mem + 2 * SLOT, *tail);
+			check_memory();
+		}
+	}
+	assert_int_equal(counted(&a, FER_COUNTER_RETRANSMITS), 0);
+}
+
+static uint64_t frames_in_one_poll(void)
+{
+	const uint64_t before = counted(&b, FER_COUNTER_RX_FRAMES);
+
+	fer_engine_poll(fer_dev_engine(b.dev, 0));
+	return counted(&b, FER_COUNTER_RX_FRAMES) - before;
+}
+
+TEST(short_bursts_grow_while_frames_wait)
+{
+	struct sim_node_opts opts;
+
+	sim_node_opts_init(&opts);
+	opts.rx_burst = 2;
+	pair_close();
+	pair_open(&opts);
+	new_pair(FER_QP_RC);
+	for (int round = 0; round < 2; round++) {
+		sim_pause(sim, 1, true);
+		POST(a.qp, .op = FER_OP_WRITE, SGES(AT(a, 0, 10 * MTU)), REMOTE(b, 0));
+		sim_run(sim, 100 * SIM_US);
+		for (uint64_t burst = 2; burst < 5; burst++)
+			assert_int_equal(frames_in_one_poll(), burst);
+		assert_int_equal(frames_in_one_poll(), 1);
+		sim_pause(sim, 1, false);
+		completion(a.cq, FER_STATUS_SUCCESS);
+	}
+}

@@ -12,6 +12,7 @@
 /* Queues come from the EAL's heap, which on ordinary pages cannot grow. */
 #define HEAP_HEADROOM ((size_t)448 << 20)
 #define HEADROOM_PER_ENGINE ((size_t)24 << 20)
+#define REACTOR_RX_BURST 8
 #define CARRIER_STEP_US 10000
 #define NIC_CARRIER_STEPS 1000
 #define VIRTUAL_CARRIER_STEPS 50
@@ -65,6 +66,8 @@ static int open_device(const struct app_args *args, const struct app_net *net,
 			     compat_reactors.dpdk != DPDK_NONE;
 	fer_dev_opts_init(&opts, sizeof(opts));
 	opts.engines = engine_count();
+	if (compat_reactors.dpdk != DPDK_NONE)
+		opts.rx_burst = REACTOR_RX_BURST;
 	if (compat_reactors.dpdk == DPDK_SHARED) {
 		for (unsigned int i = 0; i < opts.engines; i++)
 			lcores[i] = compat_reactors.ids[i % compat_reactors.count];

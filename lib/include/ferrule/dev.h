@@ -29,6 +29,13 @@ struct fer_dev_opts {
 	 * Default NULL: the NIC's node, or for a virtual port the caller's.
 	 */
 	const unsigned int *lcores;
+	/**
+	 * How many frames a poll takes, until they queue up; then it takes more, up to 64. A
+	 * program that does a microsecond's work or more for each message keeps its peers busier
+	 * with 8. Default 64.
+	 */
+	uint32_t rx_burst;
+	uint32_t reserved; /**< Zero. */
 };
 
 /** Fills in the defaults. */

@@ -18,7 +18,7 @@ void fer_standby_opts_init(struct fer_standby_opts *opts, size_t size)
 }
 
 /* Needs the device's lock. */
-static int add_engine(struct fer_standby *standby, struct fer_engine *engine)
+static int add_engine(struct fer_standby *standby, struct fer_engine *engine, uint32_t probation)
 {
 	struct epoll_event event = {.events = EPOLLIN, .data.ptr = engine};
 
@@ -34,17 +34,17 @@ static int add_engine(struct fer_standby *standby, struct fer_engine *engine)
 		return refuse(ENOMEM, "cannot watch an engine's descriptor: %s", strerror(errno));
 	engine->service = SERVICE_STANDBY;
 	standby->engines[standby->count++] =
-		(struct standby_engine){.engine = engine, .trust = TRUST_AT_FIRST};
+		(struct standby_engine){.engine = engine, .trust = trust_at_first(probation)};
 	return 0;
 }
 
-static int add_device(struct fer_standby *standby, struct fer_dev *dev)
+static int add_device(struct fer_standby *standby, struct fer_dev *dev, uint32_t probation)
 {
 	int error = 0;
 
 	dev_lock(dev);
 	for (unsigned int i = 0; i < dev->shared.num_engines && !error; i++)
-		error = add_engine(standby, dev->shared.engines[i]);
+		error = add_engine(standby, dev->shared.engines[i], probation);
 	dev_unlock(dev);
 	return error;
 }
@@ -95,7 +95,7 @@ int fer_standby_create(struct fer_dev *const *devs, unsigned int count,
 			       strerror(cause));
 	}
 	for (unsigned int i = 0; i < count && !error; i++)
-		error = add_device(created, devs[i]);
+		error = add_device(created, devs[i], opts.probation);
 	if (error)
 		fer_standby_destroy(created);
 	else

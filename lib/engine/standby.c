@@ -7,6 +7,9 @@
 /* A program that has just polled will likely poll again, and has the engine in its cache. */
 #define RIGHT_OF_WAY (MICROSECONDS / 2)
 
+/* A poll that lasts longer may have lost its CPU to us. */
+#define LONG_POLL (20 * MICROSECONDS)
+
 /* The least effort in a period for which other engines can wait their turn. */
 #define ADOPTER_EFFORT 64
 
@@ -113,11 +116,16 @@ static bool cover(struct fer_standby *standby, struct standby_engine *entry, uin
 			assign_all(standby, now);
 		return true;
 	}
-
-	const bool busy = engine_poll(entry->engine) != 0;
-
-	entry->trust.helped |= busy;
-	return busy;
+	if (grace_inside(&entry->engine->reader)) {
+		if (now - RTE_MAX(entry->free_at, entry->polled_at) > LONG_POLL)
+			sleep_on(-1, LONG_POLL);
+		return true;
+	}
+	entry->free_at = now;
+	if (!engine_poll(entry->engine))
+		return false;
+	trust_help(&entry->trust, now);
+	return true;
 }
 
 static void clear_summonses(const struct fer_standby *standby)

@@ -15,6 +15,7 @@ struct standby_engine {
 	uint32_t effort_reviewed;
 	uint32_t effort_seen;
 	uint64_t polled_at; /* When the standby last saw the program poll. */
+	uint64_t free_at;   /* When it last found no other thread in a poll. */
 	bool lively;	    /* It is polled often enough to serve others too. */
 	bool covered;	    /* The standby's own thread polls it. */
 };

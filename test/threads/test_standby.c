@@ -9,6 +9,7 @@
 enum {
 	PATIENCE_US = 100 * 1000 * 1000,
 	STEP_US = 200,
+	PROBATION = 512,
 	PERIOD_US = 10 * 1000, /* The workers yield, on a machine that may be loaded. */
 };
 
@@ -211,23 +212,24 @@ static uint32_t lapse(struct trust *trust, bool helped, uint64_t delay)
 	trust_earn(trust, UINT32_MAX);
 	assert_true(trusted(trust));
 	trust_lapse(trust, SECONDS);
-	trust->helped = helped;
+	if (helped)
+		trust_help(trust, SECONDS);
 	trust_return(trust, SECONDS + delay, true);
 	return trust->probation;
 }
 
 static void a_program_that_waits_for_the_standby_is_not_soon_trusted(__rte_unused void **state)
 {
-	struct trust trust = TRUST_AT_FIRST;
+	struct trust trust = trust_at_first(PROBATION), reactor = trust_at_first(0);
 
-	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_DEPENDENT);
-	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_DEPENDENT);
-	/* A reactor that was busy with something else. */
+	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION);
+	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION);
+	assert_int_equal(lapse(&reactor, true, MICROSECONDS), 0);
+	/* A program that was busy with something else. */
 	assert_int_equal(lapse(&trust, true, MILLISECONDS), 0);
 	assert_int_equal(lapse(&trust, true, MICROSECONDS), 0);
 	assert_int_equal(lapse(&trust, false, MICROSECONDS), 0);
-	assert_int_equal(lapse(&trust, true, MICROSECONDS), 0);
-	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION_DEPENDENT);
+	assert_int_equal(lapse(&trust, true, MICROSECONDS), PROBATION);
 }
 
 int main(int argc, char **argv)

@@ -16,6 +16,8 @@
 #define EXIT_WAIT_SECONDS 2
 /* A program that naps between its polls is better served by the thread than by itself. */
 #define PLAIN_MIN_POLLS 64
+/* ib_write_lat stalls for up to two periods after each. */
+#define PLAIN_PROBATION 512
 
 void __lsan_disable(void) __attribute__((weak));
 void __lsan_enable(void) __attribute__((weak));
@@ -44,8 +46,10 @@ static int create_standby(void)
 	struct fer_standby_opts opts;
 
 	fer_standby_opts_init(&opts, sizeof(opts));
-	if (compat_reactors.dpdk == DPDK_NONE)
+	if (compat_reactors.dpdk == DPDK_NONE) {
 		opts.min_polls = PLAIN_MIN_POLLS;
+		opts.probation = PLAIN_PROBATION;
+	}
 	if (compat_reactors.dpdk == DPDK_NONE || compat_settings.sleep_after_us != FER_NEVER_SLEEP)
 		opts.sleep_after_us = compat_settings.sleep_after_us;
 	if (reactors_disturbed(&compat_reactors))

@@ -31,6 +31,12 @@ struct fer_standby_opts {
 	uint32_t min_polls;
 	/** Having taken over, sleep once idle for so long, or FER_NEVER_SLEEP. Default 20. */
 	uint32_t sleep_after_us;
+	/**
+	 * For programs that may spin on memory between their polls: one that seems to have waited
+	 * for the standby is served for so many more periods, and for an eighth of them at the
+	 * start. Default 0, which suits a reactor.
+	 */
+	uint32_t probation;
 };
 
 /** Fills in the defaults. */

@@ -171,6 +171,8 @@ void fer_standby_run(struct fer_standby *standby)
 {
 	uint64_t busy_at = clock_of(standby);
 
+	FOR_EACH_ENGINE(standby, entry)
+		entry->effort_reviewed = entry->effort_seen = effort_of(entry);
 	standby->review_at = busy_at + standby->period;
 	assign_all(standby, busy_at);
 	while (!standby->stopping) {

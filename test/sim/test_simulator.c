@@ -147,7 +147,7 @@ static void reordering_and_marks_reach_the_stack(void **state __rte_unused)
 		rig_add(&rig, NULL, 1 << 16);
 		rig_add(&rig,
 			&(struct sim_node_opts){1, 1, 4200, 512, 1024, .rate_mbps = 1000,
-						.addresses = true},
+						.rx_burst = 64, .addresses = true},
 			1 << 16);
 		rig_pair(&rig.hosts[0], &rig.hosts[1], connect, ends);
 		end_post(&ends[0], FER_OP_WRITE, 0, 0, 1 << 16);

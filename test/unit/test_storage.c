@@ -157,5 +157,6 @@ TEST(short_bursts_grow_while_frames_wait)
 		assert_int_equal(frames_in_one_poll(), 1);
 		sim_pause(sim, 1, false);
 		completion(a.cq, FER_STATUS_SUCCESS);
+		check_bytes(b.mem, a.mem, 10 * MTU);
 	}
 }

@@ -18,6 +18,8 @@
 #define PLAIN_MIN_POLLS 64
 /* ib_write_lat stalls for up to two periods after each. */
 #define PLAIN_PROBATION 512
+/* Each look costs a reactor that shares the CPU up to 30 us, and reactors rarely stop. */
+#define REACTOR_PERIOD_US 4000
 
 void __lsan_disable(void) __attribute__((weak));
 void __lsan_enable(void) __attribute__((weak));
@@ -49,6 +51,8 @@ static int create_standby(void)
 	if (compat_reactors.dpdk == DPDK_NONE) {
 		opts.min_polls = PLAIN_MIN_POLLS;
 		opts.probation = PLAIN_PROBATION;
+	} else {
+		opts.period_us = REACTOR_PERIOD_US;
 	}
 	if (compat_reactors.dpdk == DPDK_NONE || compat_settings.sleep_after_us != FER_NEVER_SLEEP)
 		opts.sleep_after_us = compat_settings.sleep_after_us;

@@ -100,8 +100,9 @@ def test_ports_are_probed_into_the_programs_eal(tmp_path):
 
 
 def test_two_reactors_may_share_one_engine_and_other_eal_options_are_ignored(tmp_path):
-    with running(tmp_path, "reactor_app", ["-l", "77", "--", "--engines=1", *LOOPBACK], CPUS) as app:
-        assert_each_engine_works(*app.engines(), 1, qps=2 * len(CPUS))
+    options = ["-l", "77", "--", "--engines=1", *LOOPBACK]
+    with running(tmp_path, "reactor_app", options, CPUS) as app:
+        assert_each_engine_works(app.engines()[0], 1, qps=2 * len(CPUS))
         app.finish()
         assert "such as -l, are ignored" in app.log.read_text()
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * What the verbs layer costs: the rate of 64-byte WRITEs through it and through the native calls,
- * on the same device, service lcore and buffers, in alternating slices.
+ * on the same device, thread and buffers, in alternating slices.
  * usage: ferrule-run verbs-cost [SECONDS]
  */
 
@@ -38,6 +38,7 @@ struct side {
 	struct ibv_qp *verbs_qp;
 	struct fer_qp *native_qp;
 	struct fer_cq *native_cq;
+	struct fer_engine *engine;
 };
 
 static void check(bool ok, const char *what)
@@ -103,6 +104,9 @@ static int reap_verbs(struct side *side)
 static int reap_native(struct side *side)
 {
 	struct fer_wc wcs[DEPTH / GROUP];
+
+	fer_engine_poll(side->engine);
+
 	int count = fer_cq_poll(side->native_cq, wcs, RTE_DIM(wcs));
 
 	for (int i = 0; i < count; i++)
@@ -150,7 +154,7 @@ static struct side open_verbs(void)
 
 static struct side open_native(const struct compat_device *device)
 {
-	struct side side = {post_native, reap_native};
+	struct side side = {post_native, reap_native, .engine = fer_dev_engine(device->dev, 0)};
 	struct fer_cq_opts cq_opts;
 	struct fer_qp_opts opts;
 	struct fer_pd *pd;
@@ -161,7 +165,7 @@ static struct side open_native(const struct compat_device *device)
 	check(fer_pd_create(device->dev, 0, &pd) == 0 &&
 		      fer_mr_register(pd, &buffers, sizeof(buffers),
 				      FER_ACCESS_LOCAL_WRITE | FER_ACCESS_REMOTE_WRITE, &mr) == 0 &&
-		      fer_cq_create(fer_dev_engine(device->dev, 0), &cq_opts, &side.native_cq) == 0,
+		      fer_cq_create(side.engine, &cq_opts, &side.native_cq) == 0,
 	      "create the native objects");
 	fer_qp_opts_init(&opts, sizeof(opts));
 	opts.send_cq = side.native_cq;

@@ -91,12 +91,14 @@ TEST(cqs_in_use_on_two_engines_are_refused)
 	assert_int_equal(engine_index(cq), 1);
 }
 
-static void *poll_for_ever(void *cq)
+static atomic_bool stopping;
+
+static void *poll_steadily(void *cq)
 {
 	struct ibv_wc wc;
 
-	while (ibv_poll_cq(cq, 1, &wc) == 0)
-		pthread_testcancel();
+	while (!stopping)
+		ibv_poll_cq(cq, 1, &wc);
 	return NULL;
 }
 
@@ -106,16 +108,17 @@ __attribute__((no_sanitize("thread"))) static char last_byte_written(void)
 	return *(volatile char *)&rig.data.to[15];
 }
 
-/* As ib_write_lat does. The other thread polls steadily until it is cancelled. */
+/* As ib_write_lat does. The other thread polls steadily, and then ends. */
 TEST(a_program_that_stops_polling_is_served)
 {
 	pthread_t thread;
 
 	for (char round = 1; round < 4; round++) {
-		ok(pthread_create(&thread, NULL, poll_for_ever, rig.recv_cq));
+		ok(pthread_create(&thread, NULL, poll_steadily, rig.recv_cq));
 		usleep(100 * 1000);
-		ok(pthread_cancel(thread));
+		stopping = true;
 		ok(pthread_join(thread, NULL));
+		stopping = false;
 		rig.data.from[15] = round;
 		ok(rig_write(rig.a, (uintptr_t)rig.data.to, rig.mr->rkey));
 		for (int waited = 0; last_byte_written() != round; waited++) {

@@ -154,6 +154,20 @@ static void *serve(void *unused)
 	return unused;
 }
 
+/* The wait is bounded, since exit() may come from a signal handler that interrupted a call. */
+__attribute__((destructor)) static void stop(void)
+{
+	struct timespec deadline;
+	pthread_t stopper;
+
+	if (service.standby == NULL || compat_detached || is_service_thread ||
+	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
+		return;
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += EXIT_WAIT_SECONDS;
+	pthread_timedjoin_np(stopper, NULL, &deadline);
+}
+
 static void note_fork(void)
 {
 	compat_detached = true;
@@ -174,24 +188,14 @@ static void start(void)
 	}
 	while (sem_wait(&service.opened) != 0)
 		;
-	if (service.error == 0)
-		devices_await_carrier(&devices);
-	else
+	if (service.error) {
 		pthread_join(service.thread, NULL);
-}
-
-/* The wait is bounded, since exit() may come from a signal handler that interrupted a call. */
-__attribute__((destructor)) static void stop(void)
-{
-	struct timespec deadline;
-	pthread_t stopper;
-
-	if (service.standby == NULL || compat_detached || is_service_thread ||
-	    start_quiet_thread(&stopper, "ferrule-stop", stop_service, NULL) != 0)
 		return;
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec += EXIT_WAIT_SECONDS;
-	pthread_timedjoin_np(stopper, NULL, &deadline);
+	}
+	/* Before the destructors, where its DPDK may unmap the memory that peers still write to. */
+	if (compat_reactors.dpdk == DPDK_PRIVATE)
+		atexit(stop);
+	devices_await_carrier(&devices);
 }
 
 const struct compat_devices *compat_devices(void)

@@ -12,7 +12,8 @@ import pytest
 
 from cli_driver import PATIENCE, PROGRAM, Shell
 from hosts import Host, cable
-from test_ferrule_run import BUILD, ENVIRONMENT, RUN, TIMEOUT, await_fact, is_listening
+from test_ferrule_run import (BUILD, ENVIRONMENT, RUN, TIMEOUT, await_fact, await_output,
+                              is_listening)
 from test_interface import addresses, new_socket, rdma_pair, tcp, transfer, until
 from verbs_programs import PAIRS
 
@@ -222,12 +223,17 @@ def test_two_interfaces_of_one_host_do_not_collide(near, far, tmp_path):
     with started(near, log, f"{run} {NETDEV} --netdev eth1 rping -s -P -a 0.0.0.0") as server, \
             contextlib.ExitStack() as stack:
         await_fact(server, lambda: "listens on" in log.read_text())
-        logs = [tmp_path / f"client{i}" for i in range(2)]
-        clients = [stack.enter_context(started(
-            far, logs[i], f"{run} --netdev eth{i} rping -c -v -V -C 50 -a 10.0.{i}.1"))
-            for i in range(2)]
-        assert [client.wait(TIMEOUT) for client in clients] == [0, 0]
-    assert [log.read_text().count("ping data") for log in logs] == [50, 50]
+        clients = {}
+        # One connects after the other: an older rping mixes up requests that come together.
+        for i in range(2):
+            output = tmp_path / f"client{i}"
+            clients[output] = stack.enter_context(started(
+                far, output, f"{run} --netdev eth{i} rping -c -v -V -a 10.0.{i}.1"))
+            await_output(clients[output], output, "ping data")
+        # Both connections are up, and each goes on beside the other.
+        for output, client in clients.items():
+            pings = output.read_text().count("ping data")
+            await_output(client, output, f"rdma-ping-{pings + 500}:")
 
 
 @pytest.mark.parametrize("options, words", [

@@ -15,12 +15,15 @@ import time
 def exchange(server: list[str], client: list[str]) -> str:
     """Runs a client against a server, each on a CPU of its own."""
     cpus = sorted(os.sched_getaffinity(0))
-    with subprocess.Popen(['taskset', '-c', str(cpus[1 % len(cpus)]), *server],
+    # Without a terminal, a ucx_perftest that is built with MPI takes itself for a rank.
+    _, terminal = os.openpty()
+    with subprocess.Popen(['taskset', '-c', str(cpus[1 % len(cpus)]), *server], stdin=terminal,
                           stdout=subprocess.DEVNULL) as listener:
         try:
             while listener.poll() is None and not subprocess.check_output(['ss', '-Hltn']):
                 time.sleep(0.01)
-            return subprocess.check_output(['taskset', '-c', str(cpus[0]), *client], text=True)
+            return subprocess.check_output(['taskset', '-c', str(cpus[0]), *client], stdin=terminal,
+                                           text=True)
         finally:
             listener.kill()
 

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """Programs on a local network, in the network namespace that meson gives each test."""
 import contextlib
+import io
+import os
 import subprocess
 
 import pytest
@@ -18,9 +20,9 @@ def loopback():
 
 
 @contextlib.contextmanager
-def started(log, words):
+def started(log, words, stdin=subprocess.PIPE):
     with log.open("w") as output, subprocess.Popen(
-            words, stdin=subprocess.PIPE, stdout=output, stderr=output, env=ENVIRONMENT) as process:
+            words, stdin=stdin, stdout=output, stderr=output, env=ENVIRONMENT) as process:
         try:
             yield process
         finally:
@@ -28,15 +30,18 @@ def started(log, words):
             print(log.name, log.read_text(errors="replace")[-2000:], sep=":\n")
 
 
-def member(log, command):
-    return started(log, [RUN, *f"--net job --verbose --listener-wait 60000 {command}".split()])
+def member(log, command, stdin=subprocess.PIPE):
+    words = f"--net job --verbose --listener-wait 60000 {command}".split()
+    return started(log, [RUN, *words], stdin)
 
 
 def run_pair(pair, folder):
     logs = folder / "server", folder / "client"
-    with member(logs[0], pair.server.format(**NAMES)) as server:
+    # Without a terminal, a ucx_perftest that is built with MPI takes itself for a rank.
+    keyboard, terminal = map(io.FileIO, os.openpty())
+    with keyboard, terminal, member(logs[0], pair.server.format(**NAMES), terminal) as server:
         await_fact(server, lambda: is_listening(pair, logs[0]))
-        with member(logs[1], pair.client.format(**NAMES)) as client:
+        with member(logs[1], pair.client.format(**NAMES), terminal) as client:
             assert client.wait(TIMEOUT) == 0
         assert pair.endless or server.wait(TIMEOUT) == 0
     pair.check(*(log.read_text() for log in logs))

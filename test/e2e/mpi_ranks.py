@@ -3,11 +3,7 @@
 import random
 from array import array
 
-import mpi4py
-
-# Open MPI's one-sided calls over libfabric do not allow threads.
-mpi4py.rc.threads = False
-from mpi4py import MPI  # noqa: E402
+from mpi4py import MPI
 
 # Either side of the sizes at which the libraries change protocol.
 SIZES = 1, 200, 5000, 70_000, 1_200_000

@@ -12,10 +12,15 @@ from test_ferrule_run import ENVIRONMENT, RUN, TIMEOUT, await_fact, stat
 from verbs_programs import Pair
 
 RANKS = 4
+ONE_SIDED_BY_UCX = ("--mca btl self --mca osc ucx --mca opal_common_ucx_tls any "
+                    f"--mca opal_common_ucx_devices any -x UCX_TLS={RC},self")
 MPI_OPTIONS = {
-    "ucx": "--mca pml ucx --mca osc ucx --mca opal_common_ucx_tls any "
-           f"--mca opal_common_ucx_devices any -x UCX_TLS={RC},self",
-    "libfabric": "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs --mca osc pt2pt",
+    "ucx": f"--mca pml ucx {ONE_SIDED_BY_UCX}",
+    "libfabric": "--mca pml ob1 --mca osc rdma --mca btl self,ofi --mca btl_ofi_mode 2 "
+                 "--mca btl_ofi_provider_include verbs",
+    # Open MPI 5 has no one-sided calls over libfabric's tagged messages.
+    "libfabric-tagged": "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs "
+                        + ONE_SIDED_BY_UCX,
 }
 
 
@@ -36,7 +41,7 @@ def test_program(tmp_path, pair):
 @pytest.mark.parametrize("library", MPI_OPTIONS)
 def test_open_mpi(tmp_path, library):
     log = tmp_path / "log"
-    command = (f"--net job mpirun --allow-run-as-root --oversubscribe -n {RANKS} --mca btl self "
+    command = (f"--net job mpirun --allow-run-as-root --oversubscribe -n {RANKS} "
                f"{MPI_OPTIONS[library]} {sys.executable} -B -m mpi4py")
     with started(log, [RUN, *command.split(), Path(__file__).with_name("mpi_ranks.py")]) as job:
         await_fact(job, lambda: log.read_text().count("is content") == RANKS)

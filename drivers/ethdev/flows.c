@@ -15,7 +15,6 @@
 enum {
 	MOST_RULES = 1024,
 	IDLE_INTERVAL_MS = 100,
-	MOST_RSS_GROUPS = RTE_ETH_RSS_RETA_SIZE_512 * 4 / RTE_ETH_RETA_GROUP_SIZE, /* As on ice. */
 };
 
 /* With `rule` NULL, only asks whether the NIC would take it. */
@@ -103,13 +102,6 @@ static void *set_rss_entry(void *arg, const struct flow *flow, uint16_t queue)
 	return NULL;
 }
 
-static bool has_rss_table(const struct port *port)
-{
-	return port->info.reta_size &&
-	       port->info.reta_size <= MOST_RSS_GROUPS * RTE_ETH_RETA_GROUP_SIZE &&
-	       steering_gives_hash(port) && !port->quirks->fixed_rss;
-}
-
 /* Not on the interrupt thread, which some drivers need in order to finish a rule. */
 static uint32_t serve(void *arg)
 {
@@ -141,7 +133,8 @@ void flows_start(struct owned *owned)
 	    port->quirks->bond)
 		return;
 	if (!takes_rules(port)) {
-		if (!has_rss_table(port))
+		if (!steering_has_rss_table(port) || !steering_gives_hash(port) ||
+		    port->link.side_queue)
 			return;
 		opts.ops = &by_entry;
 		opts.rules = port->info.reta_size;
@@ -170,7 +163,7 @@ void flows_remove(struct owned *owned)
 {
 	struct flow_table *flows = owned->port.link.flows;
 
-	if (owned->has_rules || flows)
+	if (owned->has_rules || flows || owned->port.link.side_queue)
 		steering_remove_rules(&owned->port);
 	if (flows)
 		flow_table_forget(flows);

@@ -25,6 +25,7 @@ lib_sources += files(
 	'restart.c',
 	'rx_interrupts.c',
 	'setup.c',
+	'side_queue.c',
 	'steering.c',
 	'timers.c',
 )

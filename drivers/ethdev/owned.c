@@ -44,9 +44,9 @@ static int owned_start(struct fer_link *link, const struct link_request *request
 		pools_release(link);
 		return err;
 	}
-	LOG(DEBUG, "%s (%s): MTU %u, %u queues, %s flow rules, %s RX interrupts", link->name,
-	    link->driver, link->mtu, link->queues, owned->has_rules ? "with" : "no",
-	    port_rx_fd(link, 0) >= 0 ? "with" : "no");
+	LOG(DEBUG, "%s (%s): MTU %u, %u queues%s, %s flow rules, %s RX interrupts", link->name,
+	    link->driver, link->mtu, link->queues, link->side_queue ? " and a side queue" : "",
+	    owned->has_rules ? "with" : "no", port_rx_fd(link, 0) >= 0 ? "with" : "no");
 	return 0;
 }
 

@@ -44,7 +44,7 @@ static uint32_t mbufs_needed(const struct fer_link *link, const struct link_requ
 		if (request->sockets[i] == socket)
 			count += LINK_ENGINE_MBUFS + 2 * LINK_HANDOFF_DEPTH * handoffs +
 				 (i < link->queues ? descriptors : 0);
-	return count;
+	return count + (link->side_queue && request->sockets[0] == socket ? descriptors : 0);
 }
 
 static int create_pool(int socket, uint32_t count, uint32_t buffer_size, struct rte_mempool **pool)

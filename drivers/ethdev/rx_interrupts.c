@@ -46,7 +46,7 @@ static void close_one(struct rx_interrupt *interrupt)
 
 void rx_interrupts_open(struct port *port, bool configured)
 {
-	for (uint16_t i = 0; i < port->link.queues; i++) {
+	for (uint16_t i = 0; i < link_rx_queues(&port->link); i++) {
 		struct rx_interrupt *interrupt = &port->interrupts[i];
 		const int source = configured ? find_source(port, port->rx_queues[i]) : -1;
 
@@ -58,17 +58,24 @@ void rx_interrupts_open(struct port *port, bool configured)
 		if (watch(interrupt) != 0)
 			close_one(interrupt);
 	}
+	/* Engine 0 sleeps on both of its queues, or on neither. */
+	if (port->link.side_queue && epoll_ctl(port->interrupts[0].epoll, EPOLL_CTL_ADD,
+					       port->interrupts[port->link.queues].epoll,
+					       &(struct epoll_event){.events = EPOLLIN}) != 0) {
+		close_one(&port->interrupts[0]);
+		close_one(&port->interrupts[port->link.queues]);
+	}
 }
 
 void rx_interrupts_close(struct port *port)
 {
-	for (uint16_t i = 0; i < port->link.queues; i++)
+	for (uint16_t i = 0; i < link_rx_queues(&port->link); i++)
 		close_one(&port->interrupts[i]);
 }
 
 int rx_interrupts_renew(struct port *port)
 {
-	for (uint16_t i = 0; i < port->link.queues; i++) {
+	for (uint16_t i = 0; i < link_rx_queues(&port->link); i++) {
 		const struct rx_interrupt *interrupt = &port->interrupts[i];
 
 		if (interrupt->epoll < 0)
@@ -88,7 +95,7 @@ int rx_interrupts_renew(struct port *port)
 
 void rx_interrupts_wake(const struct port *port)
 {
-	for (uint16_t i = 0; i < port->link.queues; i++)
+	for (uint16_t i = 0; i < link_rx_queues(&port->link); i++)
 		if (port->interrupts[i].source >= 0)
 			eventfd_write(port->interrupts[i].source, 1);
 }
@@ -122,6 +129,9 @@ static void turn_off(struct port *port, uint16_t queue)
 /* Queues share the mask register on many NICs, so both need the lock. Neither waits for it. */
 void port_rx_arm(struct fer_link *link, uint16_t queue, bool on)
 {
-	if (port_rx_fd(link, queue) >= 0)
-		(on ? turn_on : turn_off)(port_of(link), queue);
+	if (port_rx_fd(link, queue) < 0)
+		return;
+	(on ? turn_on : turn_off)(port_of(link), queue);
+	if (queue == 0 && link->side_queue)
+		(on ? turn_on : turn_off)(port_of(link), link->queues);
 }

@@ -15,6 +15,7 @@
 #include "pause.h"
 #include "pools.h"
 #include "rx_interrupts.h"
+#include "side_queue.h"
 #include "steering.h"
 #include "timers.h"
 
@@ -35,8 +36,9 @@ int setup_find_nics(struct port *port)
 	return 0;
 }
 
-static int choose_queues(struct port *port, unsigned int engines)
+static int choose_queues(struct owned *owned, unsigned int engines)
 {
+	struct port *port = &owned->port;
 	unsigned int offered = RTE_MIN(port->info.max_rx_queues, port->info.max_tx_queues);
 
 	if (port->quirks->one_queue)
@@ -52,8 +54,7 @@ static int choose_queues(struct port *port, unsigned int engines)
 	port->link.queues = RTE_MIN(offered, engines);
 	if (port->quirks->binary_queues)
 		port->link.queues = rte_align32prevpow2(port->link.queues);
-	for (uint16_t i = 0; i < port->link.queues; i++)
-		port->rx_queues[i] = port->tx_queues[i] = i;
+	side_queue_place(port, side_queue_fits(owned));
 	return 0;
 }
 
@@ -85,7 +86,9 @@ static int configure(const struct owned *owned)
 		conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 	steering_add_rss(port, &conf);
 
-	int err = rte_eth_dev_configure(port->id, port->link.queues, port->link.queues, &conf);
+	/* Some drivers want as many TX queues, though the side queue's stays idle. */
+	const uint16_t pairs = link_rx_queues(&port->link);
+	int err = rte_eth_dev_configure(port->id, pairs, pairs, &conf);
 
 	if (err == -EBUSY)
 		return port_refuse(port, err, "be configured",
@@ -100,10 +103,17 @@ static int set_up_queues(const struct owned *owned)
 {
 	const struct port *port = &owned->port;
 
-	for (uint16_t i = 0; i < port->link.queues; i++) {
-		const int socket = owned->sockets[i];
-		int err = rte_eth_rx_queue_setup(port->id, i, owned->rx_descriptors, socket, NULL,
-						 port->link.pools[i]);
+	for (uint16_t i = 0; i < link_rx_queues(&port->link); i++) {
+		const uint16_t engine = link_engine_of(&port->link, i);
+		const int socket = owned->sockets[engine];
+		struct rte_eth_rxconf conf = port->info.default_rxconf;
+
+		/* Else a full side queue would hold up the others, on ixgbe and igb. */
+		conf.rx_drop_en |= i == port->link.queues;
+
+		int err =
+			rte_eth_rx_queue_setup(port->id, port->rx_queues[i], owned->rx_descriptors,
+					       socket, &conf, port->link.pools[engine]);
 
 		if (err)
 			return port_refuse(port, err, "set up an RX queue", NULL);
@@ -260,8 +270,36 @@ static int apply_settings(struct owned *owned)
 	FOR_EACH_NIC(nic, port)
 		if (err == 0)
 			err = pause_apply(nic, &owned->opts);
+	return err;
+}
+
+static int add_rules(struct owned *owned)
+{
+	struct port *port = &owned->port;
+
+	owned->has_rules = steering_add_rules(port, owned->qpn_shift);
+	if (port->link.side_queue && !side_queue_add_rules(owned))
+		return port_refuse(port, -ENOTSUP, "steer RoCE by its UDP port", NULL);
+	return 0;
+}
+
+static int start_with_settings(struct owned *owned, const struct link_request *request)
+{
+	struct port *port = &owned->port;
+	int err = start_with_fallbacks(owned, request);
+
+	if (err) {
+		FOR_EACH_NIC(nic, port)
+			nic_restore_interface(nic, interface_mtu(nic->interface));
+		return err;
+	}
+	err = apply_settings(owned);
 	if (err == 0)
-		owned->has_rules = steering_add_rules(port, owned->qpn_shift);
+		err = add_rules(owned);
+	if (err) {
+		setup_undo(owned);
+		pools_release(&port->link);
+	}
 	return err;
 }
 
@@ -276,22 +314,22 @@ int setup_first(struct owned *owned, const struct link_request *request)
 	if (err == 0)
 		err = port_choose_mtu(port, owned->opts.mtu);
 	if (err == 0)
-		err = choose_queues(port, request->engines);
+		err = choose_queues(owned, request->engines);
 	if (err == 0)
 		err = choose_descriptors(owned);
-	if (err == 0)
-		err = start_with_fallbacks(owned, request);
-	if (err) {
-		FOR_EACH_NIC(nic, port)
-			nic_restore_interface(nic, interface_mtu(nic->interface));
+	if (err)
 		return err;
-	}
-	err = apply_settings(owned);
-	if (err) {
-		setup_undo(owned);
-		pools_release(&port->link);
-	}
-	return err;
+
+	const uint32_t mtu = port->link.mtu;
+
+	err = start_with_settings(owned, request);
+	if (!port->link.side_queue || err == 0 || err == -EBUSY)
+		return err;
+	LOG(NOTICE, "%s; RoCE will share its queues with other traffic", fer_last_error());
+	side_queue_place(port, false);
+	port->link.mtu = mtu;
+	owned->filter = (struct filter){0};
+	return start_with_settings(owned, request);
 }
 
 int setup_again(struct owned *owned)
@@ -302,6 +340,9 @@ int setup_again(struct owned *owned)
 		err = filter_keep_mac(&owned->filter, &owned->port);
 	if (err == 0)
 		err = apply_settings(owned);
+	/* RoCE then arrives by the side queue, which is better than a lost port. */
+	if (err == 0 && add_rules(owned) != 0)
+		LOG(WARNING, "%s", fer_last_error());
 	return err ? err : rx_interrupts_renew(&owned->port);
 }
 

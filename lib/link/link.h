@@ -25,7 +25,11 @@ enum {
 	LINK_OVERHEAD_IPV4 = 20 + 8 + 12 + 16 + 4 + 4,
 	LINK_OVERHEAD_IPV6 = LINK_OVERHEAD_IPV4 + 20,
 	LINK_L2_MAX = 18,
+	LINK_LONG_FRAME = 512, /* Shorter ones have their ICRCs checked sooner in a batch. */
 };
+
+/* From a link with `checks_icrc`: the frame ends with the ICRC of all from its IP header on. */
+#define LINK_ICRC_GOOD RTE_MBUF_F_RX_L4_CKSUM_GOOD
 
 enum link_event {
 	LINK_DOWN,
@@ -109,6 +113,7 @@ struct fer_link {
 	char name[64];
 	char driver[32];
 	bool nominal_speed; /* A virtual port carries more or less than it reports. */
+	bool checks_icrc;   /* It receives with rx_copy(). */
 	int socket;	    /* The NIC's NUMA node, or SOCKET_ID_ANY. */
 	/* Of an interface that the kernel keeps, or 0. The device then follows that, and changes
 	 * `mac` while the engines are paused. */
@@ -117,9 +122,12 @@ struct fer_link {
 	/* From start(). */
 	struct rte_ether_addr mac;
 	uint16_t queues; /* Pairs, at most one per engine. 0: nothing is behind this link. */
-	uint32_t mtu;	 /* Largest IP packet. An mbuf holds this and LINK_L2_MAX. */
-	_Atomic uint32_t speed_mbps;		/* 0 if unknown. */
-	bool up;				/* At the start; report() tells of changes. */
+	/* One more RX queue, numbered `queues`, gets what is not RoCE. Engine 0 receives from it,
+	 * and its rx_fd() and rx_arm() cover both. */
+	bool side_queue;
+	uint32_t mtu;		     /* Largest IP packet. An mbuf holds this and LINK_L2_MAX. */
+	_Atomic uint32_t speed_mbps; /* 0 if unknown. */
+	bool up;		     /* At the start; report() tells of changes. */
 	struct rte_mempool *pools[MAX_ENGINES]; /* Per engine; they may be the same. */
 
 	uint32_t rx_ring; /* Frames that a queue holds before it drops. 0: the sender waits instead.
@@ -128,6 +136,16 @@ struct fer_link {
 
 	bool taken; /* By a device. */
 };
+
+static inline uint16_t link_rx_queues(const struct fer_link *link)
+{
+	return link->queues + link->side_queue;
+}
+
+static inline uint16_t link_engine_of(const struct fer_link *link, uint16_t rx_queue)
+{
+	return rx_queue < link->queues ? rx_queue : 0;
+}
 
 static inline bool link_knows_rate(const struct fer_link *link)
 {

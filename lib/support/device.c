@@ -324,6 +324,7 @@ static int open_port(uint16_t port, const struct app_net *net, const struct fer_
 	else
 		fer_port_opts_init(&opts, sizeof(opts));
 	opts.steer_flows = 1;
+	opts.isolate_roce = net->kernel_interface != NULL;
 	if (app_net_has_flow_control(net)) {
 		opts.pause = net->pause;
 		opts.pfc = net->pfc;

@@ -116,8 +116,8 @@ bool app_has_peers(const struct app_args *args, const struct app_net *net);
 /*
  * After app_eal_init(): opens a device on the named port and gives it the addresses and any kernel
  * interface. With no port named it is a loopback device, by default at APP_LOOPBACK_ADDRESS. Either
- * options may be NULL; `steer_flows` is always on. Returns 0, or a negative errno value after
- * printing the cause.
+ * options may be NULL; `steer_flows` is always on, and `isolate_roce` with a kernel interface.
+ * Returns 0, or a negative errno value after printing the cause.
  */
 int app_device_open(const struct app_args *args, const struct app_net *net,
 		    const struct fer_port_opts *port_opts, const struct fer_dev_opts *dev_opts,

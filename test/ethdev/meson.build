@@ -42,13 +42,14 @@ endforeach
 foreach call : ['allmulticast_enable', 'dev_callback_register', 'dev_configure',
 		'dev_default_mac_addr_set', 'dev_flow_ctrl_get', 'dev_flow_ctrl_set',
 		'dev_info_get', 'dev_priority_flow_ctrl_set', 'dev_reset', 'dev_rss_reta_update',
+		'dev_rss_reta_query',
 		'dev_rx_intr_ctl_q_get_fd', 'dev_rx_intr_disable', 'dev_rx_intr_enable',
 		'dev_set_mc_addr_list', 'dev_set_mtu', 'dev_start', 'dev_stop', 'dev_vlan_filter',
 		'macaddr_get', 'promiscuous_enable', 'promiscuous_get', 'rx_queue_setup',
 		'tx_queue_info_get']
 	played += '-Wl,--wrap=rte_eth_' + call
 endforeach
-foreach name : ['drivers', 'restart', 'bonds', 'flows']
+foreach name : ['drivers', 'restart', 'bonds', 'flows', 'side_queue']
 	test('ethdev_' + name, with_veths,
 		args: executable('test_' + name, 'test_@0@.c'.format(name), 'hosts.c', 'links.c',
 			'stand_in.c',

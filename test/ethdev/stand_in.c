@@ -183,6 +183,8 @@ WRAP(rte_eth_dev_configure, uint16_t port, uint16_t rx, uint16_t tx,
 	    set_interface_mtu(conf->rxmode.mtu) != 0)
 		return -EPERM;
 	hardware->conf = *conf;
+	for (size_t i = 0; i < model->rss_entries && model->fills_rss_table; i++)
+		hardware->rss_table[i] = i % rx;
 	hardware->configured = true;
 	hardware->mtu = model->no_set_mtu ? RTE_ETHER_MTU : conf->rxmode.mtu;
 	hardware->pool = NULL;
@@ -202,6 +204,7 @@ WRAP(rte_eth_rx_queue_setup, uint16_t port, uint16_t queue, uint16_t descriptors
 {
 	if (port == stand_in.port) {
 		hardware->pool = pool;
+		hardware->drops[queue] = conf && conf->rx_drop_en;
 		hardware->room = rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM;
 		hardware->descriptors += descriptors * RTE_MAX(model->rx_rings, 1U);
 		size_buffers(false);
@@ -231,6 +234,7 @@ WRAP(rte_eth_dev_start, uint16_t port)
 		return -EINVAL;
 	if (model->on_start)
 		model->on_start();
+	stand_in.starts++;
 	hardware->started = true;
 	hardware->pause.mode = RTE_ETH_FC_RX_PAUSE;
 	stand_in.broken = false;
@@ -362,6 +366,8 @@ WRAP(rte_eth_dev_priority_flow_ctrl_set, uint16_t port, struct rte_eth_pfc_conf 
 WRAP(rte_flow_flush, uint16_t port, struct rte_flow_error *error)
 {
 	ONLY_OURS(rte_flow_flush, port, error);
+	if (model->no_rules)
+		return -ENOSYS;
 	memset(hardware->rules, 0, sizeof(hardware->rules));
 	hardware->rule_count = 0;
 	return 0;
@@ -395,6 +401,15 @@ WRAP(rte_eth_dev_rss_reta_update, uint16_t port, struct rte_eth_rss_reta_entry64
 	return 0;
 }
 
+WRAP(rte_eth_dev_rss_reta_query, uint16_t port, struct rte_eth_rss_reta_entry64 *groups,
+     uint16_t size)
+{
+	ONLY_OURS(rte_eth_dev_rss_reta_query, port, groups, size);
+	for (uint16_t i = 0; i < size; i++)
+		groups[i / 64].reta[i % 64] = hardware->rss_table[i];
+	return 0;
+}
+
 static uint16_t source_port_of(const struct rte_flow_item *item)
 {
 	const struct rte_flow_item_udp *udp = item->spec;
@@ -409,6 +424,11 @@ WRAP(rte_flow_validate, uint16_t port, const struct rte_flow_attr *place,
      struct rte_flow_error *error)
 {
 	ONLY_OURS(rte_flow_validate, port, place, pattern, actions, error);
+	if (model->no_rules)
+		return -ENOSYS;
+	if ((place->priority && model->no_priorities) ||
+	    (actions->type == RTE_FLOW_ACTION_TYPE_RSS && model->no_rss_rules))
+		return -EINVAL;
 	for (; pattern->type != RTE_FLOW_ITEM_TYPE_END; pattern++) {
 		if (source_port_of(pattern) && !model->udp_rules)
 			return -ENOTSUP;
@@ -451,6 +471,14 @@ struct rte_flow *__wrap_rte_flow_create(uint16_t port, const struct rte_flow_att
 		rule->target = ((const struct rte_flow_action_jump *)actions->conf)->group;
 	if (actions->type == RTE_FLOW_ACTION_TYPE_QUEUE)
 		rule->target = ((const struct rte_flow_action_queue *)actions->conf)->index;
+	if (actions->type == RTE_FLOW_ACTION_TYPE_RSS)
+		rule->target = ((const struct rte_flow_action_rss *)actions->conf)->queue[0];
+	if (actions->type == RTE_FLOW_ACTION_TYPE_RSS && model->blind_rss_rules)
+		for (size_t i = 0; i < model->rss_entries; i++)
+			hardware->rss_table[i] = rule->target + i % 2;
+	if (pattern->spec)
+		rule->ether_type = rte_be_to_cpu_16(
+			((const struct rte_flow_item_eth *)pattern->spec)->hdr.ether_type);
 	for (; pattern->type != RTE_FLOW_ITEM_TYPE_END; pattern++) {
 		const struct rte_flow_item_udp *udp = pattern->spec;
 

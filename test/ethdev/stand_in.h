@@ -36,7 +36,12 @@ struct model {
 	bool no_bth;
 	bool udp_rules; /* It takes rules on the UDP source port. */
 	bool no_ipv6_rules;
-	int full_error; /* For a rule too many. */
+	bool no_rules;
+	bool no_priorities;
+	bool no_rss_rules;
+	bool blind_rss_rules; /* It ignores their pattern, and rewrites its RSS table. */
+	bool fills_rss_table; /* When it is configured. */
+	int full_error;	      /* For a rule too many. */
 	uint16_t rss_entries;
 	bool no_reset;
 	bool no_pause;
@@ -51,7 +56,7 @@ struct rule {
 	struct rte_flow_attr place;
 	enum rte_flow_action_type action;
 	enum rte_flow_item_type ip;
-	uint16_t udp_port, source_port;
+	uint16_t udp_port, source_port, ether_type;
 	uint32_t qpn, qpn_mask, target;
 };
 
@@ -61,6 +66,7 @@ struct hardware {
 	bool configured, started;
 	uint32_t mtu, room, buffer, descriptors;
 	struct rte_mempool *pool;
+	bool drops[STAND_IN_QUEUES];
 	uint32_t groups;
 	bool vlans[RTE_ETHER_MAX_VLAN_ID + 1];
 	struct rte_eth_fc_conf pause;
@@ -81,7 +87,7 @@ extern struct stand_in {
 	uint64_t queue_offloads[STAND_IN_QUEUES];
 	atomic_bool broken;	 /* From its event until its reset. */
 	atomic_bool reset_fails; /* As a VF's does while its PF is down. */
-	atomic_int resets, bursts_while_broken, resets_on_interrupt_thread;
+	atomic_int starts, resets, bursts_while_broken, resets_on_interrupt_thread;
 } stand_in;
 
 void stand_in_add(const struct model *model, uint16_t queues);

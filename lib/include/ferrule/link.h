@@ -49,6 +49,11 @@ struct fer_port_opts {
 	 * queues this takes a thread, and the port's flow rules and RSS table. Default 0.
 	 */
 	uint32_t steer_flows;
+	/**
+	 * Nonzero: if the NIC can, give what is not RoCE an RX queue of its own, so that a flood of
+	 * it takes no place from RoCE. This takes the port's flow rules and RSS table. Default 0.
+	 */
+	uint32_t isolate_roce;
 };
 
 /** Fills in the defaults. */

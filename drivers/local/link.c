@@ -124,6 +124,7 @@ int fer_link_open_network(const char *name, struct fer_address *address, struct 
 	local->link = (struct fer_link){.ops = &local_ops,
 					.driver = "local",
 					.nominal_speed = true,
+					.checks_icrc = true,
 					.socket = SOCKET_ID_ANY};
 	snprintf(local->link.name, sizeof(local->link.name), "%s", name);
 	*link = &local->link;

@@ -5,6 +5,7 @@
 
 #include "../ethdev/clock.h"
 #include "base/timer.h"
+#include "link/rx_copy.h"
 #include "mem/cursor.h"
 
 /* A member whose ring stays full so long may be stopped. It must not hold up frames to the rest. */
@@ -75,7 +76,7 @@ static uint16_t receive_from(struct local_switch *sw, struct ring_end *in, struc
 			continue;
 		}
 		__builtin_prefetch(record_frame(in));
-		memcpy(rte_pktmbuf_mtod(mbuf, uint8_t *), frame, length);
+		rx_copy(mbuf, frame, length, record_frame(in));
 		mbuf->pkt_len = mbuf->data_len = length;
 		frames[count++] = mbuf;
 	}

@@ -224,6 +224,7 @@ int memif_link_open(uint16_t port_id, uint32_t mtu, struct fer_link **link)
 	struct memif_link *memif = memif_of(&port->link);
 
 	port->bypassed = true;
+	port->link.checks_icrc = true;
 	gate_close(&port->gate, GATE_NO_PEER);
 	memif->asked_mtu = mtu;
 	memif->session.name = port->link.name;

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "link/link.h"
+#include "link/rx_copy.h"
 #include "mem/cursor.h"
 
 enum {
@@ -20,7 +20,7 @@ enum {
 	BURST_BYTES = 32 << 10,
 	/* How much of each frame is prefetched, as a burst begins. */
 	RECEIVE_AHEAD = 256,
-	SEND_AHEAD = 512,
+	SEND_AHEAD = 128,
 	/* One exchange takes up to so many frames: an ACK, the data and a reply. */
 	EXCHANGE = 3,
 	WARMING_STEP = 2048,
@@ -104,6 +104,15 @@ static __rte_noinline uint32_t gather(struct memif_queue *queue, uint8_t *to, ui
 	return 0;
 }
 
+/* What the copy of a long piece should prefetch. */
+static inline const uint8_t *next_long(const struct piece *pieces, uint16_t index, uint16_t count)
+{
+	for (uint16_t i = index + 1; pieces[index].length >= LINK_LONG_FRAME && i < count; i++)
+		if (pieces[i].length >= LINK_LONG_FRAME)
+			return pieces[i].at;
+	return pieces[index].at;
+}
+
 uint16_t memif_queue_receive(struct memif_queue *queue, struct rte_mempool *pool,
 			     struct rte_mbuf **frames, uint16_t max)
 {
@@ -131,18 +140,20 @@ uint16_t memif_queue_receive(struct memif_queue *queue, struct rte_mempool *pool
 		return 0;
 	queue->next = slot;
 	for (uint16_t i = 0; i < count; i++) {
-		uint8_t *to = rte_pktmbuf_mtod(frames[i], uint8_t *);
 		const uint32_t room = rte_pktmbuf_tailroom(frames[i]);
 		uint32_t length = pieces[i].length;
 
 		queue->stride = (uintptr_t)pieces[i].at - queue->last_frame;
 		queue->last_frame = (uintptr_t)pieces[i].at;
 		if (likely(pieces[i].at && length <= room))
-			memcpy(to, pieces[i].at, length);
+			rx_copy(frames[i], pieces[i].at, length, next_long(pieces, i, count));
 		else
 			length = 0;
-		if (unlikely(pieces[i].more))
-			length = gather(queue, to, length, room);
+		if (unlikely(pieces[i].more)) {
+			frames[i]->ol_flags = 0;
+			length =
+				gather(queue, rte_pktmbuf_mtod(frames[i], uint8_t *), length, room);
+		}
 		frames[i]->pkt_len = frames[i]->data_len = (uint16_t)length;
 	}
 

@@ -6,6 +6,7 @@
 #include <rte_errno.h>
 
 #include "base/error.h"
+#include "link/rx_copy.h"
 #include "sim/network.h"
 
 /* Making a pool takes longer than a short simulation, so a thread keeps a few for its next. */
@@ -58,6 +59,7 @@ static int nic_start(struct fer_link *link, const struct link_request *request)
 	for (unsigned int i = 0; i < engines; i++)
 		link->pools[i] = pool;
 	link->queues = (uint16_t)RTE_MIN(node->opts.queues, engines);
+	link->side_queue = node->opts.side_queue;
 	if (!nic_open_flows(node)) {
 		give_pool(pool);
 		return refuse(ENOMEM, "no memory for the flow rules of node %u", node->index);
@@ -83,7 +85,7 @@ static void nic_stop(struct fer_link *link)
 {
 	struct node *node = node_of(link);
 
-	for (unsigned int i = 0; i < link->queues; i++)
+	for (unsigned int i = 0; i < link_rx_queues(link); i++)
 		while (node->queues[i].rx_used)
 			free(take_received(&node->queues[i]));
 	node->sim->stats.leaked_mbufs += rte_mempool_in_use_count(link->pools[0]);
@@ -102,25 +104,31 @@ static uint16_t nic_receive(struct fer_link *link, uint16_t index, struct rte_mb
 {
 	struct node *node = node_of(link);
 	struct nic_queue *queue = &node->queues[index];
+	const uint16_t engine = link_engine_of(link, index);
+	uint64_t *busy_until = &node->queues[engine].busy_until;
 	uint64_t bytes = 0;
 	uint16_t count = 0;
 
 	while (count < max && queue->rx_used) {
-		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(link->pools[index]);
+		struct rte_mbuf *mbuf = rte_pktmbuf_alloc(link->pools[engine]);
 
 		if (!mbuf)
 			break;
 
 		struct frame *frame = take_received(queue);
+		char *to = rte_pktmbuf_append(mbuf, (uint16_t)frame->length);
 
-		memcpy(rte_pktmbuf_append(mbuf, (uint16_t)frame->length), frame->bytes,
-		       frame->length);
+		if (link->checks_icrc)
+			rx_copy(mbuf, frame->bytes, frame->length, frame->bytes);
+		else
+			memcpy(to, frame->bytes, frame->length);
 		bytes += frame->length;
 		free(frame);
 		frames[count++] = mbuf;
 	}
 	if (node->opts.rx_mbps)
-		queue->busy_until = node->sim->now + bytes * 8000 / node->opts.rx_mbps;
+		*busy_until =
+			RTE_MAX(*busy_until, node->sim->now) + bytes * 8000 / node->opts.rx_mbps;
 	return count;
 }
 
@@ -198,7 +206,8 @@ void nic_arrive(struct node *node, struct frame *frame)
 
 struct node *nic_create(struct sim *sim, const struct sim_node_opts *opts)
 {
-	struct node *node = calloc(1, sizeof(*node) + opts->queues * sizeof(node->queues[0]));
+	const size_t rx_queues = opts->queues + opts->side_queue;
+	struct node *node = calloc(1, sizeof(*node) + rx_queues * sizeof(node->queues[0]));
 	uint64_t *descriptors = calloc((size_t)opts->queues * opts->tx_ring, sizeof(*descriptors));
 
 	if (!node || !descriptors) {
@@ -215,11 +224,12 @@ struct node *nic_create(struct sim *sim, const struct sim_node_opts *opts)
 	node->tx_wakeup = SIM_FOREVER;
 	node->carrier = true;
 	node->queues[0].tx_free_at = descriptors;
-	for (size_t i = 0; i < opts->queues; i++) {
+	for (size_t i = 0; i < rx_queues; i++)
 		STAILQ_INIT(&node->queues[i].received);
+	for (size_t i = 0; i < opts->queues; i++)
 		node->queues[i].tx_free_at = descriptors + i * opts->tx_ring;
-	}
 	node->link.ops = &nic_ops;
+	node->link.checks_icrc = opts->checks_icrc;
 	node->link.socket = SOCKET_ID_ANY;
 	sim_mac(node->index, node->link.mac.addr_bytes);
 	snprintf(node->link.name, sizeof(node->link.name), "sim%u", node->index);

@@ -48,6 +48,9 @@ struct sim_node_opts {
 	uint32_t rate_mbps;    /* Default 0: the simulation's. */
 	uint32_t rx_mbps;      /* How fast its engines get through frames. Default 0: at once. */
 	bool hides_backlog;    /* The NIC cannot tell how full an RX ring is. */
+	bool checks_icrc;      /* It does so as it copies frames in, like memif. */
+	bool side_queue;       /* What is not RoCE has an RX ring of its own. */
+	bool rules_miss;       /* RoCE comes by that ring too. */
 	uint32_t flow_rules;   /* How many UDP flows the NIC can steer. Default 0. */
 	uint32_t dma_key_mode; /* As in struct fer_dev_opts, like the next five. */
 	uint32_t ecn;

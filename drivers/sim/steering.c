@@ -60,9 +60,15 @@ struct nic_queue *nic_steer(struct node *node, const struct frame *frame)
 {
 	struct packet packet;
 
-	if (node->link.queues == 1 ||
-	    packet_parse(&packet, frame->bytes, frame->length, true) != PARSE_OK)
-		return &node->queues[0];
+	if (link_rx_queues(&node->link) == 1 || node->opts.rules_miss)
+		return &node->queues[link_rx_queues(&node->link) - 1];
+
+	const enum parse_result result = packet_parse(&packet, frame->bytes, frame->length, true);
+
+	if (result != PARSE_OK)
+		return &node->queues[node->link.side_queue && result == PARSE_NOT_ROCE
+					     ? node->link.queues
+					     : 0];
 
 	const struct flow flow = flow_of(&packet, 0);
 

@@ -57,7 +57,9 @@ struct fer_engine {
 	bool ack_put_off;
 	uint8_t rx_burst, rx_extra; /* The next poll takes at most their sum from the link. */
 	uint8_t least_rx_burst;
-	uint8_t full_bursts; /* In a row, up to UINT8_MAX. */
+	uint8_t side_has_roce; /* For so many more of its bursts, the side queue gets RoCE's share.
+				*/
+	uint8_t full_bursts;   /* In a row, up to UINT8_MAX. */
 	unsigned int index;
 	struct dev_shared *shared;
 	struct attendance attendance;
@@ -137,9 +139,12 @@ void engine_take_step(struct fer_engine *engine);
 
 /* receive.c */
 
-/* Takes over the mbufs. `handed` frames come from another engine, which has sorted them. */
-void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int count,
-		    bool handed);
+/*
+ * Takes over the mbufs. `handed` frames come from another engine, which has sorted them. Returns
+ * how many ended here without reaching a QP or the CM, as those of a flood do.
+ */
+unsigned int engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int count,
+			    bool handed);
 
 /* sleep.c */
 

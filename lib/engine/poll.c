@@ -3,31 +3,13 @@
 #include "engine/capture.h"
 #include "engine/engine.h"
 #include "engine/kernel_path.h"
-#include "engine/overload.h"
+#include "engine/intake.h"
 
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
 #define STALL_LIMIT SECONDS
 
 /* To a standby, so many frames show as much attention as one poll does. */
 #define WORK_PER_EFFORT 8
-
-static inline struct poll_ctx *ctx_of(struct fer_engine *engine)
-{
-	return &engine->transport.ctx;
-}
-
-static inline void make_room(struct poll_ctx *ctx, unsigned int level)
-{
-	if (unlikely(!outbox_open(&ctx->out, level)))
-		ctx_count(ctx, FER_COUNTER_NO_MBUFS);
-}
-
-static inline void capture_arrivals(struct fer_engine *engine, struct rte_mbuf **frames,
-				    unsigned int count)
-{
-	if (unlikely(engine->shared->capture != NULL))
-		capture_burst(engine->shared->capture, frames, count, ctx_of(engine)->now);
-}
 
 /* The link owns what it takes, so frames are captured before, and only the first time offered. */
 static __rte_noinline unsigned int transmit_captured(struct fer_engine *engine,
@@ -42,85 +24,6 @@ static __rte_noinline unsigned int transmit_captured(struct fer_engine *engine,
 
 	engine->captured = count - sent;
 	return sent;
-}
-
-/*
- * A program answers a whole burst before its next poll. If that burst was all that the peer had in
- * flight, the two take turns to idle. So bursts grow only when frames have long been left waiting:
- * growth ends by emptying the queue, and that has to be rare.
- */
-static void adapt_burst(struct fer_engine *engine, struct rte_mbuf *const *frames,
-			unsigned int count)
-{
-	unsigned int long_frames = 0;
-
-	if (count != engine->rx_burst + engine->rx_extra) {
-		engine->rx_burst = RTE_MAX(engine->rx_burst / 2, (int)engine->least_rx_burst);
-		engine->full_bursts = 0;
-	} else if (engine->full_bursts != UINT8_MAX) {
-		engine->full_bursts++;
-	} else if (engine->rx_burst != LINK_BURST) {
-		engine->rx_burst++;
-	}
-	/* A long frame is mostly data for a request that ends in a later one, so it is not counted.
-	 */
-	for (unsigned int i = 0; i < count; i++)
-		long_frames += frames[i]->data_len > engine->shared->link->mtu / 2;
-	engine->rx_extra = RTE_MIN(long_frames, (unsigned int)LINK_BURST - engine->rx_burst);
-}
-
-static inline unsigned int receive_burst(struct fer_engine *engine, struct rte_mbuf **frames)
-{
-	struct fer_link *link = engine->shared->link;
-	const unsigned int most = engine->rx_burst + engine->rx_extra;
-	const unsigned int count = link->ops->receive(link, engine->index, frames, most);
-
-	if (engine->least_rx_burst != LINK_BURST)
-		adapt_burst(engine, frames, count);
-	engine->transport.behind = link_has_backlog(engine, count, most);
-	return count;
-}
-
-/* Takes over the frames, which an engine that is behind treats as marked by a switch. */
-static inline void receive_arrivals(struct fer_engine *engine, struct rte_mbuf **frames,
-				    unsigned int count, bool handed)
-{
-	engine_receive(engine, frames, count, handed);
-	if (unlikely(engine->transport.behind)) {
-		ctx_add(ctx_of(engine), FER_COUNTER_RX_BEHIND, count);
-		engine->transport.behind = false;
-	}
-}
-
-static unsigned int receive_all(struct fer_engine *engine)
-{
-	struct poll_ctx *ctx = ctx_of(engine);
-	struct rte_mbuf *frames[LINK_BURST];
-	unsigned int count, total = 0;
-
-	if (unlikely(ctx->out.count[LANE_LOCAL])) {
-		total = RTE_MIN(ctx->out.count[LANE_LOCAL], (unsigned int)LINK_BURST);
-		memcpy(frames, ctx->out.frames[LANE_LOCAL], total * sizeof(struct rte_mbuf *));
-		outbox_shift(&ctx->out, LANE_LOCAL, total);
-		make_room(ctx, LINK_BURST);
-		capture_arrivals(engine, frames, total);
-		ctx_add(ctx, FER_COUNTER_TX_FRAMES, total);
-		ctx_add(ctx, FER_COUNTER_RX_FRAMES, total);
-		engine_receive(engine, frames, total, false);
-	}
-	if (likely(engine->has_queue) && (count = receive_burst(engine, frames)) != 0) {
-		capture_arrivals(engine, frames, count);
-		ctx_add(ctx, FER_COUNTER_RX_FRAMES, count);
-		receive_arrivals(engine, frames, count, false);
-		total += count;
-	}
-	if (unlikely(handoff_waiting(&engine->inbox))) {
-		count = handoff_collect(&engine->inbox, frames, LINK_BURST);
-		engine->transport.behind = inbox_has_backlog(engine, count);
-		receive_arrivals(engine, frames, count, true);
-		total += count;
-	}
-	return total;
 }
 
 /* An engine with no queue sends through one that has. */

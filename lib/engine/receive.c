@@ -22,6 +22,7 @@ struct burst {
 	struct fer_engine *engine;
 	bool handed;
 	unsigned int others; /* Frames that are not RoCE for us. */
+	unsigned int flood;  /* Frames that cost no more than a copy for the kernel. */
 	struct rte_mbuf **frames;
 	uint64_t recipients;		  /* Engines that get frames. */
 	uint64_t frames_for[MAX_ENGINES]; /* A bit for each of `frames`; only for recipients. */
@@ -30,8 +31,9 @@ struct burst {
 	uint16_t covered[LINK_BURST];
 };
 
-static inline void count(const struct burst *burst, enum fer_counter counter)
+static inline void drop(struct burst *burst, enum fer_counter counter)
 {
+	burst->flood++;
 	ctx_count(&burst->engine->transport.ctx, counter);
 }
 
@@ -75,15 +77,17 @@ static __rte_noinline void receive_other(struct burst *burst, struct rte_mbuf **
 
 	burst->others++;
 	if (length < ETH_SIZE) {
-		count(burst, FER_COUNTER_DROP_MALFORMED);
+		drop(burst, FER_COUNTER_DROP_MALFORMED);
 		return;
 	}
 
 	const bool wanted = net_wants(engine->shared->net, frame, length);
 
 	if (wanted) {
-		if (engine->index == 0 && net_receive(engine->shared->net, frame, length))
+		if (engine->index == 0 && net_receive(engine->shared->net, frame, length)) {
+			burst->flood++;
 			return;
+		}
 		if (engine->index != 0 && !burst->handed) {
 			hand_over(burst, slot, 0);
 			return;
@@ -98,10 +102,10 @@ static __rte_noinline void receive_other(struct burst *burst, struct rte_mbuf **
 	struct fer_wq *wq = qp ? raw_steer(qp, frame, length, &hash) : NULL;
 
 	if (!wq && !engine->shared->kernel)
-		count(burst, FER_COUNTER_DROP_NOT_OURS);
-	if (!wq)
-		return;
-	if (wq->engine != engine)
+		drop(burst, FER_COUNTER_DROP_NOT_OURS);
+	else if (!wq)
+		burst->flood++;
+	else if (wq->engine != engine)
 		hand_over(burst, slot, wq->engine->index);
 	else
 		raw_receive(qp, &engine->transport.ctx, wq, frame, length, hash);
@@ -143,9 +147,9 @@ static __rte_noinline bool admit_datagram(struct burst *burst, const struct fer_
 	else if (qp && qp->qpn == packet_qpn(packet) && qp->type == FER_QP_UD)
 		return true;
 	else if (packet_qpn(packet) != CM_QPN)
-		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
+		drop(burst, FER_COUNTER_DROP_UNKNOWN_QP);
 	else if (packet_opcode(packet) != (OP_UD | OP_SEND_ONLY))
-		count(burst, FER_COUNTER_DROP_OPCODE);
+		drop(burst, FER_COUNTER_DROP_OPCODE);
 	else if (!receive_offer(burst, packet, slot))
 		cm_receive(burst->engine->shared->cm, packet,
 			   rte_pktmbuf_mtod(*slot, const uint8_t *));
@@ -178,7 +182,7 @@ static __rte_noinline void deliver_damaged(struct burst *burst, const struct arr
 		if (crc[i] == packet_icrc(&single.train.first))
 			deliver_train(burst, &single);
 		else
-			count(burst, FER_COUNTER_DROP_ICRC);
+			drop(burst, FER_COUNTER_DROP_ICRC);
 	}
 }
 
@@ -204,12 +208,37 @@ static void deliver_batch(struct burst *burst, struct arrival *arrival, const st
 	}
 }
 
+static bool checked_by_link(const struct burst *burst, const struct arrival *arrival)
+{
+	const struct train *train = &arrival->train;
+	const struct rte_mbuf *model = arrival->slots[0];
+	uint64_t flags = LINK_ICRC_GOOD;
+
+	/* The link takes a frame's last bytes for its ICRC, which a trailer would belie. */
+	if (!burst->engine->shared->link->checks_icrc ||
+	    train->first.ip + train->first.covered + ICRC_SIZE !=
+		    rte_pktmbuf_mtod_offset(model, const uint8_t *, model->data_len))
+		return false;
+	for (unsigned int i = 0; i < train->count; i++)
+		flags &= arrival->slots[i]->ol_flags;
+	return flags != 0;
+}
+
 static void deliver(struct burst *burst, const struct arrival *end)
 {
 	struct arrival *first = burst->arrivals;
 	uint32_t bytes = 0;
 
 	for (struct arrival *arrival = first; arrival != end;) {
+		if (arrival->slots[0]->data_len >= LINK_LONG_FRAME &&
+		    checked_by_link(burst, arrival)) {
+			if (first != arrival)
+				deliver_batch(burst, first, arrival);
+			deliver_train(burst, arrival);
+			first = ++arrival;
+			bytes = 0;
+			continue;
+		}
 		bytes += arrival->train.count * arrival->train.first.covered;
 		if (++arrival == end || bytes >= BATCH_BYTES) {
 			deliver_batch(burst, first, arrival);
@@ -231,7 +260,7 @@ static __rte_noinline void receive_unparsed(struct burst *burst, struct rte_mbuf
 	if (result == PARSE_NOT_ROCE)
 		receive_other(burst, slot);
 	else
-		count(burst, counters[result]);
+		drop(burst, counters[result]);
 }
 
 static __rte_noinline void receive_for_another(struct burst *burst, struct rte_mbuf **slot,
@@ -240,7 +269,7 @@ static __rte_noinline void receive_for_another(struct burst *burst, struct rte_m
 	if (!addressed_to_us(burst, packet))
 		receive_other(burst, slot);
 	else if (owner >= burst->engine->shared->num_engines)
-		count(burst, FER_COUNTER_DROP_UNKNOWN_QP);
+		drop(burst, FER_COUNTER_DROP_UNKNOWN_QP);
 	else if (burst->handed && packet_qpn(packet) == CM_QPN)
 		receive_offer(burst, packet, slot); /* Engine 0 has checked its ICRC. */
 	else
@@ -411,21 +440,21 @@ static __rte_noinline void sample_flows(const struct burst *burst, const struct 
 	}
 }
 
-void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int total,
-		    bool handed)
+unsigned int engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigned int total,
+			    bool handed)
 {
 	struct burst burst;
 
 	burst.engine = engine;
 	burst.handed = handed;
-	burst.others = 0;
+	burst.others = burst.flood = 0;
 	burst.frames = frames;
 	burst.recipients = 0;
 
 	const struct arrival *end = parse(&burst, frames, total);
 
 	/* Other traffic obeys no CNP, and would take whatever the QPs gave up. */
-	if (unlikely(burst.others > total / 2))
+	if (unlikely(RTE_MAX(burst.others, burst.flood) > total / 2))
 		engine->transport.behind = false;
 	if (unlikely(handed) && engine->has_queue && engine->shared->link->flows)
 		sample_flows(&burst, end);
@@ -433,4 +462,5 @@ void engine_receive(struct fer_engine *engine, struct rte_mbuf **frames, unsigne
 	if (unlikely(burst.recipients))
 		total = finish_handoffs(&burst, total);
 	outbox_recycle(&engine->transport.ctx.out, frames, total);
+	return burst.flood;
 }

@@ -3,4 +3,5 @@
 lib_sources += files(
 	'flow_table.c',
 	'outbox.c',
+	'rx_copy.c',
 )

@@ -244,7 +244,7 @@ static void a_flood_of_junk_costs_no_memory_and_stops_nothing(void **state __rte
 	/* More than the engine takes in a poll, so its RX ring stays full and real frames are lost.
 	 */
 	for (unsigned int step = 0; step < 4000; step++) {
-		for (unsigned int i = 0; i < (step % 1000 < 200 ? 80 : 20); i++)
+		for (unsigned int i = 0; i < (step % 1000 >= 990 ? 800 : 80); i++)
 			sim_inject(rig.sim, victim->node, frame, make_junk(&dice, frame), 0);
 		sim_run(rig.sim, 250);
 		if (fer_cq_poll(ends[0].host->cq, &wc, 1) == 1) {

@@ -12,6 +12,7 @@ enum {
 	OUTSTANDING = 8,
 	FLOOD_FRAME = 4000,
 	RATE_MBPS = 10000,
+	POLL_NS = 250,
 };
 
 static const uint8_t our_mac[6] = {2, 0, 0, 0, 0, 1}, stranger_mac[6] = {2, 0, 0, 0, 9, 9};
@@ -21,12 +22,13 @@ static struct rig rig;
 static struct host *const us = &rig.hosts[0], *const peer = &rig.hosts[1];
 static struct kernel_path *path;
 
-static void open_rig_with(const struct sim_node_opts *node)
+static void open_rig_with(const struct sim_node_opts *node, uint32_t poll_ns)
 {
 	struct sim_opts opts;
 
 	sim_opts_init(&opts);
 	opts.rate_mbps = RATE_MBPS;
+	opts.poll_ns = poll_ns;
 	rig_open(&rig, &opts);
 	rig_add(&rig, node, WRITE_SIZE);
 	rig_add(&rig, NULL, WRITE_SIZE);
@@ -43,7 +45,7 @@ static void open_rig(uint32_t engines)
 
 	sim_node_opts_init(&node);
 	node.engines = node.queues = engines;
-	open_rig_with(&node);
+	open_rig_with(&node, POLL_NS);
 }
 
 static int tear_down(void **state __rte_unused)
@@ -253,38 +255,107 @@ static void a_flood_for_a_stuck_kernel_is_dropped(void **state __rte_unused)
 
 enum {
 	SLOW_MBPS = RATE_MBPS / 2,
-	STEADY_FRAME = 1000,
 };
 
-static uint64_t flood_at;
+static struct {
+	uint32_t frame, mbps;
+	bool to_roce_port;
+	uint64_t next_ps;
+} steady;
 
-/* A tenth more than the slow engine can take. */
 static void flood_steadily(void)
 {
-	const struct frame frame = datagram(STEADY_FRAME);
-	const uint64_t interval = SIM_US * STEADY_FRAME * CHAR_BIT / (SLOW_MBPS + SLOW_MBPS / 10);
+	struct frame frame = datagram(steady.frame);
+	const uint64_t now = sim_now(rig.sim);
 
-	for (const uint64_t now = sim_now(rig.sim); flood_at < now + SIM_MS; flood_at += interval)
-		sim_inject(rig.sim, us->node, frame.bytes, frame.length, flood_at - now);
+	if (steady.to_roce_port)
+		put_be16(frame.bytes + ETH_SIZE + IPV4_SIZE + 2, ROCE_PORT);
+	for (; steady.next_ps / 1000 < now + SIM_MS / 10;
+	     steady.next_ps += 1000 * SIM_US * steady.frame * CHAR_BIT / steady.mbps)
+		sim_inject(rig.sim, us->node, frame.bytes, frame.length,
+			   RTE_MAX(steady.next_ps / 1000, now) - now);
+}
+
+/* The share of the link that incoming WRITEs get. */
+static uint64_t write_against(const struct sim_node_opts *node, uint32_t poll_ns, uint32_t frame,
+			      uint32_t mbps)
+{
+	struct end ends[2];
+
+	open_rig_with(node, poll_ns);
+	rig_pair(us, peer, connect_opts(4096), ends);
+	steady.frame = frame;
+	steady.mbps = mbps;
+	steady.next_ps = 1000 * sim_now(rig.sim);
+	return write_during(&ends[1], flood_steadily);
 }
 
 static void a_flood_that_fills_the_rx_ring_draws_no_cnp(void **state __rte_unused)
 {
 	struct sim_node_opts node;
-	struct end ends[2];
 
 	sim_node_opts_init(&node);
 	node.rx_mbps = SLOW_MBPS;
-	open_rig_with(&node);
-	rig_pair(us, peer, connect_opts(4096), ends);
-	flood_at = sim_now(rig.sim);
 
-	const uint64_t kept = write_during(&ends[1], flood_steadily) * RATE_MBPS / SLOW_MBPS;
+	const uint64_t kept = write_against(&node, POLL_NS, 1000, SLOW_MBPS + SLOW_MBPS / 10) *
+			      RATE_MBPS / SLOW_MBPS;
 
 	printf("WRITEs keep %lu%% of the engine\n", kept);
 	assert_true(kept > 25);
 	assert_int_not_equal(sim_stats(rig.sim)->overflowed, 0);
 	assert_int_equal(counted(us, FER_COUNTER_CNP_SENT), 0);
+}
+
+static void with_a_side_queue_no_flood_takes_the_engine(void **state)
+{
+	static const uint32_t frames[] = {64, 1000, FLOOD_FRAME}, percents[] = {110, 200, 400};
+	struct sim_node_opts node;
+
+	sim_node_opts_init(&node);
+	node.rx_mbps = SLOW_MBPS;
+	node.side_queue = true;
+	for (size_t i = 0; i < RTE_DIM(frames) * RTE_DIM(percents); i++) {
+		const uint32_t frame = frames[i / RTE_DIM(percents)],
+			       percent = percents[i % RTE_DIM(percents)];
+
+		if (i)
+			tear_down(state);
+
+		const uint64_t kept =
+			write_against(&node, POLL_NS, frame, SLOW_MBPS * percent / 100) *
+			RATE_MBPS / SLOW_MBPS;
+
+		printf("%u B at %u%%: WRITEs keep %lu%% of the engine\n", frame, percent, kept);
+		assert_true(kept > 70);
+		assert_int_equal(counted(us, FER_COUNTER_OUT_OF_SEQUENCE), 0);
+		assert_int_not_equal(counted(us, FER_COUNTER_TO_KERNEL), 0);
+	}
+}
+
+/* As on a reactor that has other work: a flood of 19 million frames a second, 390 for each poll. */
+static void an_engine_that_is_polled_seldom_digs_through_a_flood(void **state)
+{
+	enum {
+		USUAL,
+		TO_ROCE_PORT,
+		RULES_MISS,
+		CASES
+	};
+	struct sim_node_opts node;
+
+	sim_node_opts_init(&node);
+	node.rx_burst = 16;
+	for (int which = 0; which < CASES; which++) {
+		if (which)
+			tear_down(state);
+		steady.to_roce_port = which == TO_ROCE_PORT;
+		node.side_queue = node.rules_miss = which == RULES_MISS;
+
+		const uint64_t kept = write_against(&node, 20 * SIM_US, 64, RATE_MBPS);
+
+		printf("WRITEs keep %lu%% of the link\n", kept);
+		assert_true(kept > 90);
+	}
 }
 
 int main(void)
@@ -297,6 +368,8 @@ int main(void)
 		TEST(a_flood_from_the_kernel_shares_the_link),
 		TEST(a_flood_for_a_stuck_kernel_is_dropped),
 		TEST(a_flood_that_fills_the_rx_ring_draws_no_cnp),
+		TEST(with_a_side_queue_no_flood_takes_the_engine),
+		TEST(an_engine_that_is_polled_seldom_digs_through_a_flood),
 	};
 
 	sim_eal_init(256);

@@ -139,16 +139,27 @@ static uint64_t frames_in_one_poll(void)
 	return counted(&b, FER_COUNTER_RX_FRAMES) - before;
 }
 
-TEST(long_frames_do_not_count_towards_a_short_burst)
+/* With a raw QP, stray frames are traffic like any other, and not a flood to dig through. */
+static void open_with_short_bursts(void)
 {
-	static const uint8_t stray[4000];
-	static const uint64_t bursts[] = {2, 4, 6, 4, 2, 2};
 	struct sim_node_opts opts;
 
 	sim_node_opts_init(&opts);
 	opts.rx_burst = 2;
 	pair_close();
 	pair_open(&opts);
+
+	const struct fer_qp_opts raw = host_qp_opts(&b, FER_QP_RAW);
+
+	new_qp_with(&b, &raw);
+}
+
+TEST(long_frames_do_not_count_towards_a_short_burst)
+{
+	static const uint8_t stray[4000];
+	static const uint64_t bursts[] = {2, 4, 6, 4, 2, 2};
+
+	open_with_short_bursts();
 	sim_settle(sim);
 	sim_pause(sim, 1, true);
 	for (int i = 0; i < 20; i++)
@@ -162,12 +173,8 @@ TEST(long_frames_do_not_count_towards_a_short_burst)
 TEST(short_bursts_grow_when_frames_keep_waiting)
 {
 	static const uint8_t stray[60];
-	struct sim_node_opts opts;
 
-	sim_node_opts_init(&opts);
-	opts.rx_burst = 2;
-	pair_close();
-	pair_open(&opts);
+	open_with_short_bursts();
 	new_pair(FER_QP_RC);
 	for (int round = 0; round < 2; round++) {
 		sim_pause(sim, 1, true);

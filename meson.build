@@ -40,6 +40,9 @@ dpdk_dep = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 numa_dep = dependency('numa')
 bsd_dep = dependency('libbsd')
 isal_dep = dependency('libisal')
+# NVMe's CRC-64 came with ISA-L 2.31.
+add_project_arguments('-DHAS_CRC64_ROCKSOFT=@0@'.format(
+	cc.has_function('crc64_rocksoft_refl', dependencies: isal_dep).to_int()), language: 'c')
 # Only its header: the library is loaded at first use.
 mnl_dep = dependency('libmnl', version: '>= 1.0.4').partial_dependency(compile_args: true)
 threads_dep = dependency('threads')

@@ -7,6 +7,9 @@ export_map = files('ferrule.map')
 
 # Packing scalar fields into vectors costs the packet path more instructions than it saves.
 lib_args = ['-fno-semantic-interposition'] + cc.get_supported_arguments('-fno-tree-slp-vectorize')
+# DPDK's baseline CPU would have the CRC kernels move each 32-byte vector in two halves.
+lib_args += cc.get_supported_arguments('-mno-avx256-split-unaligned-load',
+	'-mno-avx256-split-unaligned-store')
 
 # The one compilation behind both installed libraries. LTO would defeat the tests' --wrap and the
 # hiding of symbols below.

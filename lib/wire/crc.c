@@ -65,7 +65,7 @@ static void isal_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uin
 		crc[i] = isal_icrc(ip[i], len[i]);
 }
 
-const struct crc_kernel crc_kernel_isal = CRC_KERNEL("isa-l", isal);
+const struct crc_kernel crc_kernel_isal = CRC_KERNEL("isa-l", isal, isal_copy);
 
 const struct crc_kernel *const crc_kernels[] = {
 #ifdef __x86_64__
@@ -124,6 +124,11 @@ void icrc_compute_burst(const uint8_t *const ip[], const uint16_t len[], uint32_
 uint32_t crc_copy(uint32_t crc, void *dst, const void *src, size_t len, struct crc_ahead ahead)
 {
 	return kernel.copy(crc, dst, src, len, ahead);
+}
+
+uint32_t crc_stream(uint32_t crc, void *dst, const void *src, size_t len, struct crc_ahead ahead)
+{
+	return kernel.stream(crc, dst, src, len, ahead);
 }
 
 const char *crc_kernel_name(void)

@@ -31,6 +31,9 @@ struct crc_ahead {
  */
 uint32_t crc_copy(uint32_t crc, void *dst, const void *src, size_t len, struct crc_ahead ahead);
 
+/* The same, with stores that bypass the caches where the CPU has them. rte_wmb() orders those. */
+uint32_t crc_stream(uint32_t crc, void *dst, const void *src, size_t len, struct crc_ahead ahead);
+
 /* Names the kernel in use. */
 const char *crc_kernel_name(void);
 

@@ -14,6 +14,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <rte_common.h>
+
 #include "crc.h"
 
 /* The members are the calls of crc.h. */
@@ -22,14 +24,13 @@ struct crc_kernel {
 	bool (*usable)(void);
 	void (*icrc_burst)(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
 			   unsigned int n);
-	uint32_t (*copy)(uint32_t crc, void *dst, const void *src, size_t len,
-			 struct crc_ahead ahead);
+	__typeof__(crc_copy) *copy, *stream;
 };
 
-/* A kernel whose functions are named PREFIX_member. */
-#define CRC_KERNEL(name, prefix)                                          \
-	{                                                                 \
-		name, prefix##_usable, prefix##_icrc_burst, prefix##_copy \
+/* A kernel whose other functions are named PREFIX_member. */
+#define CRC_KERNEL(name, prefix, stream)                                          \
+	{                                                                         \
+		name, prefix##_usable, prefix##_icrc_burst, prefix##_copy, stream \
 	}
 
 /* The tables are reached on every call, so spare them the global offset table. */
@@ -64,8 +65,8 @@ extern uint64_t crc_weight_table[8 * CRC_WEIGHTS_PER_ROW];
 
 static inline __attribute__((always_inline)) void prefetch_ahead(struct crc_ahead ahead, size_t at)
 {
-	__builtin_prefetch(ahead.dst + at, 1);
-	__builtin_prefetch(ahead.src + at);
+	__builtin_prefetch(RTE_PTR_ADD(ahead.dst, at), 1);
+	__builtin_prefetch(RTE_PTR_ADD(ahead.src, at));
 }
 
 static inline bool icrc_is_ipv6(const uint8_t *ip)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The CRC kernel on 16-byte PCLMULQDQ, built twice: for SSE4.1, and with AVX's shorter code. */
+/* The CRC kernel on 16-byte PCLMULQDQ, built twice: for SSE4.2, and with AVX's shorter code. */
 #include "crc_kernel.h"
 
 #ifdef __x86_64__
@@ -208,9 +208,9 @@ PCLMUL_INLINE uint32_t icrc(const uint8_t *ip, size_t len, uint32_t (*any)(const
 	{                                                                                        \
 		return copy_message(crc, dst, src, len, ahead);                                  \
 	}                                                                                        \
-	const struct crc_kernel crc_kernel_##isa = CRC_KERNEL("pclmul-" #isa, isa)
+	const struct crc_kernel crc_kernel_##isa = CRC_KERNEL("pclmul-" #isa, isa, isa##_copy)
 
-DEFINE_KERNEL(sse, "sse4.1");
+DEFINE_KERNEL(sse, "sse4.2");
 DEFINE_KERNEL(avx, "avx");
 
 #endif

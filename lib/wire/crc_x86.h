@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The last step of every x86 CRC kernel. */
+/* What the x86 CRC kernels share, whatever their vectors. */
 #ifndef FERRULE_WIRE_CRC_X86_H
 #define FERRULE_WIRE_CRC_X86_H
 
@@ -8,7 +8,23 @@
 #include "crc_kernel.h"
 
 /* Inlined code takes the encoding of its caller, so one source serves SSE, AVX and AVX-512. */
-#define PCLMUL_INLINE static inline __attribute__((always_inline, target("pclmul,sse4.1")))
+#define PCLMUL_INLINE static inline __attribute__((always_inline, target("pclmul,sse4.2")))
+
+enum store {
+	STORE_NOTHING,
+	STORE_CACHED,
+	STORE_STREAMING
+};
+
+/* For the next copy's line at `at`. A line that will be streamed is not worth fetching. */
+static inline __attribute__((always_inline)) void prefetch_for(enum store store,
+							       struct crc_ahead ahead, size_t at)
+{
+	if (store == STORE_CACHED)
+		prefetch_ahead(ahead, at);
+	else if (store == STORE_STREAMING)
+		__builtin_prefetch(RTE_PTR_ADD(ahead.src, at));
+}
 
 PCLMUL_INLINE __m128i crc_barrett_constants(void)
 {

@@ -228,10 +228,15 @@ int main(void)
 		cmocka_unit_test(copy_covers_what_it_stored_while_the_source_changes),
 		cmocka_unit_test(icrc_of_frames_from_linux),
 	};
+	static const struct CMUnitTest streaming[] = {
+		cmocka_unit_test(copy_at_every_length_and_alignment),
+		cmocka_unit_test(copy_covers_what_it_stored_while_the_source_changes),
+	};
 	/* The chosen kernel is reached as the stack reaches it, through crc.h. */
 	const struct crc_kernel chosen = {
 		.icrc_burst = icrc_compute_burst,
 		.copy = crc_copy,
+		.stream = crc_stream,
 	};
 	int failed = 0;
 
@@ -244,8 +249,13 @@ int main(void)
 		printf("# kernel %s%s\n", (*each)->name,
 		       (*each)->usable() ? "" : ": not on this CPU");
 		kernel = strcmp((*each)->name, crc_kernel_name()) == 0 ? &chosen : *each;
-		if ((*each)->usable())
-			failed += cmocka_run_group_tests_name((*each)->name, tests, NULL, NULL);
+		if (!(*each)->usable())
+			continue;
+		failed += cmocka_run_group_tests_name((*each)->name, tests, NULL, NULL);
+		if ((*each)->stream != (*each)->copy) {
+			kernel = &(struct crc_kernel){.copy = kernel->stream};
+			failed += cmocka_run_group_tests(streaming, NULL, NULL);
+		}
 	}
 	kernel = NULL;
 	return failed != 0;

@@ -63,6 +63,7 @@ static inline struct connection connect_pds(struct fer_pd *client, struct fer_pd
 
 	fer_qp_opts_init(&opts, sizeof(opts));
 	opts.send_cq = cq;
+	opts.signatures = 1; /* For protected_read.c. */
 	CHECK(fer_qp_create(client, &opts, &qps[0]));
 	opts.wq = wq;
 	CHECK(fer_qp_create(server, &opts, &qps[1]));

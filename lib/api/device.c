@@ -431,6 +431,7 @@ int fer_dev_query(struct fer_dev *dev, struct fer_dev_info *info, size_t size)
 		.max_cq_depth = MAX_CQ_DEPTH,
 		.max_sge = MAX_SGE,
 		.max_inline = MAX_INLINE,
+		.guards = guards_offered(),
 		.max_reads = MAX_READS,
 		.max_fast_reg_pages = MAX_FAST_REG_PAGES,
 		.max_ind_table = MAX_IND_TABLE,

@@ -95,9 +95,6 @@ int dev_remove_address(struct fer_dev *dev, const struct fer_ip *ip);
 /* The largest path MTU that fits the link, or 0 if none does. */
 uint32_t dev_max_mtu(const struct fer_dev *dev, bool ipv4);
 
-/* Refuses a NULL handle or result pointer, by name. */
-#define REQUIRE(pointer) ((pointer) ? 0 : refuse(EINVAL, "%s is NULL", #pointer))
-
 /* What the link calls when its state changes. */
 void dev_on_link_event(void *dev, enum link_event event);
 bool dev_try_link_event(void *dev, enum link_event event);

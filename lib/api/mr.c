@@ -10,14 +10,15 @@ enum {
 	MAX_PAGE_SIZE = 1 << 30
 };
 
-static size_t page_list_bytes(const struct key_entry *entry)
+static size_t map_bytes(const struct key_entry *entry)
 {
-	return entry->max_pages * sizeof(void *);
+	return entry->kind == KEY_SIGNATURE ? signature_bytes(entry->max_pages)
+					    : entry->max_pages * sizeof(void *);
 }
 
 static void free_entry(struct fer_dev *dev, struct key_entry *entry)
 {
-	heap_free(&dev->registry.heap, entry->page_list, page_list_bytes(entry));
+	heap_free(&dev->registry.heap, entry->map, map_bytes(entry));
 	heap_free(&dev->registry.heap, entry, sizeof(*entry));
 }
 
@@ -47,9 +48,9 @@ static int add_entry_locked(struct fer_dev *dev, const struct key_entry *model,
 		return -ENOMEM;
 	*entry = *model;
 	if (entry->max_pages)
-		entry->start.pages = entry->page_list =
-			heap_alloc(&dev->registry.heap, page_list_bytes(entry), "a page list");
-	if ((entry->max_pages && !entry->page_list) || id_table_reserve(table)) {
+		entry->start.map = entry->map =
+			heap_alloc(&dev->registry.heap, map_bytes(entry), "a page list");
+	if ((entry->max_pages && !entry->map) || id_table_reserve(table)) {
 		free_entry(dev, entry);
 		return -ENOMEM;
 	}
@@ -319,6 +320,17 @@ int fer_mr_create_fast(struct fer_pd *pd, uint32_t max_pages, uint32_t page_size
 					     .max_pages = max_pages,
 					     .start.page_shift = rte_log2_u32(page_size)},
 			 mr);
+}
+
+int fer_mr_create_signature(struct fer_pd *pd, uint32_t max_data_count, struct fer_mr **mr)
+{
+	if (REQUIRE(pd) || REQUIRE(mr) ||
+	    check_range("max_data_count (max_fast_reg_pages)", max_data_count, 1,
+			MAX_FAST_REG_PAGES))
+		return -EINVAL;
+	return add_entry(
+		&(struct key_entry){.kind = KEY_SIGNATURE, .pd = pd, .max_pages = max_data_count},
+		mr);
 }
 
 int fer_mr_deregister(struct fer_mr *mr)

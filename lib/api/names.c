@@ -26,8 +26,11 @@ const char *fer_op_name(enum fer_op op)
 		[FER_OP_FAST_REG] = "fast-reg",
 		[FER_OP_BIND] = "bind",
 		[FER_OP_LOCAL_INV] = "local-inv",
+		[FER_OP_SIG_REG] = "sig-reg",
 		[FER_OP_RECV] = "recv",
 		[FER_OP_RECV_WRITE_IMM] = "recv-write-imm",
+		[FER_OP_PEER_WRITE] = "peer-write",
+		[FER_OP_PEER_READ] = "peer-read",
 	};
 
 	return NAME_IN(names, op);
@@ -48,6 +51,10 @@ const char *fer_status_name(enum fer_status status)
 		[FER_STATUS_REMOTE_OPERATION_ERROR] = "remote-operation-error",
 		[FER_STATUS_RETRY_EXCEEDED] = "retry-exceeded",
 		[FER_STATUS_RNR_RETRY_EXCEEDED] = "rnr-retry-exceeded",
+		[FER_STATUS_BAD_GUARD] = "bad-guard",
+		[FER_STATUS_BAD_APP_TAG] = "bad-app-tag",
+		[FER_STATUS_BAD_REF_TAG] = "bad-ref-tag",
+		[FER_STATUS_CANCELLED] = "cancelled",
 	};
 
 	return NAME_IN(names, status);

@@ -6,7 +6,8 @@
 #include "transport/ah.h"
 
 enum {
-	SEND_FLAGS = FER_SEND_SIGNALED | FER_SEND_FENCE | FER_SEND_SOLICITED | FER_SEND_INLINE
+	SEND_FLAGS = FER_SEND_SIGNALED | FER_SEND_FENCE | FER_SEND_SOLICITED | FER_SEND_INLINE |
+		     FER_SEND_RESUME
 };
 
 static uint64_t total_length(const struct fer_sge *sge, unsigned int count)
@@ -76,6 +77,10 @@ static int copy_payload(const struct fer_qp *qp, const struct fer_send_wr *wr, s
 static int copy_local(const struct fer_send_wr *wr, struct send_wqe *wqe)
 {
 	wqe->length = wqe->num_sge = 0;
+	if (wr->op == FER_OP_SIG_REG) {
+		wqe->sig_reg = wr->sig_reg;
+		return signature_validate(wr->sig_reg.signature);
+	}
 	if (wr->op == FER_OP_BIND)
 		wqe->bind = wr->bind;
 	else if (wr->op == FER_OP_LOCAL_INV)

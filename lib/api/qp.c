@@ -55,6 +55,10 @@ static int check_opts(const struct fer_pd *pd, const struct fer_qp_opts *opts)
 		return -EINVAL;
 	if (opts->ind_table && (opts->type != FER_QP_RAW || opts->wq))
 		return refuse(EINVAL, "an indirection table is for a raw QP that has no WQ");
+	if (check_reserved("fer_qp_opts", &opts->reserved, sizeof(opts->reserved)))
+		return -EINVAL;
+	if (opts->signatures && !is_connected_type(opts->type))
+		return refuse(EINVAL, "only RC and UC QPs can use signature keys");
 	if (opts->ethertype && opts->type != FER_QP_RAW)
 		return refuse(EINVAL, "only a raw QP has an ethertype");
 
@@ -92,11 +96,11 @@ static int check_room(const struct fer_dev *dev, const struct fer_qp *qp)
 	return 0;
 }
 
-/* The send ring, followed by the rare state, the receiver and the receive that it holds. */
+/* The send ring, followed by the rare state, the receiver, the receive that it holds, and signing.
+ */
 static size_t send_area_size(const struct fer_qp *qp)
 {
-	return ring_bytes(&qp->sq) + sizeof(struct qp_rare) +
-	       (qp->rq ? sizeof(struct receiver) + qp->rq->ring.stride : 0);
+	return ring_bytes(&qp->sq) + signing_offset(qp) + (qp->signs ? sizeof(struct signing) : 0);
 }
 
 static void free_rings(struct fer_engine *engine, struct fer_qp *qp)
@@ -177,6 +181,7 @@ static struct fer_qp *allocate(struct fer_engine *engine, struct fer_pd *pd,
 	if (!qp)
 		return NULL;
 	qp->pd = pd;
+	qp->signs = opts->signatures != 0;
 	if (allocate_rings(engine, qp, opts)) {
 		free_qp(engine, qp);
 		return NULL;

@@ -52,6 +52,10 @@ static void say_key_check(char *text, const struct fer_qp *qp)
 			"it is a type 2 window that another QP bound, or this one before its reset",
 		[CAUSE_KEY_KIND] = "this kind of key cannot be used in that way",
 		[CAUSE_KEY_BUSY] = "windows are bound to the region",
+		[CAUSE_KEY_SIGNED] =
+			"it is a signature key, and the QP was created without `signatures`",
+		[CAUSE_KEY_BLOCKS] = "it is a signature key, and that is not whole blocks",
+		[CAUSE_BAD_SIGNATURE] = "the data has more entries than the key was created for",
 		[CAUSE_BAD_PAGE_LIST] =
 			"the page list is too long, too short for the length, or not aligned",
 	};
@@ -140,6 +144,9 @@ static void say_cause(char *text, const struct fer_qp *qp)
 	case CAUSE_KEY_PRIVILEGE:
 	case CAUSE_KEY_KIND:
 	case CAUSE_KEY_BUSY:
+	case CAUSE_KEY_SIGNED:
+	case CAUSE_KEY_BLOCKS:
+	case CAUSE_BAD_SIGNATURE:
 	case CAUSE_BAD_PAGE_LIST:
 		say_key_check(text, qp);
 		break;
@@ -165,6 +172,9 @@ static void say_cause(char *text, const struct fer_qp *qp)
 	case CAUSE_RECV_TOO_SHORT:
 		say(text, "the message is longer than its receive of %" PRIu64 " bytes",
 		    fault->length);
+		break;
+	case CAUSE_PARTIAL_BLOCK:
+		say(text, "the message ends inside a block of its receive's signature key");
 		break;
 	case CAUSE_BAD_LENGTH:
 		say(text,

@@ -93,7 +93,9 @@
 	ENGINE(DROP_KERNEL, "drop_kernel") \
 	ENGINE(ADDRESS_REMOVED, "address_removed") \
 	ENGINE(RX_BEHIND, "rx_behind") \
-	ENGINE(PEER_SILENT, "peer_silent")
+	ENGINE(PEER_SILENT, "peer_silent") \
+	ENGINE(KEY_BLOCKS, "key_blocks") \
+	ENGINE(BAD_BLOCKS, "bad_blocks")
 /* clang-format on */
 
 #define COUNTER_SLOT(id, name) SLOT_##id,

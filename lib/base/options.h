@@ -5,6 +5,8 @@
 
 #include <stddef.h>
 
+#include "base/error.h"
+
 /* The body of an init call: `defaults` is this library's whole struct. */
 void options_init(void *opts, size_t size, const void *defaults, size_t our_size);
 
@@ -24,5 +26,8 @@ int check_range(const char *name, unsigned long value, unsigned long min, unsign
 
 /* Refuses reserved bytes that are not zero. */
 int check_reserved(const char *name, const void *bytes, size_t size);
+
+/* Refuses a NULL handle or result pointer, by name. */
+#define REQUIRE(pointer) ((pointer) ? 0 : refuse(EINVAL, "%s is NULL", #pointer))
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "cm/cm.h"
 #include "engine/handoff.h"
+#include "link/store_trial.h"
 #include "transport/scheduler.h"
 
 enum {
@@ -67,8 +68,9 @@ struct fer_engine {
 	uint32_t least_backlog; /* Since the RX ring was last under its mark, or 0. */
 	uint32_t handed_frames; /* Since the engine last asked to have a flow steered. */
 	uint64_t stalled_since; /* When the link stopped taking frames, or 0. */
-	struct handoff inbox;	/* Frames that arrived on another engine's queue. */
-	struct handoff relay;	/* Frames to transmit for engines that have no queue. */
+	struct store_trial stores;
+	struct handoff inbox; /* Frames that arrived on another engine's queue. */
+	struct handoff relay; /* Frames to transmit for engines that have no queue. */
 	struct transport transport;
 
 	struct heap heap;

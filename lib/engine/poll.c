@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The poll loop. */
+#include <rte_cycles.h>
+
 #include "engine/capture.h"
 #include "engine/engine.h"
-#include "engine/kernel_path.h"
 #include "engine/intake.h"
+#include "engine/kernel_path.h"
 
 /* After this long, frames that the link will not take are dropped, so that QPs can time out. */
 #define STALL_LIMIT SECONDS
@@ -95,11 +97,22 @@ static unsigned int transmit_in_place(struct fer_engine *engine, unsigned int co
 	uint8_t *places[LINK_BURST];
 
 	count = link->ops->reserve(link, engine->index, out->frames[LANE_WIRE], places, count);
-	outbox_divert(out, places, count);
+
+	const uint32_t bytes = out->copy_bytes;
+	const bool bulk = bytes >= STREAM_LEAST_BYTES && count == out->count[LANE_WIRE];
+	const bool streaming = bulk && store_trial_streams(&engine->stores);
+	const bool timed = bulk && store_trial_is_timed(&engine->stores);
+	const uint64_t start = timed ? rte_rdtsc() : 0;
+
+	outbox_divert(out, places, count, streaming);
 	for (unsigned int sent = 0, ready; sent < count; sent = ready) {
 		ready = RTE_MIN(outbox_finish_slice(out), count);
+		if (streaming)
+			rte_wmb();
 		link->ops->commit(link, engine->index, ready - sent);
 	}
+	if (bulk)
+		store_trial_end(&engine->stores, timed ? rte_rdtsc() - start : 0, bytes);
 	outbox_recycle(out, out->frames[LANE_WIRE], count);
 	ctx_add(ctx_of(engine), FER_COUNTER_TX_FRAMES, count);
 	return count;

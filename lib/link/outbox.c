@@ -10,6 +10,7 @@
 
 enum {
 	LEAST_RESTOCK = 16,
+	DIVERT_AHEAD = 512, /* How much of each payload's place is prefetched as a burst begins. */
 	/*
 	 * A burst is cut into about so many slices by its bytes. Few requests in flight then keep
 	 * both ends busy, and many still share each call to the link.
@@ -58,7 +59,7 @@ static void checksum_written(struct outbox *out)
 	out->unfinished = 0;
 }
 
-void outbox_divert(struct outbox *out, uint8_t *const *places, unsigned int count)
+void outbox_divert(struct outbox *out, uint8_t *const *places, unsigned int count, bool streaming)
 {
 	struct deferred_copy *copy = out->copy;
 	const struct deferred_copy *const end = &out->copy[out->copies];
@@ -75,21 +76,35 @@ void outbox_divert(struct outbox *out, uint8_t *const *places, unsigned int coun
 
 			if (before < length) {
 				copy->to = places[i] + before;
+				copy->how |= streaming ? COPY_STREAMING : 0;
 				length = before + ICRC_SIZE;
+				if (streaming)
+					__builtin_prefetch(copy->to + copy->length, 1);
+				else
+					prefetch_for_writing(
+						copy->to,
+						RTE_MIN(copy->length, (uint16_t)DIVERT_AHEAD));
 			}
 		}
 		copy_bytes(places[i], frame, length);
 	}
 }
 
-static void finish_icrc(const struct deferred_copy *copy, const struct deferred_copy *next)
+static void finish_icrc(struct outbox *out, const struct deferred_copy *copy,
+			const struct deferred_copy *next)
 {
 	static const uint8_t zeros[3];
 	const uint32_t pad = -copy->length & 3;
 	const struct crc_ahead ahead = {next->to, next->from};
 	uint8_t *end = copy->to + copy->length;
-	uint32_t crc = crc_copy(get_le32(copy->to), copy->to, copy->from, copy->length, ahead);
+	uint32_t crc = get_le32(copy->to);
 
+	if (unlikely(copy->how & COPY_SIGNED))
+		crc = signature_crc_copy(copy->from, copy->offset, copy->to, copy->length, crc,
+					 next->to, &out->running);
+	else
+		crc = (copy->how & COPY_STREAMING ? crc_stream : crc_copy)(
+			crc, copy->to, copy->from, copy->length, ahead);
 	if (unlikely(pad))
 		crc = crc_copy(crc, end, zeros, pad, ahead);
 	put_le32(end + pad, crc);
@@ -110,9 +125,10 @@ unsigned int outbox_finish_slice(struct outbox *out)
 			return copy->frames_before;
 		}
 		order_read_after_earlier();
-		finish_icrc(copy, copy + 1 != end ? copy + 1 : copy);
+		finish_icrc(out, copy, copy + 1 != end ? copy + 1 : copy);
 	}
 	out->copies = out->copies_done = out->copy_bytes = 0;
+	out->running.signature = NULL;
 	return out->count[LANE_WIRE];
 }
 

@@ -6,6 +6,7 @@
 #include <rte_mbuf.h>
 
 #include "link/link.h"
+#include "mem/signature.h"
 
 /* Frames to the device's own addresses turn round in software, since NICs do not hairpin. */
 enum lane {
@@ -18,12 +19,19 @@ enum {
 	OUTBOX_SPARES = 2 * LINK_BURST
 };
 
+enum copy_flags {
+	COPY_STREAMING = 1 << 0,
+	COPY_SIGNED = 1 << 1,
+};
+
 /* A payload that is copied only as the burst leaves, in the pass that checksums it. */
 struct deferred_copy {
 	uint8_t *to;
-	const uint8_t *from;
-	uint32_t length;
-	uint32_t frames_before; /* In the wire's lane. */
+	const void *from; /* Or the signature that has the bytes, at `offset`. */
+	uint32_t offset;
+	uint16_t length;
+	uint8_t frames_before; /* In the wire's lane. */
+	uint8_t how;	       /* From enum copy_flags. */
 };
 
 struct outbox {
@@ -35,6 +43,7 @@ struct outbox {
 	unsigned int copies_done;
 	uint32_t copy_bytes;
 	unsigned int count[LANES];
+	struct running_guard running; /* It lasts for a burst, in which no key is mapped anew. */
 	struct rte_mempool *pool;
 	struct rte_mbuf *frames[LANES][2 * LINK_BURST];
 	struct rte_mbuf *spare[OUTBOX_SPARES];
@@ -99,8 +108,9 @@ static inline bool outbox_squeeze(struct outbox *out)
 /*
  * Has the first `count` frames of the wire's lane finished at `places`, and not in their mbufs.
  * What they have so far is copied there now. It comes before the burst's first slice.
+ * If `streaming`, payloads bypass the caches, and rte_wmb() must follow each slice.
  */
-void outbox_divert(struct outbox *out, uint8_t *const *places, unsigned int count);
+void outbox_divert(struct outbox *out, uint8_t *const *places, unsigned int count, bool streaming);
 
 /*
  * Finishes the next few frames, with their payloads and ICRCs. Returns how many of the wire's lane

@@ -97,16 +97,27 @@ static __rte_always_inline void tx_packet_fill(struct outbox *out, const struct 
 		return;
 	}
 
-	const uint8_t *from = cursor_borrow(cursor, packet->payload, &length, FUSED_COPY_MIN);
+	const void *from;
+	uint32_t offset = 0;
+	uint8_t how = COPY_SIGNED;
 
-	if (!from)
-		return;
-	prefetch_start(from, length);
+	if (likely(!cursor_is_signed(cursor)) ||
+	    !(from = cursor_borrow_signed(cursor, length, &offset))) {
+		from = cursor_borrow(cursor, packet->payload, &length, FUSED_COPY_MIN);
+		if (!from)
+			return;
+		prefetch_start(from, length);
+		how = 0;
+	}
 	out->written[out->unfinished - 1] -= RTE_ALIGN_CEIL(length, 4);
 	out->copy_bytes += length;
-	out->copy[out->copies++] =
-		(struct deferred_copy){packet->payload + shape->length - length, from, length,
-				       out->count[LANE_WIRE] - (shape->lane == LANE_WIRE)};
+	out->copy[out->copies++] = (struct deferred_copy){
+		packet->payload + shape->length - length,
+		from,
+		offset,
+		(uint16_t)length,
+		(uint8_t)(out->count[LANE_WIRE] - (shape->lane == LANE_WIRE)),
+		how};
 }
 
 #endif

@@ -28,7 +28,10 @@ struct cursor_piece {
 struct cursor {
 	uint8_t *at; /* The next byte if all are contiguous; or NULL, and `next` has it. */
 	const struct key_entry *memo; /* For key_check(). */
-	struct cursor_piece *next;
+	/* For what is written under a signature key. NULL refuses such keys. */
+	struct block_check *check;
+	bool is_signed; /* These three are for when `at` is NULL. */
+	struct cursor_piece *next, *end;
 	struct cursor_piece pieces[MAX_SGE];
 };
 
@@ -39,6 +42,8 @@ struct cursor {
 static inline void cursor_init(struct cursor *cursor)
 {
 	cursor->memo = NULL;
+	cursor->check = NULL;
+	cursor->is_signed = false;
 }
 
 /* A range under one key. `length` may be 0, which needs no key. */
@@ -57,8 +62,12 @@ enum cause cursor_open_pieces(struct cursor *cursor, const struct sgl *list, uin
 			      uint64_t length, uint32_t need, struct fault *fault);
 const uint8_t *cursor_borrow_tail(struct cursor *cursor, uint8_t *to, uint32_t *length,
 				  uint32_t least);
+/* If the next `length` bytes are under one signature, steps over them and says where they are. */
+const struct signature *cursor_borrow_signed(struct cursor *cursor, uint32_t length,
+					     uint32_t *offset);
 void cursor_gather(struct cursor *cursor, uint8_t *to, uint32_t length);
 void cursor_scatter(struct cursor *cursor, const uint8_t *from, uint32_t length);
+void cursor_scatter_last(struct cursor *cursor, const uint8_t *from, uint32_t length);
 uint8_t *cursor_address(struct cursor *cursor);
 void place_long(uint8_t *to, const uint8_t *from, uint32_t length, bool more);
 
@@ -117,17 +126,36 @@ static __rte_always_inline enum cause cursor_open_part(struct cursor *cursor, st
 				  length, need, fault);
 }
 
+static __rte_always_inline bool cursor_is_signed(const struct cursor *cursor)
+{
+	return unlikely(!cursor->at) && cursor->is_signed;
+}
+
+/* cursor_blocks.c, for a cursor that is signed and has not moved. */
+
+/* Adjacent ranges of one key count as one. On false, `fault` has that range. */
+bool cursor_has_whole_blocks(const struct cursor *cursor, struct fault *fault);
+/* Whether its first `length` bytes end outside any block. */
+bool cursor_ends_block(const struct cursor *cursor, uint32_t length);
+/* Whether a block can be found bad. */
+bool cursor_checks(const struct cursor *cursor, bool writing);
+/* Checks the memory of the blocks that start in the range. On false, `bad` has the first. */
+bool cursor_verify(const struct cursor *cursor, uint32_t offset, uint32_t length,
+		   struct bad_block *bad);
+
+/* These take any address, even NULL or one that wraps, so they add to it as an integer. */
+
 static __rte_always_inline void prefetch_lines(const uint8_t *at, size_t length)
 {
 	for (size_t done = 0; done < length; done += RTE_CACHE_LINE_SIZE)
-		__builtin_prefetch(at + done);
+		__builtin_prefetch(RTE_PTR_ADD(at, done));
 }
 
 /* A plain prefetch would leave the lines shared with a core that has read them. */
 static __rte_always_inline void prefetch_for_writing(const uint8_t *at, size_t length)
 {
 	for (size_t done = 0; done < length; done += RTE_CACHE_LINE_SIZE)
-		__builtin_prefetch(at + done, 1);
+		__builtin_prefetch(RTE_PTR_ADD(at, done), 1);
 }
 
 /* For a buffer that is used later: its page's translation and first lines load meanwhile. */
@@ -135,7 +163,7 @@ static __rte_always_inline void prefetch_start(const uint8_t *at, uint32_t lengt
 {
 	prefetch_lines(at, 256);
 	if (length > 256)
-		prefetch_lines(at + 256, 256);
+		prefetch_lines(RTE_PTR_ADD(at, 256), 256);
 }
 
 #define COPY_BOTH_ENDS(to, from, length, size) \
@@ -231,9 +259,12 @@ static __rte_always_inline void cursor_write_last(struct cursor *cursor, const u
 
 	uint8_t *at = cursor->at;
 
+	if (unlikely(!at)) {
+		cursor_scatter_last(cursor, from, length);
+		return;
+	}
 	cursor_write(cursor, from, length - 1, false);
-	__atomic_store_n(likely(at) ? at + length - 1 : cursor_address(cursor), from[length - 1],
-			 __ATOMIC_RELEASE);
+	__atomic_store_n(at + length - 1, from[length - 1], __ATOMIC_RELEASE);
 }
 
 #endif

@@ -10,6 +10,7 @@
 #include "base/cause.h"
 #include "mem/dma_map.h"
 #include "mem/id_table.h"
+#include "mem/signature.h"
 
 enum {
 	KEY_TAG_BITS = 8,
@@ -28,6 +29,7 @@ enum key_kind {
 	KEY_PLAIN,
 	KEY_DMA,
 	KEY_FAST,
+	KEY_SIGNATURE,
 	KEY_WINDOW_1,
 	KEY_WINDOW_2
 };
@@ -44,13 +46,22 @@ enum key_kind {
 #define LIVE_CHANGING (UINT64_C(1) << 62)
 #define LIVE_RETIRED (UINT64_C(1) << 63)
 
-/* Where checked bytes are: at one address, in a page list, or, for dump-and-fill, nowhere. */
+/*
+ * Where checked bytes are: at one address, in a page list, behind a signature, or, for
+ * dump-and-fill, nowhere.
+ */
 struct span {
 	uint8_t *at;
-	void *const *pages;
-	uint64_t offset; /* Into the page list. */
+	const void *map; /* The page list; or with a `page_shift` of 0, the signature. */
+	uint64_t offset; /* Into that. */
 	unsigned int page_shift;
 };
+
+/* NULL for any other kind. */
+static inline const struct signature *span_signature(const struct span *span)
+{
+	return span->page_shift ? NULL : span->map;
+}
 
 struct key_entry {
 	uint32_t index;
@@ -64,10 +75,10 @@ struct key_entry {
 	struct span start; /* Of the byte that is called `base`. */
 
 	_Atomic uint32_t latest_key;
-	uint32_t max_pages;
+	uint32_t max_pages; /* Or the most segments of a signature. */
 	uint64_t quiet_token;
 	struct key_entry *parent; /* Of a bound window. */
-	void **page_list;
+	void *map;		  /* As in `start`. */
 };
 
 struct fer_mr {
@@ -122,7 +133,7 @@ static inline struct span span_advance(const struct span *span, uint64_t offset)
 {
 	if (likely(span->at))
 		return (struct span){.at = span->at + offset};
-	return (struct span){NULL, span->pages, span->offset + offset, span->page_shift};
+	return (struct span){NULL, span->map, span->offset + offset, span->page_shift};
 }
 
 /* In place: a copy of the whole would be a wide load of narrow stores, which stalls the CPU. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The life of fast regions and windows. Every atomic access is spelt out, and sequentially
- * consistent: test_key_races.c switches threads at each one.
+ * The life of fast regions, signature keys and windows. Every atomic access is spelt out, and
+ * sequentially consistent: test_key_races.c switches threads at each one.
  */
 #include "mem/key_change.h"
 
@@ -112,10 +112,44 @@ enum cause key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
 	if (cause)
 		return cause;
 	for (uint32_t i = 0; i < request->num_pages; i++)
-		entry->page_list[i] = request->pages[i];
+		((void **)entry->map)[i] = request->pages[i];
 	entry->start.offset = request->first_offset;
 	entry->base = request->base;
 	entry->length = request->length;
+	entry->access = request->access | ACCESS_LOCAL_READ;
+	publish(entry, request->key);
+	return CAUSE_NONE;
+}
+
+enum cause key_sign(const struct fer_pd *pd, uint64_t id, const struct fer_sig_reg *request,
+		    const struct grace_reader *self, struct fault *fault)
+{
+	const uint32_t rights =
+		FER_ACCESS_LOCAL_WRITE | FER_ACCESS_REMOTE_WRITE | FER_ACCESS_REMOTE_READ;
+	const uint32_t length = fer_signature_length(request->signature);
+	struct key_entry *entry;
+	enum cause cause = find_target(pd, request->key, 1 << KEY_SIGNATURE, &entry);
+
+	*fault = (struct fault){request->base, length, request->key, request->access};
+	if (cause)
+		return cause;
+	if (request->access & ~rights || !access_consistent(request->access))
+		return CAUSE_KEY_RIGHTS;
+	if (range_wraps(request->base, length))
+		return CAUSE_KEY_RANGE;
+	if (request->signature->data_count > entry->max_pages)
+		return CAUSE_BAD_SIGNATURE;
+	cause = claim(entry, self);
+	if (cause)
+		return cause;
+
+	struct signature *signature = entry->map;
+
+	signature_set(signature, request->signature);
+	signature->id = id;
+	signature->key = request->key;
+	entry->base = signature->base = request->base;
+	entry->length = length;
 	entry->access = request->access | ACCESS_LOCAL_READ;
 	publish(entry, request->key);
 	return CAUSE_NONE;
@@ -201,7 +235,8 @@ enum cause key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 static enum cause find_invalidatable(const struct fer_pd *pd, uint32_t key,
 				     struct key_entry **entry, struct fault *fault)
 {
-	enum cause cause = find_target(pd, key, 1 << KEY_FAST | 1 << KEY_WINDOW_2, entry);
+	enum cause cause =
+		find_target(pd, key, 1 << KEY_FAST | 1 << KEY_SIGNATURE | 1 << KEY_WINDOW_2, entry);
 
 	*fault = (struct fault){.key = key};
 	if (*entry && (uint32_t)atomic_load(&(*entry)->live) != key)

@@ -12,6 +12,10 @@
 enum cause key_map(const struct fer_pd *pd, const struct fer_fast_reg *request,
 		   const struct grace_reader *self, struct fault *fault);
 
+/* Its signature has been validated. `id` is the request's. */
+enum cause key_sign(const struct fer_pd *pd, uint64_t id, const struct fer_sig_reg *request,
+		    const struct grace_reader *self, struct fault *fault);
+
 /* A bind that replaces another completes only when no engine holds the old one. */
 enum cause key_bind(const struct fer_pd *pd, uint64_t qp_incarnation,
 		    const struct fer_bind *request, const struct grace_reader *self,

@@ -10,6 +10,7 @@
 
 #include <ferrule/wr.h>
 
+#include "mem/protection.h"
 #include "queue/doorbell.h"
 
 /* Pieces have `old_size` packets before `since_psn` and `size` from there on, both powers of two.
@@ -18,6 +19,19 @@ struct read_pieces {
 	uint32_t since_psn;
 	uint32_t size; /* 0 for a READ that is asked for whole. */
 	uint32_t old_size;
+};
+
+/* Beside enum fer_send_flags. */
+enum {
+	WQE_CHECKS_BLOCKS = 1 << 5, /* A READ that may find a bad one. */
+	WQE_RESUMED = 1 << 6,	    /* Its FER_SEND_RESUME has been counted. */
+	WQE_HAS_VERDICT = 1 << 7,
+};
+
+/* How a request ended, if that was neither success nor the end of its QP. */
+struct verdict {
+	struct bad_block bad;
+	uint8_t op; /* As it was posted. */
 };
 
 /* A send request as it waits in the ring. With one SGE, it is one cache line. */
@@ -54,6 +68,8 @@ struct send_wqe {
 		};
 		struct fer_fast_reg fast_reg;
 		struct fer_bind bind;
+		struct fer_sig_reg sig_reg;
+		struct verdict verdict; /* Once it needs nothing else. */
 	};
 };
 

@@ -2,8 +2,9 @@
 /* Queues that wait for room in a CQ. */
 #include "transport/completion.h"
 
-/* Lets the waiter push what fits, and has it wait if more is left. */
-static void report(struct transport *transport, struct fer_cq *cq, struct cq_waiter *waiter)
+#include "transport/signing.h"
+
+void report_or_wait(struct transport *transport, struct fer_cq *cq, struct cq_waiter *waiter)
 {
 	if (waiter->report(waiter, UINT32_MAX)) {
 		cq_stop_waiting(cq, waiter);
@@ -11,6 +12,16 @@ static void report(struct transport *transport, struct fer_cq *cq, struct cq_wai
 		ctx_count(&transport->ctx, FER_COUNTER_CQ_FULL);
 		cq_wait(cq, waiter);
 	}
+}
+
+void report_verdict(struct fer_qp *qp, const struct send_wqe *wqe)
+{
+	const struct verdict *verdict = &wqe->verdict;
+
+	describe_bad_block(
+		cq_push(qp->send_cq, &qp->sq, wqe->id, qp->context, qp->qpn,
+			(struct outcome){.status = verdict->bad.status, .op = verdict->op}),
+		&verdict->bad);
 }
 
 static bool push_sends(struct cq_waiter *waiter, uint32_t budget)
@@ -28,7 +39,7 @@ static bool push_sends(struct cq_waiter *waiter, uint32_t budget)
 
 void report_sends(struct fer_qp *qp)
 {
-	report(qp->transport, qp->send_cq, &qp->send_waiter);
+	report_or_wait(qp->transport, qp->send_cq, &qp->send_waiter);
 }
 
 static bool push_flushed(struct fer_wq *wq, struct fer_cq *cq, uint32_t budget)
@@ -57,7 +68,12 @@ static bool push_receives(struct cq_waiter *waiter, uint32_t budget)
 	if (qp->responder.holding == HOLDS_COMPLETION) {
 		if (!cq_has_room(cq))
 			return false;
-		cq_push(cq, wq, receiver->id, qp->context, qp->qpn, receiver->outcome);
+
+		struct fer_wc *wc =
+			cq_push(cq, wq, receiver->id, qp->context, qp->qpn, receiver->outcome);
+
+		if (qp->signs && wc->status && wc->status == qp_signing(qp)->held.status)
+			describe_bad_block(wc, &qp_signing(qp)->held);
 		qp->responder.holding = HOLDS_NOTHING;
 	}
 	if (qp->state != FER_QP_ERROR)
@@ -70,7 +86,7 @@ static bool push_receives(struct cq_waiter *waiter, uint32_t budget)
 
 void report_receives(struct fer_qp *qp)
 {
-	report(qp->transport, qp_receive_cq(qp, qp->rq), &qp_receiver(qp)->waiter);
+	report_or_wait(qp->transport, qp_receive_cq(qp, qp->rq), &qp_receiver(qp)->waiter);
 }
 
 void hold_completion(struct fer_qp *qp, uint64_t id, struct outcome outcome)
@@ -112,7 +128,7 @@ void wq_flush(struct fer_wq *wq)
 		return;
 	}
 	wq->waiter.report = push_shared;
-	report(container_of(wq->stage, struct transport, stage), wq->cq, &wq->waiter);
+	report_or_wait(container_of(wq->stage, struct transport, stage), wq->cq, &wq->waiter);
 }
 
 static void discard_held(struct fer_qp *qp)
@@ -144,6 +160,8 @@ void qp_discard(struct fer_qp *qp)
 {
 	ring_release(&qp->sq, qp->requester.oldest);
 	cq_stop_waiting(qp->send_cq, &qp->send_waiter);
+	if (qp->signs)
+		signing_discard(qp);
 	if (!qp->rq)
 		return;
 	discard_held(qp);

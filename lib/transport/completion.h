@@ -9,6 +9,19 @@
 void completion_attach(struct fer_qp *qp);
 void completion_detach(struct fer_qp *qp);
 
+static inline void describe_bad_block(struct fer_wc *wc, const struct bad_block *bad)
+{
+	wc->bad_key = bad->key;
+	wc->bad_offset = bad->offset;
+	wc->expected = bad->expected;
+	wc->actual = bad->actual;
+}
+
+/* Lets the waiter push what fits, and has it wait if more is left. */
+void report_or_wait(struct transport *transport, struct fer_cq *cq, struct cq_waiter *waiter);
+
+void report_verdict(struct fer_qp *qp, const struct send_wqe *wqe);
+
 /* For the request at the ring's tail. Returns false if it needs room in the CQ and finds none. */
 static __rte_always_inline bool report_send(struct fer_qp *qp, const struct send_wqe *wqe)
 {
@@ -16,8 +29,11 @@ static __rte_always_inline bool report_send(struct fer_qp *qp, const struct send
 		return true;
 	if (unlikely(!cq_has_room(qp->send_cq)))
 		return false;
-	cq_push(qp->send_cq, &qp->sq, wqe->id, qp->context, qp->qpn,
-		(struct outcome){wqe->status ? 0 : wqe->length, wqe->status, wqe->op});
+	if (unlikely(wqe->flags & WQE_HAS_VERDICT))
+		report_verdict(qp, wqe);
+	else
+		cq_push(qp->send_cq, &qp->sq, wqe->id, qp->context, qp->qpn,
+			(struct outcome){wqe->status ? 0 : wqe->length, wqe->status, wqe->op});
 	return true;
 }
 
@@ -40,9 +56,10 @@ void report_receives(struct fer_qp *qp);
 /* Keeps the completion of a receive that has left its queue, until the CQ has room. */
 void hold_completion(struct fer_qp *qp, uint64_t id, struct outcome outcome);
 
-/* Ends the receive that the QP holds, or else the next of its queue. It holds no completion. */
-static __rte_always_inline void end_receive(struct fer_qp *qp, const struct recv_wqe *wqe,
-					    struct outcome outcome)
+/* Ends the receive that the QP holds, or else the next of its queue. It holds no completion.
+ * Returns the completion, or NULL if that has to wait. */
+static __rte_always_inline struct fer_wc *end_receive(struct fer_qp *qp, const struct recv_wqe *wqe,
+						      struct outcome outcome)
 {
 	struct fer_wq *wq = qp->rq;
 	struct fer_cq *cq = qp_receive_cq(qp, wq);
@@ -53,9 +70,9 @@ static __rte_always_inline void end_receive(struct fer_qp *qp, const struct recv
 	else
 		qp->responder.holding = HOLDS_NOTHING;
 	if (likely(cq_has_room(cq)))
-		cq_push(cq, wq, id, qp->context, qp->qpn, outcome);
-	else
-		hold_completion(qp, id, outcome);
+		return cq_push(cq, wq, id, qp->context, qp->qpn, outcome);
+	hold_completion(qp, id, outcome);
+	return NULL;
 }
 
 #define FLUSHED_RECEIVE ((struct outcome){.status = FER_STATUS_FLUSHED, .op = FER_OP_RECV})

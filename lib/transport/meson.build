@@ -25,5 +25,7 @@ lib_sources += files(
 	'response.c',
 	'scheduler.c',
 	'scoreboard.c',
+	'signing_requester.c',
+	'signing_responder.c',
 	'ud.c',
 )

@@ -65,8 +65,9 @@ static __rte_cold bool fail_receive_for_key(struct fer_qp *qp, const struct recv
 	return false;
 }
 
-static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct packet *packet,
-					      struct cursor *cursor, struct refusal *refusal)
+static __rte_always_inline bool place_write(struct fer_qp *qp, const struct packet *packet,
+					    struct cursor *cursor, struct refusal *refusal,
+					    bool signs)
 {
 	struct responder *resp = &qp->responder;
 	const bool first = packet->flags & IS_FIRST, last = packet->flags & IS_LAST;
@@ -88,6 +89,11 @@ static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct pa
 	access.length = first && !last ? remaining : length;
 	if (!open_remote(qp, access, cursor, refusal))
 		return fail_receive_for_key(qp, wqe, FER_OP_RECV_WRITE_IMM);
+
+	const bool is_signed = signs && cursor_is_signed(cursor);
+
+	if (is_signed && first && !signing_admit_write(qp, cursor, access, refusal))
+		return fail_receive_for_key(qp, wqe, FER_OP_RECV_WRITE_IMM);
 	if (first)
 		order_write_after_earlier();
 	resp->psn++;
@@ -100,18 +106,13 @@ static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct pa
 		return true;
 	}
 	cursor_write_last(cursor, packet->payload, length);
-	if (wqe)
+	if (is_signed && wqe)
+		signing_end_receive(qp, wqe, success(packet, FER_OP_RECV_WRITE_IMM, done));
+	else if (is_signed)
+		signing_end_write(qp);
+	else if (wqe)
 		end_receive(qp, wqe, success(packet, FER_OP_RECV_WRITE_IMM, done));
 	return true;
-}
-
-unsigned int receive_writes(struct fer_qp *qp, const struct train *train)
-{
-	const uint16_t only = IS_WRITE | IS_ONLY | HAS_RETH | HAS_PAYLOAD;
-
-	return train->first.flags == only
-		       ? responder_run(qp, train, only, execute_write)
-		       : responder_run(qp, train, train->first.flags, execute_write);
 }
 
 static void hold_receive(struct fer_qp *qp, const struct recv_wqe *wqe)
@@ -133,8 +134,9 @@ static __rte_noinline void prefetch_next_receive(const struct fer_wq *wq)
 				     RTE_MIN(wqe->sge[i].length, (uint32_t)PLACE_AHEAD));
 }
 
-static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct packet *packet,
-					     struct cursor *cursor, struct refusal *refusal)
+static __rte_always_inline bool place_send(struct fer_qp *qp, const struct packet *packet,
+					   struct cursor *cursor, struct refusal *refusal,
+					   bool signs)
 {
 	struct responder *resp = &qp->responder;
 	const bool first = packet->flags & IS_FIRST, invalidates = packet->flags & HAS_INV;
@@ -153,7 +155,8 @@ static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct pac
 			return fail_receive_for_key(qp, wqe, FER_OP_RECV);
 		}
 	}
-	if (!open_receive(qp->rq, wqe, offset, packet->length, cursor, refusal)) {
+	if (!open_receive(qp->rq, wqe, offset, packet->length, cursor, refusal) ||
+	    (signs && !signing_admit_send(cursor, packet->flags, packet->length, refusal))) {
 		if (refusal_ends_receive(qp, refusal))
 			end_receive(qp, wqe, refused_receive(refusal));
 		return false;
@@ -169,7 +172,9 @@ static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct pac
 		}
 	}
 	resp->psn++;
-	if (packet->flags & IS_LAST) {
+	if (packet->flags & IS_LAST && signs) {
+		signing_end_receive(qp, wqe, success(packet, FER_OP_RECV, offset + packet->length));
+	} else if (packet->flags & IS_LAST) {
 		end_receive(qp, wqe, success(packet, FER_OP_RECV, offset + packet->length));
 	} else {
 		hold_receive(qp, wqe);
@@ -180,10 +185,50 @@ static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct pac
 	return true;
 }
 
+static __rte_always_inline bool execute_send(struct fer_qp *qp, const struct packet *packet,
+					     struct cursor *cursor, struct refusal *refusal)
+{
+	return place_send(qp, packet, cursor, refusal, false);
+}
+
+static __rte_always_inline bool execute_write(struct fer_qp *qp, const struct packet *packet,
+					      struct cursor *cursor, struct refusal *refusal)
+{
+	return place_write(qp, packet, cursor, refusal, false);
+}
+
+static __rte_always_inline bool execute_signing(struct fer_qp *qp, const struct packet *packet,
+						struct cursor *cursor, struct refusal *refusal)
+{
+	if (packet->flags & IS_FIRST && !signing_admit_message(qp, refusal))
+		return false;
+	return packet->flags & IS_SEND ? place_send(qp, packet, cursor, refusal, true)
+				       : place_write(qp, packet, cursor, refusal, true);
+}
+
+/* A copy of its own, so that other QPs pay nothing for each packet. */
+static __rte_noinline unsigned int receive_signing(struct fer_qp *qp, const struct train *train)
+{
+	return responder_run(qp, train, train->first.flags, execute_signing);
+}
+
+unsigned int receive_writes(struct fer_qp *qp, const struct train *train)
+{
+	const uint16_t only = IS_WRITE | IS_ONLY | HAS_RETH | HAS_PAYLOAD;
+
+	if (unlikely(qp->signs))
+		return receive_signing(qp, train);
+	return train->first.flags == only
+		       ? responder_run(qp, train, only, execute_write)
+		       : responder_run(qp, train, train->first.flags, execute_write);
+}
+
 unsigned int receive_sends(struct fer_qp *qp, const struct train *train)
 {
 	const uint16_t only = IS_SEND | IS_ONLY | HAS_PAYLOAD;
 
+	if (unlikely(qp->signs))
+		return receive_signing(qp, train);
 	return train->first.flags == only
 		       ? responder_run(qp, train, only, execute_send)
 		       : responder_run(qp, train, train->first.flags, execute_send);

@@ -23,7 +23,9 @@ struct operation {
 
 enum {
 	/* A power of two, with a row of zeros for each that does not exist. */
-	OPERATIONS = 16
+	OPERATIONS = 16,
+	/* What a request becomes when it ends without being sent, and its QP stays up. */
+	OP_UNSENT = OPERATIONS - 1,
 };
 
 /* clang-format off */
@@ -48,6 +50,8 @@ static const struct operation operations[OPERATIONS] = {
 	[FER_OP_FAST_REG]     = {LOCAL,   RC | UC},
 	[FER_OP_BIND]         = {LOCAL,   RC | UC},
 	[FER_OP_LOCAL_INV]    = {LOCAL,   RC | UC},
+	[FER_OP_SIG_REG]      = {LOCAL,   RC | UC},
+	[OP_UNSENT]           = {LOCAL},
 };
 /* clang-format on */
 #undef ONLY

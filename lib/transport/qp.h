@@ -55,6 +55,8 @@ struct requester {
 	};
 	uint8_t reads; /* Requests for READs, their pieces and atomics that await responses. */
 	bool draining;
+	uint8_t checking_reads; /* READs that are out, and may find a bad block. */
+	uint8_t halts;		/* Requests with a bad block that the program has not answered. */
 };
 
 /* What loss recovery keeps up while nothing is lost. */
@@ -186,6 +188,7 @@ struct fer_qp {
 	uint8_t opcode_base;	/* OP_RC, OP_UC or OP_UD. */
 	uint8_t send_flags : 4; /* That every request gets. */
 	bool may_fetch : 1;	/* The READ depth is not 0. */
+	bool signs : 1;		/* It has a struct signing. */
 	uint16_t plain_ops; /* A bit for each operation that needs no check beyond its one SGE. */
 	uint32_t peer_qpn;
 	uint64_t incarnation; /* Never 0 or reused, and new after each reset. */

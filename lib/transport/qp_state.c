@@ -7,6 +7,7 @@
 #include "transport/recovery.h"
 #include "transport/reporter.h"
 #include "transport/responder.h"
+#include "transport/signing.h"
 
 /* What fer_post_send() may take with its shortest check. */
 static void choose_plain_ops(struct fer_qp *qp)
@@ -191,6 +192,8 @@ void qp_reset(struct fer_qp *qp)
 	qp->rare->agreement = (struct agreement){0};
 	qp->responder = (struct responder){0};
 	qp->rare->pacer = (struct pacer){0};
+	if (qp->signs)
+		*qp_signing(qp) = (struct signing){0};
 	start_requester(qp);
 }
 

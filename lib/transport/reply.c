@@ -54,6 +54,8 @@ static __rte_always_inline bool execute_fetch(struct fer_qp *qp, const struct pa
 	if (atomic ? !run_atomic(qp, packet, access, &original, cursor, refusal)
 		   : !open_remote(qp, access, cursor, refusal))
 		return false;
+	if (cursor_is_signed(cursor) && !signing_admit_read(qp, cursor, access, refusal))
+		return false;
 	resp->psn += packets;
 	/* From half of the PSNs on, no ACK can name a packet before them. */
 	resp->reply_psns = RTE_MIN(resp->reply_psns + packets, (uint32_t)PSN_HALF);
@@ -226,7 +228,8 @@ static __rte_noinline void send_part_of_read(const struct fer_qp *qp, struct out
 /* Sends up to `limit` responses to a READ, and returns how many; or 0, and why not. */
 static __rte_always_inline unsigned int answer_read(struct fer_qp *qp, struct outbox *out,
 						    struct reply *reply, struct cursor *data,
-						    unsigned int limit, struct refusal *refusal)
+						    unsigned int limit, bool is_new,
+						    struct refusal *refusal)
 {
 	const bool only = !reply->started && reply->length <= qp_mtu(qp);
 	const uint32_t bytes =
@@ -239,6 +242,8 @@ static __rte_always_inline unsigned int answer_read(struct fer_qp *qp, struct ou
 	if (unlikely(!check_qp_right(qp, access, refusal) ||
 		     !open_remote(qp, access, data, refusal)))
 		return 0;
+	if (cursor_is_signed(data) && is_new)
+		signing_verify_reply(qp, data, reply, bytes);
 	/* A short READ is copied at once, and must not see older memory than those before it. */
 	if (unlikely(only && bytes < FUSED_COPY_MIN && out->copies))
 		outbox_finish(out);
@@ -280,7 +285,7 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 	struct refusal refusal = {0};
 	struct cursor data;
 
-	cursor_init(&data);
+	qp_cursor_init(qp, &data);
 	while (responder_has_replies(qp)) {
 		struct reply *reply = reply_at(qp, resp->serving);
 		const bool paced = resp->paced;
@@ -294,8 +299,9 @@ bool reply_send(struct fer_qp *qp, unsigned int budget)
 			} else if (unlikely(paced) && !pace(qp, reply)) {
 				return false;
 			} else {
-				const unsigned int sent = answer_read(qp, out, reply, &data,
-								      paced ? 1 : budget, &refusal);
+				const unsigned int sent =
+					answer_read(qp, out, reply, &data, paced ? 1 : budget,
+						    resp->answered == resp->serving, &refusal);
 
 				if (unlikely(!sent))
 					refuse_read(qp, reply, &refusal);
@@ -341,12 +347,13 @@ unsigned int reply_send_again(struct fer_qp *qp, struct psn_range *ask, unsigned
 	struct cursor data;
 	unsigned int sent = 0;
 
-	cursor_init(&data);
+	qp_cursor_init(qp, &data);
 	if (psn_before(ask->psn, end) && (part.length || !part.started)) {
 		if (part.atomic)
 			send_atomic_response(qp, &part);
 		else if ((sent = answer_read(qp, &qp_ctx(qp)->out, &part, &data,
-					     RTE_MIN(budget, end - ask->psn), &refusal)) == 0)
+					     RTE_MIN(budget, end - ask->psn), false, &refusal)) ==
+			 0)
 			refuse_repeat(qp, ask->psn, &refusal);
 	}
 	ask->psn = sent ? ask->psn + sent : psn_earlier(ask->end, reply->end_psn);

@@ -6,6 +6,7 @@
 #include "transport/recovery.h"
 #include "transport/repair.h"
 #include "transport/requester.h"
+#include "transport/signing.h"
 
 _Static_assert(
 	MAX_WINDOW / ONE_PACKET * 5 <= PSN_HALF,
@@ -36,6 +37,10 @@ static __rte_noinline enum cause run_local(struct fer_qp *qp, const struct send_
 		return key_map(qp->pd, &wqe->fast_reg, stage->reader, fault);
 	if (wqe->op == FER_OP_BIND)
 		return key_bind(qp->pd, qp->incarnation, &wqe->bind, stage->reader, fault);
+	if (wqe->op == FER_OP_SIG_REG)
+		return signing_map(qp, wqe, fault);
+	if (wqe->op == OP_UNSENT)
+		return CAUSE_NONE;
 	return key_invalidate(qp->pd, wqe->imm, &stage->token, fault);
 }
 
@@ -49,7 +54,8 @@ static __rte_always_inline bool must_wait(const struct fer_qp *qp, const struct 
 		return true;
 	/* An earlier request may need the key for a retransmission. */
 	if (kind == LOCAL)
-		return wqe->op == FER_OP_LOCAL_INV && req->oldest != req->fresh;
+		return wqe->op == FER_OP_LOCAL_INV && req->oldest != req->fresh &&
+		       !(qp->signs && signing_key_is_idle(qp, wqe->imm));
 	return kind == FETCH && (req->reads >= qp->opts.reads_out ||
 				 (unlikely(qp->repairing) && is_ordered_read(wqe)));
 }
@@ -84,6 +90,7 @@ static enum step begin(struct fer_qp *qp, struct send_wqe *wqe, struct cursor *d
 		return STEP_YIELD;
 	wqe->end_psn = end_psn;
 	req->reads += kind == FETCH;
+	req->checking_reads += (wqe->flags & WQE_CHECKS_BLOCKS) != 0;
 	req->fresh++;
 	return likely(!cause) ? STEP_DONE : reject(qp, wqe, cause, &fault);
 }
@@ -194,7 +201,7 @@ static enum step send_message(struct fer_qp *qp, struct turn *turn, struct send_
 	struct cursor data;
 	struct fault fault;
 
-	cursor_init(&data);
+	qp_cursor_init(qp, &data);
 	if (fresh && begin(qp, wqe, &data) != STEP_DONE)
 		return STEP_BLOCKED;
 
@@ -239,7 +246,7 @@ static enum step send_fetch(struct fer_qp *qp, struct turn *turn, struct send_wq
 	const bool again = psn != req->high_psn, fresh = req->next == req->fresh;
 	struct cursor unused;
 
-	cursor_init(&unused);
+	qp_cursor_init(qp, &unused);
 	if (again) {
 		qp_count(qp, FER_COUNTER_RETRANSMITS);
 	} else if (!fresh) {
@@ -275,7 +282,7 @@ bool requester_resend(struct fer_qp *qp, const struct send_wqe *wqe, struct psn_
 	struct cursor data;
 	struct fault unused;
 
-	cursor_init(&data);
+	qp_cursor_init(qp, &data);
 	if (fetch)
 		build_piece(qp, wqe, operations[wqe->op].opcodes[IS_ONLY], range.psn);
 	else if (!resume(qp, wqe, range, &data, &unused))
@@ -293,7 +300,7 @@ static enum step end_unsent(struct fer_qp *qp, struct send_wqe *wqe)
 	struct requester *req = &qp->requester;
 	struct cursor unused;
 
-	cursor_init(&unused);
+	qp_cursor_init(qp, &unused);
 
 	const enum step step = req->next == req->fresh ? begin(qp, wqe, &unused) : STEP_DONE;
 
@@ -312,11 +319,21 @@ static inline uint32_t end_of_sendable(const struct fer_qp *qp)
 	return unlikely(qp->state == FER_QP_SQD) ? qp->requester.fresh : ring_head(&qp->sq);
 }
 
+static inline enum step admit(struct fer_qp *qp, struct send_wqe *wqe)
+{
+	return unlikely(qp->signs) && qp->requester.next == qp->requester.fresh
+		       ? signing_admit(qp, wqe)
+		       : STEP_DONE;
+}
+
 bool requester_drop(struct fer_qp *qp, unsigned int budget)
 {
 	for (; budget && qp->requester.next != end_of_sendable(qp); budget--) {
-		const enum step step = end_unsent(qp, ring_slot(&qp->sq, qp->requester.next));
+		struct send_wqe *wqe = ring_slot(&qp->sq, qp->requester.next);
+		enum step step = admit(qp, wqe);
 
+		if (step == STEP_DONE)
+			step = end_unsent(qp, wqe);
 		if (step != STEP_DONE)
 			return step == STEP_YIELD;
 	}
@@ -329,6 +346,11 @@ static __rte_noinline enum step send_request(struct fer_qp *qp, struct turn *tur
 {
 	if (unlikely(wqe->status))
 		return STEP_BLOCKED;
+
+	const enum step step = admit(qp, wqe);
+
+	if (step != STEP_DONE)
+		return step;
 	if (wqe_kind(wqe) == MESSAGE)
 		return send_message(qp, turn, wqe);
 	if (wqe_kind(wqe) == FETCH)
@@ -339,7 +361,8 @@ static __rte_noinline enum step send_request(struct fer_qp *qp, struct turn *tur
 
 /*
  * New requests of one packet each share a shape while their operation and length are those of the
- * first. The run ends before one that must wait or is refused. Returns whether it sent any.
+ * first. The run ends before one that must wait, is refused or has a signature key. Returns whether
+ * it sent any.
  */
 static __rte_always_inline bool send_run(struct fer_qp *qp, struct turn *turn, struct send_wqe *wqe,
 					 enum fer_op op)
@@ -410,7 +433,8 @@ static __rte_always_inline bool send_requests(struct fer_qp *qp, struct turn *tu
 
 		if (turn->budget == 0)
 			return true;
-		if (likely(req->next == req->fresh) && send_any_run(qp, turn, wqe))
+		if (likely(req->next == req->fresh && !(req->halts | req->checking_reads)) &&
+		    send_any_run(qp, turn, wqe))
 			continue;
 
 		const enum step step = send_request(qp, turn, wqe);

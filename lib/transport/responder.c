@@ -11,8 +11,9 @@ static enum fer_status status_of(const struct refusal *refusal)
 		return FER_STATUS_REMOTE_ACCESS_ERROR;
 	if (refusal->syndrome == NAK_OPERATION)
 		return FER_STATUS_LOCAL_PROTECTION_ERROR;
-	return refusal->cause == CAUSE_RECV_TOO_SHORT ? FER_STATUS_LOCAL_LENGTH_ERROR
-						      : FER_STATUS_REMOTE_INVALID_REQUEST;
+	return refusal->cause == CAUSE_RECV_TOO_SHORT || refusal->cause == CAUSE_PARTIAL_BLOCK
+		       ? FER_STATUS_LOCAL_LENGTH_ERROR
+		       : FER_STATUS_REMOTE_INVALID_REQUEST;
 }
 
 static void fail_for_refusal(struct fer_qp *qp)

@@ -4,6 +4,7 @@
 #define FERRULE_TRANSPORT_RESPONDER_H
 
 #include "transport/scheduler.h"
+#include "transport/signing.h"
 #include "wire/train.h"
 
 /* Why a packet was not executed. */
@@ -116,7 +117,7 @@ static __rte_always_inline unsigned int responder_run(struct fer_qp *qp, const s
 	    !responder_resequence(qp, &train->first))
 		return 1;
 	packet.flags = flags;
-	cursor_init(&cursor);
+	qp_cursor_init(qp, &cursor);
 	do {
 		executed = execute(qp, &packet, &cursor, &refusal);
 		if (unlikely(!executed))

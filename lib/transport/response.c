@@ -6,6 +6,7 @@
 #include "transport/recovery.h"
 #include "transport/repair.h"
 #include "transport/requester.h"
+#include "transport/signing.h"
 
 void requester_fail(struct fer_qp *qp, enum fer_status status, struct failure failure)
 {
@@ -281,16 +282,21 @@ unsigned int receive_responses(struct fer_qp *qp, const struct train *train)
 	struct cursor cursor;
 
 	cursor_init(&cursor);
+	if (unlikely(qp->signs))
+		cursor.check = &qp_signing(qp)->response;
 	do {
-		const struct send_wqe *wqe = ring_slot(&qp->sq, position);
+		struct send_wqe *wqe = ring_slot(&qp->sq, position);
 
 		cause = place_response(qp, wqe, &packet, psn, &cursor, &fault);
 		if (unlikely(cause))
 			break;
-		if (++psn == wqe->end_psn)
+		if (++psn == wqe->end_psn) {
 			position++;
-		else if (unlikely(packet.flags & IS_LAST))
+			if (unlikely(wqe->flags & WQE_CHECKS_BLOCKS))
+				signing_end_read(qp, wqe);
+		} else if (unlikely(packet.flags & IS_LAST)) {
 			req->reads--;
+		}
 	} while (train_next(train, &i, &packet) && psn != req->high_psn &&
 		 psn_distance(packet_psn(&packet), psn) == 0 && !is_nak(&packet));
 	/* A later packet that was refused comes here again, once those before it have ended. */

@@ -39,7 +39,8 @@ static void build(struct outbox *out, const char *address)
 	}
 }
 
-static void compare(struct rte_mempool *pool, const char *address, unsigned int diverted)
+static void compare(struct rte_mempool *pool, const char *address, unsigned int diverted,
+		    bool streaming)
 {
 	static uint8_t memory[RTE_DIM(packets)][PLACE];
 	static struct outbox model, out;
@@ -52,7 +53,7 @@ static void compare(struct rte_mempool *pool, const char *address, unsigned int 
 	build(&model, address);
 	outbox_finish(&model);
 	build(&out, address);
-	outbox_divert(&out, places, diverted);
+	outbox_divert(&out, places, diverted, streaming);
 	outbox_finish(&out);
 	for (unsigned int lane = 0; lane < LANES; lane++) {
 		for (unsigned int i = 0; i < model.count[lane]; i++) {
@@ -78,8 +79,10 @@ static void any_number_of_frames_may_be_diverted(void **state __rte_unused)
 	assert_int_equal(fer_link_open_loopback(&end.link), 0);
 	assert_int_equal(start_link(&end, 1), 0);
 	for (unsigned int diverted = 0; diverted <= 7; diverted++) {
-		compare(end.link->pools[0], "192.0.2.1", diverted);
-		compare(end.link->pools[0], "2001:db8::1", diverted);
+		for (int streaming = 0; streaming <= 1; streaming++) {
+			compare(end.link->pools[0], "192.0.2.1", diverted, streaming);
+			compare(end.link->pools[0], "2001:db8::1", diverted, streaming);
+		}
 	}
 	close_end(&end);
 }

@@ -9,6 +9,7 @@ enum {
 	GRANTED_FROM = 1024,
 	GRANTED = 4096,
 	BTH_OFFSET = 14 + 20 + 8,
+	WIRE_BLOCK = 520,
 	PAIRS = 6,
 	SELECTIVE_PAIRS = 2, /* The first ones. */
 	FIRST_PSN = PSN_SPACE - 3,
@@ -22,7 +23,9 @@ static const enum fer_qp_type types[PAIRS] = {FER_QP_RC, FER_QP_RC, FER_QP_RC,
 /* A host as the script sees it: only the middle of its memory has keys. */
 struct target {
 	struct host *host;
-	struct fer_mr *fast;
+	struct fer_mr *fast, *signed_key;
+	struct iovec blocks[2];
+	struct fer_signature signature;
 	struct fer_mw *window;
 	struct fer_ah *ah;
 	void *pages[2];
@@ -45,6 +48,14 @@ static void open_target(struct target *target, struct host *host)
 	target->pages[1] = RTE_PTR_ALIGN_CEIL(granted, 512);
 	OK(fer_mr_reregister(host->mr, host->pd, granted, GRANTED, 0, ALL_RIGHTS));
 	OK(fer_mr_create_fast(host->pd, 2, 512, &target->fast));
+	OK(fer_mr_create_signature(host->pd, 2, &target->signed_key));
+	/* At both ends of what is granted, so that a stray byte shows. */
+	target->blocks[0] = (struct iovec){granted + GRANTED - 700, 700};
+	target->blocks[1] = (struct iovec){granted, 3 * WIRE_BLOCK - 700};
+	target->signature = (struct fer_signature){
+		target->blocks, 2, 512,
+		.memory = {.guard = FER_GUARD_CRC16, .type = 1, .unchecked = host->node ? 7 : 0}};
+	target->signature.wire = target->signature.memory;
 	OK(fer_mw_create(host->pd, FER_MW_TYPE_2, &target->window));
 	OK(fer_ah_create(host->pd, &path, &target->ah));
 }
@@ -59,6 +70,7 @@ static void open_pairs(struct state *state)
 			struct fer_qp_opts opts = host_qp_opts(host, types[i]);
 
 			opts.sq_depth = opts.rq_depth = 16;
+			opts.signatures = types[i] <= FER_QP_UC && i != 1;
 			state->ends[i][side] = (struct end){host, new_qp_with(host, &opts),
 							    state->targets[!side].host};
 		}
@@ -119,7 +131,7 @@ static void forge_report_or_poll(struct state *state, unsigned int choice)
 static uint32_t pick_key(struct script *script, const struct target *target)
 {
 	const uint32_t keys[] = {target->host->key, fer_mr_rkey(target->fast),
-				 fer_mw_rkey(target->window), 0};
+				 fer_mw_rkey(target->window), 0, fer_mr_rkey(target->signed_key)};
 
 	return keys[script_take(script, 1) % RTE_DIM(keys)];
 }
@@ -129,7 +141,8 @@ static void post_send(struct state *state, unsigned int pair, unsigned int side,
 	struct target *target = &state->targets[side];
 	struct fer_send_wr wr = {.sge = &sge,
 				 .num_sge = 1,
-				 .op = script_take(state->script, 1) % (FER_OP_LOCAL_INV + 1)};
+				 .op = script_take(state->script, 1) % (FER_OP_SIG_REG + 1),
+				 .flags = sge.addr & 16 ? FER_SEND_RESUME : 0};
 
 	wr.remote.rkey = wr.imm =
 		pick_key(state->script, &state->targets[wr.op == FER_OP_LOCAL_INV ? side : !side]);
@@ -143,6 +156,10 @@ static void post_send(struct state *state, unsigned int pair, unsigned int side,
 	else if (wr.op == FER_OP_FAST_REG)
 		wr.fast_reg = (struct fer_fast_reg){
 			target->pages, 0, 900, fer_mr_rkey(target->fast), DATA_RIGHTS, 2, 104};
+	else if (wr.op == FER_OP_SIG_REG)
+		wr.sig_reg =
+			(struct fer_sig_reg){&target->signature, 0, fer_mr_rkey(target->signed_key),
+					     DATA_RIGHTS & ~FER_ACCESS_REMOTE_ATOMIC};
 	else if (wr.op == FER_OP_BIND)
 		wr.bind = (struct fer_bind){0, 900, fer_mw_rkey(target->window), target->host->key,
 					    REMOTE_RIGHTS};
@@ -156,6 +173,11 @@ static void post(struct state *state, unsigned int choice)
 
 	sge.addr = script_take(state->script, 1) * 16;
 	sge.length = script_take(state->script, 1) * 5;
+	/* A quarter of them are whole blocks, and half of those are under the signature key. */
+	if (sge.length % 4 == 3)
+		sge = (struct fer_sge){sge.addr / 32 % 2 * WIRE_BLOCK, sge.length % 3 * WIRE_BLOCK,
+				       sge.length & 4 ? fer_mr_lkey(state->targets[side].signed_key)
+						      : sge.lkey};
 	if (choice & 6)
 		post_send(state, pair, side, sge);
 	else
@@ -171,7 +193,7 @@ static void close_target(struct target *target)
 	struct fer_wc wc;
 
 	while (fer_cq_poll(host->cq, &wc, 1) == 1)
-		target->unfinished--;
+		target->unfinished -= wc.op != FER_OP_PEER_WRITE && wc.op != FER_OP_PEER_READ;
 	assert_int_equal(target->unfinished, 0);
 	dice_fill(&(struct dice){host->node}, original, sizeof(original));
 	memcpy(original + GRANTED_FROM, host->mem + GRANTED_FROM, GRANTED);
@@ -181,6 +203,7 @@ static void close_target(struct target *target)
 	OK(fer_ah_destroy(target->ah));
 	OK(fer_mw_destroy(target->window));
 	OK(fer_mr_deregister(target->fast));
+	OK(fer_mr_deregister(target->signed_key));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -203,6 +203,14 @@ struct fer_mr *new_fast_region(struct fer_pd *pd, uint32_t max_pages, uint32_t p
 	return own(KIND_MR, mr);
 }
 
+struct fer_mr *new_signature_key(struct fer_pd *pd, uint32_t max_data_count)
+{
+	struct fer_mr *mr;
+
+	OK(fer_mr_create_signature(pd, max_data_count, &mr));
+	return own(KIND_MR, mr);
+}
+
 struct fer_mw *new_window(struct fer_pd *pd, enum fer_mw_type type)
 {
 	struct fer_mw *mw;

@@ -133,6 +133,7 @@ struct fer_mr *new_region(struct fer_pd *pd, void *addr, uint64_t length, uint32
 struct fer_mr *new_region_at(struct fer_pd *pd, void *addr, uint64_t length, uint64_t base);
 struct fer_mr *new_dma_region(struct fer_pd *pd, uint32_t access);
 struct fer_mr *new_fast_region(struct fer_pd *pd, uint32_t max_pages, uint32_t page_size);
+struct fer_mr *new_signature_key(struct fer_pd *pd, uint32_t max_data_count);
 struct fer_mw *new_window(struct fer_pd *pd, enum fer_mw_type type);
 
 /* The options that new_qp() would use, with another type. */

@@ -7,6 +7,7 @@ foreach name : [
 	'cm',
 	'cm_crowds',
 	'cm_faults',
+	'copying_link',
 	'cm_linux',
 	'cm_options',
 	'cm_strays',
@@ -32,6 +33,14 @@ foreach name : [
 		dependencies: rig_dep,
 	), suite: 'sim')
 endforeach
+
+test('signature', executable('test_signature',
+	'signature/ends.c',
+	'signature/model.c',
+	'signature/property.c',
+	'signature/rules.c',
+	dependencies: rig_dep,
+), suite: 'sim')
 
 test('goodput', executable('test_goodput',
 	'goodput/main.c',

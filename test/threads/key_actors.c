@@ -122,7 +122,7 @@ const char *invalidate(const struct act *act, unsigned int engine)
 
 static const uint8_t *address_of(const struct span *span)
 {
-	return span->pages ? (uint8_t *)span->pages[0] + span->offset : span->at;
+	return span->map ? *(uint8_t *const *)span->map + span->offset : span->at;
 }
 
 static const char *hold(enum target target, const struct span *span)
@@ -296,7 +296,7 @@ static const char *audit_region(const struct key_entry *region)
 	if ((region->live & LIVE_WINDOWS) != bound * LIVE_WINDOW)
 		return "a region miscounts its windows";
 	if (region->kind == KEY_FAST && is_valid(region) &&
-	    (region->length != (uint64_t)PAGE - tag || region->page_list[0] != memory[tag]))
+	    (region->length != (uint64_t)PAGE - tag || *(void **)region->map != memory[tag]))
 		return "a fast region has the wrong range";
 	return NULL;
 }

@@ -219,7 +219,7 @@ TEST(work_requests)
 
 	before = dev_info(&b);
 	BAD_FIELD(post, write, op, FER_OP_RECV, "op");
-	BAD_FIELD(post, write, op, FER_OP_LOCAL_INV + 1, "op");
+	BAD_FIELD(post, write, op, FER_OP_SIG_REG + 1, "op");
 	BAD_FIELD(post, write, op, FER_OP_FETCH_ADD, "8 bytes");
 	BAD_FIELD(post, write, flags, 0x100, "flag");
 	REFUSED(post(&other), EMSGSIZE, "max_message");
@@ -251,7 +251,7 @@ TEST(each_transport_has_its_own_operations)
 	REFUSED(post(&(struct fer_send_wr){.op = FER_OP_READ}), EINVAL, "reads_out");
 	for (enum fer_qp_type type = FER_QP_UC; type <= FER_QP_RAW; type++) {
 		new_pair(type);
-		for (enum fer_op op = FER_OP_SEND; op <= FER_OP_LOCAL_INV; op++)
+		for (enum fer_op op = FER_OP_SEND; op <= FER_OP_SIG_REG; op++)
 			if (refused[type] >> op & 1)
 				REFUSED(post(&(struct fer_send_wr){.op = op, SGES(AT(b, 0, 8))}),
 					EINVAL, fer_op_name(op));

@@ -25,6 +25,24 @@ TEST(the_address_is_ignored_and_never_dereferenced)
 	}
 }
 
+/* A long SEND prefetches the next receive's buffers, before their keys are checked. */
+TEST(a_waiting_receive_may_have_any_address)
+{
+	const uint64_t addresses[] = {0, INT64_MAX, UINT64_MAX};
+
+	a.connect.mtu = b.connect.mtu = 4096;
+	reconnect();
+	RECEIVE(b.qp, SGES(AT(b, 0, 4096)));
+	EACH(addr, addresses)
+		RECEIVE(b.qp, SGES({*addr, 4096, b.dump_key}));
+	for (size_t i = 0; i <= RTE_DIM(addresses); i++) {
+		POST(a.qp, .op = FER_OP_SEND, SGES(AT(a, 0, 4096)));
+		success(a.cq);
+		assert_int_equal(success(b.cq).length, 4096);
+	}
+	check_bytes(b.mem, a.mem, 4096);
+}
+
 TEST(a_source_yields_zeros_and_never_an_mbufs_old_contents)
 {
 	for (uint32_t size = 1; size < 3 * MTU; size += 211) {

@@ -72,6 +72,9 @@ static bool is_receive(enum fer_op op)
 	case FER_OP_FAST_REG:
 	case FER_OP_BIND:
 	case FER_OP_LOCAL_INV:
+	case FER_OP_SIG_REG:
+	case FER_OP_PEER_WRITE:
+	case FER_OP_PEER_READ:
 		break;
 	}
 	return false;

@@ -99,6 +99,8 @@ enum fer_counter {
 	FER_COUNTER_ADDRESS_REMOVED, /**< QPs lost with their address. */
 	FER_COUNTER_RX_BEHIND,	     /**< Frames taken while so many waited that CNPs were due. */
 	FER_COUNTER_PEER_SILENT,     /**< Connections whose peer answered no keep-alive. */
+	FER_COUNTER_KEY_BLOCKS, /**< Transfers on a signature key that were not whole blocks. */
+	FER_COUNTER_BAD_BLOCKS, /**< Transfers that had a bad block. */
 };
 
 /** How many counters this library has. Any thread. */

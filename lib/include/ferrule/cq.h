@@ -30,7 +30,18 @@ enum fer_status {
 	FER_STATUS_REMOTE_OPERATION_ERROR, /**< The peer sent NAK 0x63. */
 	FER_STATUS_RETRY_EXCEEDED,	   /**< The peer did not acknowledge it. */
 	FER_STATUS_RNR_RETRY_EXCEEDED,	   /**< The peer had no receive posted. */
+	/* After the rest, the QP stays up. */
+	FER_STATUS_BAD_GUARD,	/**< A block failed the check of its guard. */
+	FER_STATUS_BAD_APP_TAG, /**< Or of its application tag. */
+	FER_STATUS_BAD_REF_TAG, /**< Or of its reference tag. */
+	FER_STATUS_CANCELLED,	/**< Unsent, behind a bad block; see FER_SEND_RESUME. */
 };
+
+/** Whether a completion with this status names a bad block. */
+static inline bool fer_status_is_bad_block(enum fer_status status)
+{
+	return status >= FER_STATUS_BAD_GUARD && status <= FER_STATUS_BAD_REF_TAG;
+}
 
 /** A status's name, such as "remote-access-error". Any thread. */
 const char *fer_status_name(enum fer_status status);
@@ -57,9 +68,22 @@ struct fer_wc {
 		uint32_t imm;		  /**< In host order. */
 		uint32_t invalidated_key; /**< No lcore uses it any more. */
 	};
-	uint32_t source_qpn;  /**< UD receives: the sender's QP. */
-	uint32_t hash;	      /**< Raw receives through an indirection table. */
-	uint64_t reserved[2]; /**< Zero. */
+	union {
+		uint32_t source_qpn; /**< UD receives: the sender's QP. */
+		uint32_t bad_key;    /**< With a bad block: the signature key. */
+	};
+	union {
+		uint32_t hash;	     /**< Raw receives through an indirection table. */
+		uint32_t bad_offset; /**< Of the first bad block, from the key's base. */
+	};
+	union {
+		uint64_t reserved[2]; /**< Zero, on a CQ that has never had a bad block. */
+		__extension__ struct {
+			uint64_t expected; /**< With a bad block: the data's guard, or the key's
+					      tag. */
+			uint64_t actual;   /**< What its tuple has. */
+		};
+	};
 };
 
 /** One descriptor for the notifications of many CQs, of any engines and devices. */

@@ -36,7 +36,7 @@ struct fer_dev_opts {
 	 * How many frames a poll takes, until they stay queued; then it takes more, up to 64. A
 	 * program that does a microsecond's work or more for each message keeps its peers busier
 	 * with 8. It takes one more for each frame of the last poll that filled half the MTU.
-	 * Default 64.
+	 * The frames of a flood are not counted. Default 64.
 	 */
 	uint32_t rx_burst;
 	/**
@@ -112,6 +112,9 @@ struct fer_dev_info {
 	uint32_t ind_tables;   /**< Indirection tables. */
 	uint32_t cm_objects;   /**< Channels, listeners and connections, time-wait included. */
 	uint64_t memory_bytes; /**< Held by the device's objects and tables, mbufs apart. */
+
+	uint32_t guards;   /**< A bit, 1 << guard, for each enum fer_guard that is offered. */
+	uint32_t reserved; /**< Zero. */
 };
 
 /** Fills the first `size` bytes of `info`. Control. */

@@ -20,6 +20,7 @@
 #include <ferrule/monitor.h>
 #include <ferrule/mr.h>
 #include <ferrule/qp.h>
+#include <ferrule/signature.h>
 #include <ferrule/standby.h>
 #include <ferrule/wq.h>
 #include <ferrule/wr.h>

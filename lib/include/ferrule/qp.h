@@ -49,6 +49,8 @@ struct fer_qp_opts {
 	uint32_t qkey;			 /**< UD. Default 0x01234567, as the CM's datagrams use. */
 	uint16_t ethertype;  /**< Raw: the type that it receives. Default 0: the rest. */
 	uint16_t signal_all; /**< Nonzero: every send completes. Default 0. */
+	uint32_t signatures; /**< RC and UC. Nonzero: it may use signature keys. Default 0. */
+	uint32_t reserved;   /**< Must be zero. */
 };
 
 /** Fills in the defaults. */

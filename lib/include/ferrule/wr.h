@@ -10,6 +10,7 @@
 #define FERRULE_WR_H
 
 #include <ferrule/common.h>
+#include <ferrule/signature.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -34,10 +35,16 @@ enum fer_op {
 	FER_OP_FETCH_ADD,    /**< RC; one SGE of 8 bytes takes the old value. */
 	FER_OP_FAST_REG,     /**< RC and UC: maps a free fast region. */
 	FER_OP_BIND,	     /**< RC and UC: binds a window. */
-	FER_OP_LOCAL_INV,    /**< RC and UC: invalidates, once earlier requests have ended. */
+	/** RC and UC: invalidates, once earlier requests have ended; for a signature key, its own.
+	 */
+	FER_OP_LOCAL_INV,
+	FER_OP_SIG_REG, /**< RC and UC: maps a free signature key. */
 
 	FER_OP_RECV = 0x80,    /**< Completions only: a receive took a message. */
 	FER_OP_RECV_WRITE_IMM, /**< Completions only: a receive took a WRITE's immediate. */
+	/** Completions only, for a bad block. The ID is that of the key's FER_OP_SIG_REG. */
+	FER_OP_PEER_WRITE,
+	FER_OP_PEER_READ, /**< The same. */
 };
 
 /** Flags of a send request. */
@@ -46,6 +53,9 @@ enum fer_send_flags {
 	FER_SEND_FENCE = 1 << 1,     /**< Start only after earlier READs and atomics have ended. */
 	FER_SEND_SOLICITED = 1 << 2, /**< Wake a peer whose CQ is armed for solicited messages. */
 	FER_SEND_INLINE = 1 << 3,    /**< Copy the data at post, by pointer and with no key. */
+	/** Answers one completion with a bad block. Until each has its answer, others are
+	 * cancelled. */
+	FER_SEND_RESUME = 1 << 4,
 };
 
 /** The peer's memory, for WRITE, READ and atomics. */
@@ -75,6 +85,15 @@ struct fer_fast_reg {
 	uint32_t first_offset; /**< Of the first byte, within the first page. */
 };
 
+/** A mapping for a signature key. */
+struct fer_sig_reg {
+	/** It and its list stay unchanged until the request ends. */
+	const struct fer_signature *signature;
+	uint64_t base;	 /**< What requests will call the first byte of the wire side. */
+	uint32_t key;	 /**< The key, with the tag that it shall have. */
+	uint32_t access; /**< Local write, remote write and remote read. */
+};
+
 /** A binding for a window. */
 struct fer_bind {
 	uint64_t addr;	 /**< In the region's address space. */
@@ -100,6 +119,7 @@ struct fer_send_wr {
 		struct fer_datagram ud;	      /**< Sends on a UD QP. */
 		struct fer_fast_reg fast_reg; /**< FER_OP_FAST_REG. */
 		struct fer_bind bind;	      /**< FER_OP_BIND. */
+		struct fer_sig_reg sig_reg;   /**< FER_OP_SIG_REG. */
 	};
 	uint64_t reserved[2]; /**< Ignored. */
 };

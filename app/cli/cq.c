@@ -64,8 +64,14 @@ static void describe_completion(const struct fer_wc *wc, json_t *fields)
 		put_number(fields, "source_qpn", wc->source_qpn);
 	if (wc->flags & FER_WC_SOLICITED)
 		put_bool(fields, "solicited", true);
-	if (wc->hash != 0)
+	if (fer_status_is_bad_block(wc->status)) {
+		put_number(fields, "bad_key", wc->bad_key);
+		put_number(fields, "bad_offset", wc->bad_offset);
+		put_number(fields, "expected", wc->expected);
+		put_number(fields, "actual", wc->actual);
+	} else if (wc->hash != 0) {
 		put_number(fields, "hash", wc->hash);
+	}
 }
 
 void cq_hold(struct completion_queue *cq, const struct fer_wc *wc)

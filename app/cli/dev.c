@@ -3,11 +3,23 @@
 
 #include <inttypes.h>
 
+#include <bsd/string.h>
 #include <rte_eal.h>
 
 #include "objects.h"
 
 #define PUT_FIELD(name) put_number(reply, #name, info->name)
+
+static void put_guards(json_t *reply, uint32_t guards)
+{
+	char names[64] = "";
+
+	for (; guards; guards &= guards - 1) {
+		strlcat(names, names[0] ? "," : "", sizeof(names));
+		strlcat(names, fer_guard_name(__builtin_ctz(guards)), sizeof(names));
+	}
+	put_text(reply, "guards", names);
+}
 
 static void put_identity(json_t *reply, const struct fer_dev_info *info)
 {
@@ -29,6 +41,7 @@ static void put_identity(json_t *reply, const struct fer_dev_info *info)
 	put_text(reply, "dma_key", info->dma_key_mode == FER_DMA_KEY_PER_PD ? "per-pd" : "device");
 	PUT_FIELD(local_dma_lkey);
 	PUT_FIELD(dump_fill_lkey);
+	put_guards(reply, info->guards);
 }
 
 static void put_limits_and_use(json_t *reply, const struct fer_dev_info *info)

@@ -90,9 +90,34 @@ static void create_fast(struct call *call)
 		    fer_mr_create_fast(pd->pd, pages, page_size, &region->object.mr));
 }
 
+static void create_signature(struct call *call)
+{
+	struct object *pd = arg_object(call, "pd", &pd_noun);
+	uint32_t entries = arg_count(call, "entries", 1);
+	struct region *region = object_new(call);
+
+	if (region == NULL)
+		return;
+	region->object.domain = pd;
+	region->kind = REGION_SIGNATURE;
+	put_number(region->object.facts, "entries", entries);
+	object_keep(call, &region->object,
+		    fer_mr_create_signature(pd->pd, entries, &region->object.mr));
+}
+
+void region_keep_mapped(struct region *region, struct buffer *buffer)
+{
+	for (size_t i = 0; i < region->mapped_count; i++)
+		if (region->mapped[i] == buffer)
+			return;
+	region->mapped = need(
+		reallocarray(region->mapped, region->mapped_count + 1, sizeof(struct buffer *)));
+	region->mapped[region->mapped_count++] = buffer_hold(buffer);
+}
+
 static void describe(struct object *object, json_t *fields)
 {
-	static const char *const kinds[] = {"ordinary", "dma", "fast"};
+	static const char *const kinds[] = {"ordinary", "dma", "fast", "signature"};
 	const struct region *region = (const struct region *)object;
 
 	put_text(fields, "kind", object->mr != NULL ? kinds[region->kind] : "unregistered");
@@ -277,6 +302,8 @@ static const struct command commands[] = {
 	 "Create a region over all DPDK memory, in a privileged PD", create_dma},
 	{"create-fast", "NAME pd=PD pages=N [page-size=N]",
 	 "Create a free region for 'post fast-reg'", create_fast},
+	{"create-signature", "NAME pd=PD [entries=N]",
+	 "Create a free signature key for 'post sig-reg'", create_signature},
 	{"reregister", "MR [pd=PD] [range=RANGE] [access=RIGHTS] [base=N]",
 	 "Change a region, keeping its key", reregister},
 	{"deregister", "MR", "Revoke its key, but keep its name and memory", deregister},

@@ -21,6 +21,10 @@ const struct term glossary[] = {
 	 "a number, MR, MW, PD (its DMA lkey), dma or dump-fill; KEY^N flips bits"},
 	{"PEER", "QP", "another QP"},
 	{"RANGE", "MR", "MR[+OFFSET][:LEN]"},
+	{"RANGES", "MR", "MR[+OFFSET][:LEN],..."},
+	{"SIDE", "none|crc16|crc32c|crc64",
+	 "none, crc16, crc32c or crc64, then after commas any of type:N, ref-tag:N, app-tag:N, "
+	 "app-mask:N, seed:N, escapes, skip-guard, skip-app-tag and skip-ref-tag"},
 	{"PAGES", "MR", "MR[+OFFSET],..."},
 	{"RIGHTS", "local-write|remote-write|remote-read|remote-atomic|bind|zero-based|none",
 	 "none, or some of local-write,remote-write,remote-read,remote-atomic,bind,zero-based"},

@@ -70,14 +70,16 @@ struct region {
 	enum {
 		REGION_ORDINARY,
 		REGION_DMA,
-		REGION_FAST
+		REGION_FAST,
+		REGION_SIGNATURE
 	} kind;
-	struct range memory; /* A DMA or fast region has only a length here. */
+	struct range memory; /* Only an ordinary one has more than a length here. */
 	uint64_t base;
 	uint32_t access;
 	uint32_t old_key; /* Once deregistered. */
 	uint32_t page_size;
-	/* Every buffer that a fast region was asked to map: any request may have taken effect. */
+	/* Every buffer that a fast region or signature key was asked to map: any request may have
+	 * taken effect. */
 	struct buffer **mapped;
 	size_t mapped_count;
 };
@@ -102,9 +104,9 @@ struct completion_queue {
 struct queue {
 	struct object object;
 	struct completion_queue *send_cq, *recv_cq; /* NULL where it has none. */
-	/* The page lists of fast registrations that may still be posted. */
-	void ***page_lists;
-	size_t page_list_count;
+	/* The page lists and signatures of mappings that may still be posted. */
+	void **mappings;
+	size_t mapping_count;
 };
 
 struct variable {
@@ -236,12 +238,15 @@ struct fer_qp_info qp_query(const struct object *qp);
 void arg_datagram(struct call *call, const struct object *qp, struct fer_send_wr *wr);
 /* NULL, after failing the call, for a region without a key. */
 struct region *registered(struct call *call, struct region *region);
+void region_keep_mapped(struct region *region, struct buffer *buffer);
+/* One block, with its list, which the caller frees. */
+struct fer_signature *arg_signature(struct call *call, struct region *key);
 void cq_hold(struct completion_queue *cq, const struct fer_wc *wc);
 /* Takes a CQ back from a traffic lcore. */
 void cq_reclaim(struct shell *shell, struct completion_queue *cq);
 /* Drops the held completions of a queue that was destroyed or reset. */
 void cqs_forget(struct shell *shell, const struct object *queue);
-void queue_forget_page_lists(struct queue *qp);
+void queue_forget_mappings(struct queue *qp);
 struct queue *named_queue(struct call *call, const char *name);
 int queue_post_recv(struct queue *queue, const struct fer_recv_wr *wrs, unsigned int count);
 /* Drops the events about an object from an inbox. */

@@ -6,7 +6,7 @@
 
 #include "objects.h"
 
-#define SEND_USAGE "[id=N] [unsignalled] [fence]"
+#define SEND_USAGE "[id=N] [unsignalled] [fence] [resume]"
 #define DATA_USAGE SEND_USAGE " [repeat=N]"
 
 struct queue *named_queue(struct call *call, const char *name)
@@ -96,6 +96,7 @@ static struct queue *begin(struct call *call, enum fer_op op, struct fer_send_wr
 		.op = op,
 		.flags = (arg(call, "unsignalled") ? 0 : FER_SEND_SIGNALED) |
 			 (arg(call, "fence") ? FER_SEND_FENCE : 0) |
+			 (arg(call, "resume") ? FER_SEND_RESUME : 0) |
 			 (arg(call, "solicited") ? FER_SEND_SOLICITED : 0) |
 			 (arg(call, "inline") ? FER_SEND_INLINE : 0),
 	};
@@ -160,16 +161,6 @@ static void post_fetch_add(struct call *call)
 	transfer(call, FER_OP_FETCH_ADD);
 }
 
-static void keep_mapped(struct region *region, struct buffer *buffer)
-{
-	for (size_t i = 0; i < region->mapped_count; i++)
-		if (region->mapped[i] == buffer)
-			return;
-	region->mapped = need(
-		reallocarray(region->mapped, region->mapped_count + 1, sizeof(struct buffer *)));
-	region->mapped[region->mapped_count++] = buffer_hold(buffer);
-}
-
 /* The library trusts a page list, so each page must be the shell's. The caller frees the list. */
 static void **arg_pages(struct call *call, struct region *region, uint32_t *count)
 {
@@ -183,17 +174,24 @@ static void **arg_pages(struct call *call, struct region *region, uint32_t *coun
 			break;
 		if (!buffer_holds(page.buffer, (uintptr_t)page.start, region->page_size))
 			fail(call, "pages: page %u runs past the end of mr '%s'", *count + 1, text);
-		keep_mapped(region, page.buffer);
+		region_keep_mapped(region, page.buffer);
 		pages[(*count)++] = page.start;
 	}
 	return pages;
 }
 
-static void keep_page_list(struct queue *qp, void **pages)
+static void keep_mapping(struct queue *qp, void *mapping)
 {
-	qp->page_lists = need(
-		reallocarray(qp->page_lists, qp->page_list_count + 1, sizeof(*qp->page_lists)));
-	qp->page_lists[qp->page_list_count++] = pages;
+	qp->mappings =
+		need(reallocarray(qp->mappings, qp->mapping_count + 1, sizeof(*qp->mappings)));
+	qp->mappings[qp->mapping_count++] = mapping;
+}
+
+static uint32_t arg_next_key(struct call *call, const struct region *region)
+{
+	const uint32_t key = region_key(region);
+
+	return fer_key_with_tag(key, arg_number(call, "tag", (uint8_t)(key + 1), UINT8_MAX));
 }
 
 static void post_fast_reg(struct call *call)
@@ -206,23 +204,22 @@ static void post_fast_reg(struct call *call)
 	if (region == NULL)
 		return;
 	if (qp_query(&qp->object).sends_posted == 0)
-		queue_forget_page_lists(qp);
+		queue_forget_mappings(qp);
 
 	void **pages = arg_pages(call, region, &map->num_pages);
 	uint64_t span = (uint64_t)map->num_pages * region->page_size;
-	uint32_t key = region_key(region);
 
 	map->pages = pages;
 	map->first_offset = arg_u32(call, "offset", 0);
 	map->length = arg_number(call, "len", span - RTE_MIN(span, map->first_offset), UINT64_MAX);
 	map->base = arg_number(call, "base", (uintptr_t)pages[0] + map->first_offset, UINT64_MAX);
 	map->access = arg_access(call, FER_ACCESS_LOCAL_WRITE);
-	map->key = fer_key_with_tag(key, arg_number(call, "tag", (uint8_t)(key + 1), UINT8_MAX));
+	map->key = arg_next_key(call, region);
 	if (!submit(call, qp, &wr, NULL)) {
 		free(pages);
 		return;
 	}
-	keep_page_list(qp, pages);
+	keep_mapping(qp, pages);
 	if (region->kind == REGION_FAST) {
 		region->base = map->base;
 		region->memory.length = map->length;
@@ -231,6 +228,39 @@ static void post_fast_reg(struct call *call)
 	put_number(call->reply, "addr", map->base);
 	put_number(call->reply, "lkey", map->key);
 	put_number(call->reply, "rkey", map->key);
+}
+
+static void post_sig_reg(struct call *call)
+{
+	struct fer_send_wr wr;
+	struct queue *qp = begin(call, FER_OP_SIG_REG, &wr);
+	struct region *region = registered(call, arg_object(call, "mr", &mr_noun));
+
+	if (region == NULL)
+		return;
+	if (qp_query(&qp->object).sends_posted == 0)
+		queue_forget_mappings(qp);
+
+	struct fer_signature *signature = arg_signature(call, region);
+
+	wr.sig_reg.signature = signature;
+	wr.sig_reg.base = arg_number(call, "base", 0, UINT64_MAX);
+	wr.sig_reg.access = arg_access(call, FER_ACCESS_LOCAL_WRITE);
+	wr.sig_reg.key = arg_next_key(call, region);
+	if (!submit(call, qp, &wr, NULL)) {
+		free(signature);
+		return;
+	}
+	keep_mapping(qp, signature);
+	if (region->kind == REGION_SIGNATURE) {
+		region->base = wr.sig_reg.base;
+		region->memory.length = fer_signature_length(signature);
+		region->access = wr.sig_reg.access;
+	}
+	put_number(call->reply, "addr", wr.sig_reg.base);
+	put_number(call->reply, "size", fer_signature_length(signature));
+	put_number(call->reply, "lkey", wr.sig_reg.key);
+	put_number(call->reply, "rkey", wr.sig_reg.key);
 }
 
 static void post_bind(struct call *call)
@@ -285,10 +315,14 @@ static const struct command commands[] = {
 	{"fast-reg",
 	 "QP mr=MR pages=PAGES [offset=N] [len=N] [base=N] [access=RIGHTS] [tag=N] " SEND_USAGE,
 	 "Map pages into a free fast region", post_fast_reg},
+	{"sig-reg",
+	 "QP mr=MR data=RANGES [metadata=RANGE] [block=N] [memory=SIDE] [wire=SIDE] [base=N] "
+	 "[access=RIGHTS] [tag=N] " SEND_USAGE,
+	 "Map blocks into a free signature key", post_sig_reg},
 	{"bind", "QP mw=MW range=RANGE [access=RIGHTS] [tag=N] " SEND_USAGE,
 	 "Bind a window; a length of 0 revokes one of type 1", post_bind},
-	{"invalidate", "QP key=KEY " SEND_USAGE, "Invalidate a fast region or a type 2 window",
-	 post_invalidate},
+	{"invalidate", "QP key=KEY " SEND_USAGE,
+	 "Invalidate a fast region, signature key or type 2 window", post_invalidate},
 	{0},
 };
 

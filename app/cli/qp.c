@@ -34,6 +34,7 @@ static void arg_shape(struct call *call, struct fer_qp_opts *opts)
 	opts->qkey = arg_u32(call, "qkey", opts->qkey);
 	opts->ethertype = arg_number(call, "ethertype", opts->ethertype, UINT16_MAX);
 	opts->signal_all = arg(call, "signal-all") != NULL;
+	opts->signatures = arg(call, "signatures") != NULL;
 }
 
 /* Notes which object an option named, and gives its handle. */
@@ -94,12 +95,12 @@ static void describe(struct object *qp, json_t *fields)
 		put_number(fields, "peer_qpn", info.peer_qpn);
 }
 
-void queue_forget_page_lists(struct queue *qp)
+void queue_forget_mappings(struct queue *qp)
 {
-	while (qp->page_list_count > 0)
-		free(qp->page_lists[--qp->page_list_count]);
-	free(qp->page_lists);
-	qp->page_lists = NULL;
+	while (qp->mapping_count > 0)
+		free(qp->mappings[--qp->mapping_count]);
+	free(qp->mappings);
+	qp->mappings = NULL;
 }
 
 static int release(struct shell *shell, struct object *qp)
@@ -107,7 +108,7 @@ static int release(struct shell *shell, struct object *qp)
 	int err = fer_qp_destroy(qp->qp);
 
 	if (err == 0) {
-		queue_forget_page_lists((struct queue *)qp);
+		queue_forget_mappings((struct queue *)qp);
 		cqs_forget(shell, qp);
 	}
 	return err;
@@ -310,7 +311,7 @@ static const struct command commands[] = {
 	{"create",
 	 "NAME pd=PD [type=rc|uc|ud|raw] cq=CQ [recv-cq=CQ] [wq=WQ] [table=TABLE] [sq-depth=N] "
 	 "[rq-depth=N] [send-sges=N] [recv-sges=N] [inline=N] [access=RIGHTS] [qkey=N] "
-	 "[ethertype=N] [signal-all]",
+	 "[ethertype=N] [signal-all] [signatures]",
 	 "Create one", create},
 	{"connect",
 	 "QP [peer=ADDRESS|QP] [qpn=N|QP] [rq-psn=N] [sq-psn=N] [mtu=N] " TRANSPORT_USAGE

@@ -18,7 +18,7 @@ from parts import APART, Part, all_parts
 from results import Record, Results
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = (ROOT / 'doc/performance.md', ROOT / 'README.md')
+PAGES = (ROOT / 'doc/performance.md', ROOT / 'doc/signatures.md', ROOT / 'README.md')
 PUBLISHED = ROOT / 'doc/performance'
 PART_NAMES = list(all_parts(Jobs(ROOT, False, False)))
 # What is published together, by the name of its file of samples.
@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
                         'and give them back afterwards')
     parser.add_argument('--publish', action='store_true',
                         help='write one whole run, or only ' + ' or '.join(APART) +
-                        ', into doc/performance.md and README.md')
+                        ', into the manual and README.md')
     parser.add_argument('--no-run', action='store_true', help='only report the stored results')
     parser.add_argument('--build', type=Path, default=ROOT / 'build', help=argparse.SUPPRESS)
     parser.add_argument('--output', type=Path, default=ROOT / 'build/bench/results', metavar='DIR',

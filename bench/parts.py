@@ -34,7 +34,9 @@ SMALL = 'write-bw --link ring --size 64'
 LARGE = 'write-bw --link ring --size 64K'
 TURNS = f'{SMALL} --batch 16'
 VETH_LOSS = 0.01
-APART = ('sweep', 'veth')  # parts that are published each by itself
+PROTECTED = 'write-bw --link ring --size 128K'
+PROTECTIONS = (('crc16', 4096), ('crc32c', 4096), ('crc16', 512), ('crc32c', 512))
+APART = ('protect', 'sweep', 'veth')  # parts that are published each by itself
 
 
 @dataclass
@@ -136,6 +138,12 @@ def all_parts(jobs: Jobs) -> dict[str, Part]:
             for count in QP_COUNTS for name, window in (('turns', '--window 128'), ('backlog', ''))
         }),
         'crc': Part(1, {'kernels': jobs.crc()}),
+        'protect': Part(15, {
+            'plain': perf(PROTECTED),
+            **{f'{guard} {block}{how}':
+               perf(f'{PROTECTED} --protect {guard} --block {block}{how}')
+               for guard, block in PROTECTIONS for how in ('', ' --by-hand')},
+        }),
         'veth': Part(11, {
             f'{recovery} {loss}': jobs.veth(f'io-read --recovery {recovery}', loss)
             for recovery in sweep.RECOVERIES for loss in (0, VETH_LOSS)

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import replace
 
 from parts import (APART, ENGINE_CASES, IO_CASES, IO_OPERATIONS, IO_WINDOWS, IP_ID_CASES,
-                   OPERATIONS, VETH_LOSS)
+                   OPERATIONS, PROTECTIONS, VETH_LOSS)
 from results import Results
 from sweep import AXES, RECOVERIES, link_share, worse
 
@@ -252,6 +252,18 @@ def crc(results: Results) -> list[Row]:
               for kernel in dict.fromkeys(name.split()[0] for name in timed))]
 
 
+def protect(results: Results) -> list[Row]:
+    part = 'protect'
+    rows = [['Guard and block', 'Gb/s', 'Over unprotected', 'Over by hand'],
+            ['Unprotected', spread(results.series(part, 'plain', 'gbps')), '', '']]
+    for guard, block in PROTECTIONS:
+        job = f'{guard} {block}'
+        rows.append([f'`{guard}`, {block:,}', spread(results.series(part, job, 'gbps')),
+                     *(spread(results.ratios(part, job, other, 'gbps'))
+                       for other in ('plain', f'{job} --by-hand'))])
+    return rows
+
+
 def veth(results: Results) -> list[Row]:
     rows = [['4 KiB reads', 'No loss, kIOPS', '1% loss, kIOPS', 'Share kept',
              '99th percentile without loss, µs', 'With loss, µs', 'Frames dropped, %']]
@@ -302,7 +314,7 @@ MANUAL = (machine, storage_ring, storage_rates, storage_latency, storage_cost, e
           ring, memif, comparisons, instructions, rivals, modes, verbs, memory, pages,
           registration, connections, control_rate, control_holds, crc)
 TABLES = {table.__name__: table for table in (*MANUAL, headline, headline_writes)}
-APART_TABLES = {table.__name__: table for table in (veth, sweep)}
+APART_TABLES = {table.__name__: table for table in (protect, veth, sweep)}
 
 
 def markdown(rows: list[Row]) -> str:

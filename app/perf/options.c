@@ -30,6 +30,7 @@
 
 static const char *const link_names[] = {"memif", "ring", "loopback", "sim", "tcp", "port"};
 static const char *const lkey_names[] = {"region", "dma", "dump-fill"};
+static const char *const guard_names[] = {"crc16", "crc32c", "crc64"};
 static const char *const recovery_names[] = {
 	[FER_RECOVERY_SELECTIVE] = "selective", [FER_RECOVERY_STANDARD] = "standard"};
 
@@ -42,6 +43,7 @@ enum kind {
 	LINK,
 	LKEY,
 	RECOVERY,
+	GUARD,
 	SERVER
 };
 
@@ -70,6 +72,9 @@ static const struct row rows[] = {
 	{"idle-qps", "N", NUMBER, AT(idle_qps), 0, MAX_QPS, "further QPs, connected and unused"},
 	{"lkey", "KIND", LKEY, 0, 0, 0, "region (the default), dma or dump-fill"},
 	{"recovery", "KIND", RECOVERY, 0, 0, 0, "selective (the default) or standard"},
+	{"protect", "GUARD", GUARD, 0, 0, 0, "crc16, crc32c or crc64"},
+	{"block", "BYTES", SIZE, AT(block), 512, 4096, "--protect: of data for each tuple, 512 or 4096 (4096)"},
+	{"by-hand", NULL, FLAG, AT(by_hand), 0, 0, "--protect: with ISA-L and a copy, in place of keys"},
 	{"inline-data", NULL, FLAG, AT(inline_data), 0, 0, "copy each message into its request"},
 	{"keys", "N", NUMBER, AT(keys), 0, 0xfffff, "reg-mr: other keys that are live meanwhile"},
 	{"engines", "N", NUMBER, AT(engines), 1, MAX_ENGINES, "on each device, an lcore each (1)"},
@@ -168,6 +173,10 @@ static void take(struct options *options, const struct row *row, const char *tex
 		break;
 	case RECOVERY:
 		options->plan.recovery = choose(row, text, recovery_names, RTE_DIM(recovery_names));
+		break;
+	case GUARD:
+		options->plan.guard =
+			FER_GUARD_CRC16 + choose(row, text, guard_names, RTE_DIM(guard_names));
 		break;
 	case SERVER:
 		if (fer_ip_parse(text, &options->server) != 0)
@@ -380,6 +389,24 @@ static void settle_storage(struct options *options)
 	options->batch = 1;
 }
 
+static void settle_protection(struct options *options)
+{
+	struct plan *plan = &options->plan;
+
+	if (!plan->guard && (options->block != 0 || options->by_hand))
+		misuse("--block and --by-hand go with --protect");
+	if (options->block != 0 && options->block != 512 && options->block != 4096)
+		misuse("--block is 512 or 4096");
+	if (plan->guard && (options->floor || options->workload->run_alone != NULL))
+		misuse("--protect is for write-bw, read-bw and send-bw, without --floor");
+	if (options->by_hand && (options->workload != &write_bw || plan->guard == FER_GUARD_CRC64 ||
+				 (options->link != LINK_RING && options->link != LINK_LOOPBACK)))
+		misuse("--by-hand is for write-bw on --link ring or loopback, with crc16 or "
+		       "crc32c");
+	plan->short_blocks = options->block == 512;
+	plan->by_hand = options->by_hand;
+}
+
 static void settle_plan(struct options *options)
 {
 	const struct workload *workload = options->workload;
@@ -399,6 +426,7 @@ static void settle_plan(struct options *options)
 	if (options->sim.waiting_qps != 0 &&
 	    (workload->storage || workload->latency || workload->connects))
 		misuse("--waiting-qps is for write-bw, read-bw and send-bw");
+	settle_protection(options);
 	if (workload->run_alone != NULL)
 		return;
 	if (workload->connects) {
@@ -474,6 +502,21 @@ static const char *storage_fault(const struct plan *plan)
 	return NULL;
 }
 
+static const char *protection_fault(const struct plan *plan)
+{
+	const struct workload *workload = workloads[plan->workload];
+
+	if (workload->latency || workload->storage || workload->connects || plan->inline_data ||
+	    plan->lkey != LKEY_REGION)
+		return "--protect is for write-bw, read-bw and send-bw, with no --lkey or "
+		       "--inline-data";
+	if (plan->size % plan_block(plan) != 0)
+		return "with --protect, --size is a multiple of --block";
+	if (plan_on_wire(plan, plan_span(plan)) > MAX_MESSAGE)
+		return "with --protect, a batch and its tuples come to at most 2G";
+	return NULL;
+}
+
 const char *plan_set_disk(struct plan *plan, uint64_t bytes)
 {
 	if (bytes / plan->size < plan->engines || bytes / plan->size > UINT32_MAX)
@@ -511,7 +554,7 @@ const char *plan_fault(const struct plan *plan)
 			MAX_INLINE) " bytes, with no --lkey";
 	if (plan->lkey == LKEY_DUMP_FILL && workload->latency)
 		return "--lkey dump-fill is for bandwidth tests";
-	return NULL;
+	return plan->guard ? protection_fault(plan) : NULL;
 }
 
 uint64_t plan_payload(const struct plan *plan)

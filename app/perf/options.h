@@ -43,9 +43,11 @@ struct plan {
 	uint8_t workload;
 	uint8_t lkey; /* an enum lkey_kind */
 	uint8_t inline_data;
-	uint8_t reads;	  /* outstanding READs of each QP */
-	uint8_t recovery; /* an enum fer_recovery */
-	uint8_t reserved;
+	uint8_t reads;	   /* outstanding READs of each QP */
+	uint8_t recovery;  /* an enum fer_recovery */
+	uint8_t guard : 2; /* an enum fer_guard */
+	uint8_t short_blocks : 1;
+	uint8_t by_hand : 1;
 };
 
 /* A number that was not given, and has no default, is 0. */
@@ -58,8 +60,8 @@ struct options {
 	struct fer_ip server;
 	double seconds;
 	uint64_t size, qps, idle_qps, depth, batch, window, mtu, reads, count, keys, cm_port;
-	uint64_t engines, disk;
-	bool listen, connect, json, quiet, floor, service, no_huge, inline_data;
+	uint64_t engines, disk, block;
+	bool listen, connect, json, quiet, floor, service, no_huge, inline_data, by_hand;
 	struct {
 		uint64_t rate, senders, seed, buffer, waiting_qps;
 		double rtt_us, loss, reorder;
@@ -93,6 +95,17 @@ uint64_t plan_payload(const struct plan *plan);
 
 /* Bytes in each buffer: a whole number of batches. */
 uint64_t plan_span(const struct plan *plan);
+
+static inline uint32_t plan_block(const struct plan *plan)
+{
+	return plan->short_blocks ? 512 : 4096;
+}
+
+/* What so many bytes of data come to in requests and on the wire, with their tuples. */
+static inline uint64_t plan_on_wire(const struct plan *plan, uint64_t bytes)
+{
+	return bytes + bytes / plan_block(plan) * fer_tuple_size(plan->guard);
+}
 
 /* Whether the program starts a second process for the other end. */
 static inline bool link_forks(enum link_kind link)

@@ -12,7 +12,7 @@
 
 #include "crew.h"
 
-#define MAGIC 0x33667066 /* differs between versions, and between byte orders */
+#define MAGIC 0x34667066 /* differs between versions, and between byte orders */
 #define CONTROL UINT32_MAX
 #define HANDSHAKES 32	   /* under way at once */
 #define CONTROL_TIMEOUT 18 /* about a second, eight times: the other end may be filling buffers */
@@ -180,6 +180,8 @@ static const char *take_client(struct peer *peer, const struct greeting *greetin
 		plan.recovery = FER_RECOVERY_STANDARD;
 	if (wanted != NULL && wanted != workloads[plan.workload])
 		return "the listener was started for another test";
+	if (plan.by_hand)
+		return "--by-hand needs both ends in one process";
 	if (plan.engines != rig->options->engines)
 		return "both ends need the same --engines";
 	for (unsigned int i = 0; i < plan.engines; i++) {

@@ -12,8 +12,8 @@ struct receives {
 static int post_batch(struct side *side, struct lane *lane)
 {
 	struct receives *receives = side->receives;
-	uint64_t addr = (uintptr_t)side->sink.bytes + lane->receive_at;
-	const uint64_t size = side->plan.size;
+	uint64_t addr = side->sink.addr + lane->receive_at;
+	const uint64_t size = side->size;
 	const int batch = side->plan.batch;
 
 	for (int i = 0; i < batch; i++, addr += size)
@@ -28,8 +28,7 @@ int receives_start(struct side *side)
 	struct receives *receives = side->receives = allocate(1, sizeof(*receives));
 
 	for (unsigned int i = 0; i < side->plan.batch; i++) {
-		receives->sges[i] =
-			(struct fer_sge){.length = side->plan.size, .lkey = side->sink.lkey};
+		receives->sges[i] = (struct fer_sge){.length = side->size, .lkey = side->sink.lkey};
 		receives->wrs[i] = (struct fer_recv_wr){.sge = &receives->sges[i], .num_sge = 1};
 	}
 	for (uint32_t q = 0; q < side->plan.qps; q++)
@@ -48,8 +47,8 @@ int receives_reap(struct side *side, uint64_t now __rte_unused)
 	for (int i = 0; i < count; i++) {
 		struct lane *lane = wcs[i].context;
 
-		if (unlikely(wcs[i].length != side->plan.size)) {
-			warnx("received %u bytes, not %u", wcs[i].length, side->plan.size);
+		if (unlikely(wcs[i].length != side->size)) {
+			warnx("received %u bytes, not %u", wcs[i].length, (uint32_t)side->size);
 			return -1;
 		}
 		if (++lane->received == side->plan.batch && post_batch(side, lane) != 0)

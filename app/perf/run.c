@@ -159,6 +159,10 @@ static json_t *describe(const struct plan *plan, const struct side *side,
 			recovery_name(figures->selective_qps > 0 ? FER_RECOVERY_SELECTIVE
 								 : FER_RECOVERY_STANDARD));
 	result_add_count(result, "selective_qps", figures->selective_qps);
+	if (plan->guard) {
+		result_add_text(result, "protect", fer_guard_name(plan->guard));
+		result_add_count(result, "block", plan_block(plan));
+	}
 	if (plan->idle_qps > waiting)
 		result_add_count(result, "idle_qps", plan->idle_qps - waiting);
 	if (waiting > 0)

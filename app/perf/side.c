@@ -9,6 +9,7 @@
 #include <rte_malloc.h>
 
 #include "pattern.h"
+#include "protect.h"
 
 /* Ping-pong requests are never signalled, so their acknowledgements may lag. */
 #define PING_PONG_DEPTH 64
@@ -24,6 +25,7 @@ int side_register(struct side *side, struct buffer *buffer, uint64_t length, uin
 {
 	if (fer_mr_register(side->pd, buffer->bytes, length, access, &buffer->mr) != 0)
 		return cannot("register a buffer");
+	buffer->addr = (uintptr_t)buffer->bytes;
 	buffer->lkey = side->plan.lkey == LKEY_DMA ? fer_pd_local_dma_lkey(side->pd)
 						   : fer_mr_lkey(buffer->mr);
 	return 0;
@@ -48,13 +50,14 @@ static int open_buffer(struct side *side, struct buffer *buffer, struct pattern 
 		      side->span);
 		return -1;
 	}
-	pattern_fill(pattern, buffer->bytes, side->span);
-	if (side_register(side, buffer, side->span, access) != 0)
+	pattern_fill(pattern, buffer->bytes, plan_span(&side->plan));
+	if (side->plan.guard ? protect_buffer(side, buffer, access) != 0
+			     : side_register(side, buffer, side->span, access) != 0)
 		return -1;
 	fer_dev_query(side->node->dev, &info, sizeof(info));
 	if (is_dumped(side, buffer))
 		buffer->lkey = info.dump_fill_lkey;
-	side->exposed = (struct exposed){(uintptr_t)buffer->bytes, fer_mr_rkey(buffer->mr)};
+	side->exposed = (struct exposed){buffer->addr, fer_mr_rkey(buffer->mr)};
 	return 0;
 }
 
@@ -91,7 +94,7 @@ static int open_lanes(struct side *side)
 	const struct plan *plan = &side->plan;
 	bool receives = side->workload->op == FER_OP_SEND && side->role->sink;
 	bool ping_pong = side->role->source && side->role->sink;
-	uint64_t turn = (uint64_t)plan->batch * plan->size;
+	uint64_t turn = plan->batch * side->size;
 	struct fer_qp_opts opts;
 	uint32_t completions;
 
@@ -99,6 +102,7 @@ static int open_lanes(struct side *side)
 	opts.sq_depth = ping_pong ? PING_PONG_DEPTH : side_is_initiator(side) ? plan->depth : 1;
 	opts.rq_depth = receives ? receives_depth(plan) : 1;
 	opts.max_send_sge = opts.max_recv_sge = 1;
+	opts.signatures = plan->guard && !plan->by_hand;
 	opts.max_inline = plan->inline_data ? plan->size : 0;
 
 	/* Room for every signalled request and receive, and for one QP's flush. */
@@ -158,7 +162,8 @@ int side_open(struct side *side, struct rig *rig, struct node *node, unsigned in
 		/* On a loopback device, one poll does the work of both ends. */
 		.timed =
 			workload->storage && rig->polled > 0 && rig->options->link != LINK_LOOPBACK,
-		.span = plan_span(plan),
+		.size = plan_on_wire(plan, plan->size),
+		.span = plan_on_wire(plan, plan_span(plan)),
 	};
 	if (fer_pd_create(node->dev, plan->lkey == LKEY_DMA ? FER_PD_PRIVILEGED : 0, &side->pd) !=
 	    0)
@@ -170,6 +175,7 @@ static void close_buffer(struct buffer *buffer)
 {
 	side_deregister(buffer);
 	rte_free(buffer->bytes);
+	rte_free(buffer->staging);
 }
 
 static void side_close(struct side *side)
@@ -211,6 +217,7 @@ static int connect_to(struct side *side, const struct side *other)
 {
 	struct fer_connect_opts opts;
 
+	side->other = other;
 	side->remote = other->exposed;
 	side->peer = other->node->ip;
 	fer_connect_opts_init(&opts, sizeof(opts));
@@ -245,8 +252,7 @@ static int start_waiting(struct side *side)
 {
 	const uint64_t count =
 		plan_share(&side->plan, side->rig->options->sim.waiting_qps, side->engine_index);
-	const struct fer_sge sge = {(uintptr_t)side->source.bytes, side->plan.size,
-				    side->source.lkey};
+	const struct fer_sge sge = {side->source.addr, side->size, side->source.lkey};
 	const struct fer_send_wr wr = {.op = FER_OP_SEND, .sge = &sge, .num_sge = 1};
 
 	for (uint64_t i = 0; i < count; i++)
@@ -266,7 +272,7 @@ void side_build_request(const struct side *side, struct fer_send_wr *wr, struct 
 {
 	const struct buffer *local = side->role->source ? &side->source : &side->sink;
 
-	*sge = (struct fer_sge){(uintptr_t)local->bytes, side->plan.size, local->lkey};
+	*sge = (struct fer_sge){local->addr, side->size, local->lkey};
 	*wr = (struct fer_send_wr){
 		.op = side->workload->op,
 		.sge = sge,
@@ -281,6 +287,11 @@ int side_failed(const struct fer_wc *wc)
 	const struct lane *lane = wc->context;
 	struct fer_qp_failure failure = {0};
 
+	if (fer_status_is_bad_block(wc->status)) {
+		warnx("a %s found %s at byte %u", fer_op_name(wc->op), fer_status_name(wc->status),
+		      wc->bad_offset);
+		return -1;
+	}
 	fer_qp_why(lane->qp, &failure, sizeof(failure));
 	warnx("a %s ended with %s: %s", fer_op_name(wc->op), fer_status_name(wc->status),
 	      failure.text);
@@ -316,7 +327,7 @@ double sides_busy_ns(const struct side *sides, unsigned int count)
 struct tally side_tally(const struct side *initiator)
 {
 	const struct plan *plan = &initiator->plan;
-	struct tally tally = {initiator->completed, initiator->span / plan->size};
+	struct tally tally = {initiator->completed, initiator->span / initiator->size};
 
 	for (uint32_t q = 0; q < plan->qps; q++) {
 		uint64_t posted = initiator->lanes[q].posted;
@@ -343,12 +354,15 @@ bool side_counts_agree(const struct side *side, const struct tally *tally)
 
 bool side_verify(struct side *side, const struct tally *tally)
 {
-	uint64_t length = RTE_MIN(tally->covered, side->span / side->plan.size) * side->plan.size;
+	uint64_t length = RTE_MIN(tally->covered, side->span / side->size) * side->plan.size;
 	struct pattern expected = PATTERN_DATA(side->plan.pattern);
 	uint64_t wrong;
 
 	if (!side->role->sink)
 		return true;
+	/* A WRITE's target reaps nothing, so a report of a bad block would still be there. */
+	if (side->plan.guard && side_reap(side, (struct fer_wc[REAP_BURST]){0}) < 0)
+		return false;
 	if (is_dumped(side, &side->sink))
 		expected = PATTERN_UNWRITTEN(side->plan.pattern);
 	else if (side->plan.lkey == LKEY_DUMP_FILL)

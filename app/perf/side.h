@@ -25,6 +25,8 @@ struct lane {
 
 struct buffer {
 	uint8_t *bytes;
+	uint8_t *staging; /* only with --by-hand */
+	uint64_t addr;	  /* by which requests name it */
 	struct fer_mr *mr;
 	uint32_t lkey;
 };
@@ -59,7 +61,9 @@ struct side {
 	struct lane *lanes; /* the busy ones, then the idle ones */
 	uint32_t lane_count;
 	struct buffer source, sink;
-	uint64_t span, stride;
+	uint64_t size, span,
+		stride;		  /* of a message, a row and a round of turns, as requests count */
+	const struct side *other; /* the other end, if it is in this process */
 	struct exposed exposed, remote;
 	struct fer_ip peer;
 };

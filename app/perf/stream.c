@@ -5,13 +5,13 @@
  */
 #include <sys/queue.h>
 
-#include "side.h"
+#include "protect.h"
 
 /* A QP's right to have one batch outstanding. */
 struct turn {
 	STAILQ_ENTRY(turn) next;
 	struct lane *lane;
-	uint64_t posted_at;
+	uint64_t posted_at, offset;
 	uint32_t count;
 };
 
@@ -49,7 +49,7 @@ static int post_turn(struct side *side, struct stream *stream, struct turn *turn
 {
 	struct lane *lane = turn->lane;
 	const size_t batch = side->plan.batch, first = batch - turn->count;
-	const uint64_t size = side->plan.size;
+	const uint64_t size = side->size;
 	uint64_t local = stream->local + lane->send_at, remote = side->remote.addr + lane->send_at;
 
 #pragma GCC unroll 4
@@ -58,6 +58,9 @@ static int post_turn(struct side *side, struct stream *stream, struct turn *turn
 		stream->wrs[i].remote.addr = remote;
 	}
 	stream->wrs[batch - 1].id = (uintptr_t)turn;
+	turn->offset = lane->send_at;
+	if (unlikely(side->plan.by_hand))
+		protect_stage(side, turn->offset, turn->count * size);
 	if (unlikely(fer_post_send(lane->qp, &stream->wrs[first], turn->count) != (int)turn->count))
 		return cannot("post requests");
 	lane->send_at = side_next_turn(side, lane->send_at);
@@ -77,6 +80,9 @@ static int stream_poll(struct side *side, uint64_t now)
 		return -1;
 	for (int i = 0; i < count; i++) {
 		turn = (struct turn *)(uintptr_t)wcs[i].id;
+		if (unlikely(side->plan.by_hand) &&
+		    protect_unstage(side->other, turn->offset, turn->count * side->size) != 0)
+			return -1;
 		histogram_add(side->latency, now - turn->posted_at);
 		turn->lane->completed += turn->count;
 		side->completed += turn->count;

@@ -70,6 +70,11 @@ def test_every_transfer_reports_consistent_figures(test, link):
     'read-bw --lkey dump-fill --count 100',
     'send-bw --lkey dump-fill --count 100',
     'write-bw --size 64 --qps 10000 --count 200000',
+    'write-bw --protect crc16 --size 128K --count 101',
+    'send-bw --protect crc32c --block 512 --size 1536 --qps 3 --mtu 1024 --count 2000',
+    'read-bw --protect crc16 --block 512 --size 3M --count 3',
+    'write-bw --protect crc16 --by-hand --block 512 --count 101',
+    'write-bw --protect crc32c --by-hand --count 101',
 ])
 def test_a_count_is_exact(arguments):
     assert verified(f'{arguments} --link ring')['messages'] == int(arguments.split()[-1])
@@ -222,6 +227,13 @@ def test_connections_leave_nothing(link):
     assert verified(f'conn-rate --link {link} --count 300')['messages'] == 300
 
 
+@pytest.mark.parametrize('link', ['memif', 'loopback --service', 'sim --loss 0.02 --senders 2'])
+def test_protected_rates_count_only_data(link):
+    result = verified(f'write-bw --link {link} --protect crc32c --block 512 --count 200')
+    assert (result['protect'], result['block'], result['size']) == ('crc32c', 512, 65536)
+    assert result['gbps'] == pytest.approx(result['mops'] * 65536 * 8 / 1e3, rel=1e-3)
+
+
 def test_qp_memory_tells_rings_from_the_rest():
     result = verified('qp-memory --qps 20000')
     assert 100 < result['bytes_per_qp'] < result['bytes_with_default_rings'] - 2 * 128 * 16
@@ -235,6 +247,13 @@ def test_qp_memory_tells_rings_from_the_rest():
     ('write-bw --size 12Q', "'12Q'"),
     ('write-bw --size 3G', '2G'),
     ('write-bw --qps 0', '--qps'),
+    ('write-bw --protect md5', "'md5'"),
+    ('write-bw --block 512', '--protect'),
+    ('write-bw --protect crc16 --block 1024', '512 or 4096'),
+    ('write-bw --protect crc16 --size 512', 'multiple of --block'),
+    ('write-bw --protect crc16 --size 2G', '2G'),
+    ('write-lat --protect crc16 --size 4K', 'write-bw'),
+    ('write-bw --protect crc16 --by-hand', 'ring'),
     ('write-bw --seconds -1', '--seconds'),
     ('write-bw --mtu 1500', '--mtu'),
     ('write-bw --depth 10 --batch 4', 'multiple'),

@@ -126,22 +126,26 @@ static uint16_t disk_error(const struct request *request, const char *action, ui
 
 static void read_done(struct request *request)
 {
-	const struct fer_sge sge = {(uintptr_t)request->data, request->length, LKEY};
-	const bool whole = request->disk_result == (int32_t)request->length;
+	const bool whole =
+		request->disk_result == (int32_t)stored_length(request, 0, request->blocks);
 
+	if (request->extent_count)
+		order_leave(request, false);
 	if (whole)
 		truncation_check_read(request);
 	if (!truncated(request) && whole)
-		request_reply(request, &sge, 1);
+		request_reply_blocks(request);
 	else
 		request_finish(request, disk_error(request, "read", NVME_READ_ERROR));
 }
 
 static void read_blocks(struct request *request)
 {
+	if (request->disk->is_protected && !order_claim_to_read(request, read_blocks))
+		return;
 	request->tail_writes = request->disk->tail_writes;
 	io_uring_prep_read(disk_entry(request, read_done), request->disk->fd, request->data,
-			   request->length, byte_offset(request));
+			   stored_length(request, 0, request->blocks), disk_offset(request, 0));
 }
 
 static void start_sync(struct request *request, request_step *next)
@@ -177,7 +181,8 @@ static void write_next_run(struct request *request);
 
 static void run_done(struct request *request)
 {
-	if (request->disk_result == (int32_t)(request->run_end - request->run_start) &&
+	if (request->disk_result ==
+		    (int32_t)stored_length(request, request->run_start, request->run_end) &&
 	    !(request->sync && request->sync <= request->disk->failed_up_to)) {
 		truncation_note_run(request, true);
 		write_next_run(request);
@@ -192,9 +197,10 @@ static void submit_run(struct request *request)
 	struct io_uring_sqe *sqe = disk_entry(request, run_done);
 
 	truncation_note_run(request, false);
-	io_uring_prep_write(sqe, request->disk->fd, request->data + request->run_start,
-			    request->run_end - request->run_start,
-			    byte_offset(request) + request->run_start);
+	io_uring_prep_write(sqe, request->disk->fd,
+			    request->data + buffer_offset(request, request->run_start),
+			    stored_length(request, request->run_start, request->run_end),
+			    disk_offset(request, request->run_start));
 	if (must_be_durable(request) && !order_is_superseded(request)) {
 		sqe->rw_flags = RWF_DSYNC;
 		begin_sync(request);

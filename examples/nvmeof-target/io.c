@@ -15,12 +15,12 @@
 static void ram_read(struct request *request)
 {
 	const struct disk *disk = request->disk;
-	const uint64_t end = byte_offset(request) + request->length;
+	const uint64_t end = disk_offset(request, 0) + request->length;
 	const uint32_t zero_lkey = request->queue->worker->target->zero_lkey;
 	struct fer_sge sges[MAX_READ_SGES];
 	unsigned int count = 0;
 
-	for (uint64_t at = byte_offset(request), stop; at < end; at = stop) {
+	for (uint64_t at = disk_offset(request, 0), stop; at < end; at = stop) {
 		const uint32_t lkey = disk->written[at / NVME_PAGE] ? LKEY : zero_lkey;
 
 		stop = RTE_MIN(end, (at / NVME_PAGE + 1) * NVME_PAGE);
@@ -33,19 +33,31 @@ static void ram_read(struct request *request)
 	request_reply(request, sges, count);
 }
 
+/* Tuples are checked before any block leaves, so the blocks must not change meanwhile. */
+static void ram_read_protected(struct request *request)
+{
+	if (!order_claim_to_read(request, ram_read_protected))
+		return;
+	memcpy(request->data, request->disk->ram + disk_offset(request, 0),
+	       stored_length(request, 0, request->blocks));
+	order_leave(request, false);
+	request_reply_blocks(request);
+}
+
 static void ram_store(struct request *request)
 {
 	const struct disk *disk = request->disk;
-	const uint64_t first = byte_offset(request), last = first + request->length - 1;
+	const uint64_t first = disk_offset(request, 0), last = first + request->length - 1;
 
 	if (!order_claim(request, ram_store))
 		return;
-	for (uint64_t page = first / NVME_PAGE; page <= last / NVME_PAGE; page++)
+	for (uint64_t page = first / NVME_PAGE; disk->written && page <= last / NVME_PAGE; page++)
 		if (!disk->written[page])
 			disk->written[page] = true;
 	while (order_next_run(request))
-		memcpy(disk->ram + first + request->run_start, request->data + request->run_start,
-		       request->run_end - request->run_start);
+		memcpy(disk->ram + disk_offset(request, request->run_start),
+		       request->data + buffer_offset(request, request->run_start),
+		       stored_length(request, request->run_start, request->run_end));
 	order_leave(request, true);
 	request_succeed(request);
 }
@@ -58,7 +70,7 @@ static void ram_write(struct request *request)
 
 /* Commands. */
 
-static uint16_t check_transfer(struct request *request)
+static uint16_t check_transfer(struct request *request, bool reads)
 {
 	const struct nvme_command *command = &request->command;
 	const uint32_t blocks = (command->io.control & UINT16_MAX) + 1;
@@ -68,7 +80,14 @@ static uint16_t check_transfer(struct request *request)
 		return NVME_INVALID_FIELD;
 	if (command->io.lba >= size || blocks > size - command->io.lba)
 		return NVME_LBA_OUT_OF_RANGE;
-	return request_map(request, blocks << BLOCK_SHIFT, command->opcode == NVME_READ);
+	request->blocks = blocks;
+	if (!request->disk->is_protected)
+		return request_map(request, blocks << BLOCK_SHIFT, reads);
+
+	const uint16_t status = protection_check_command(request);
+
+	return status ? status
+		      : request_map(request, blocks * protection_wire_block(request), reads);
 }
 
 static void transfer(struct request *request)
@@ -76,22 +95,27 @@ static void transfer(struct request *request)
 	struct worker *worker = request->queue->worker;
 	const bool reads = request->command.opcode == NVME_READ;
 	struct traffic *traffic = reads ? &worker->reads : &worker->writes;
-	const uint16_t status = check_transfer(request);
+	const uint16_t status = check_transfer(request, reads);
 
 	if (status) {
 		request_finish(request, status);
 		return;
 	}
 	counter_add(&traffic->commands, 1);
-	counter_add(&traffic->blocks, request->length >> BLOCK_SHIFT);
+	counter_add(&traffic->blocks, request->blocks);
 	if (!reads)
 		order_enter(request);
+
+	const uint32_t size = request->blocks << BLOCK_SHIFT;
+
 	if (!request->disk->ram)
-		request_borrow(request, request->length, reads ? file_read : file_write);
+		request_borrow(request, size, reads ? file_read : file_write);
+	else if (reads && request->disk->is_protected)
+		request_borrow(request, size, ram_read_protected);
 	else if (reads)
 		request_borrow(request, 0, ram_read);
 	else
-		request_borrow(request, request->length, ram_write);
+		request_borrow(request, size, ram_write);
 }
 
 void io_execute(struct request *request)

@@ -32,6 +32,7 @@ struct settings {
 	struct {
 		const char *path; /* NULL for RAM. */
 		uint64_t size;
+		bool is_protected;
 	} disks[MAX_NAMESPACES];
 	unsigned int disk_count;
 };
@@ -39,7 +40,9 @@ struct settings {
 static const char usage[] =
 	"usage: nvmeof-target EAL-OPTIONS -- --ip ADDRESS/LENGTH DISKS\n"
 	"       nvmeof-target [EAL-OPTIONS --] (--net NAME | --netdev INTERFACE) DISKS\n"
-	"DISKS: --nqn NAME (--allow-host NQN... | --allow-any-host) (--ram SIZE | --file PATH)...\n"
+	"       nvmeof-target --format SIZE PATH\n"
+	"DISKS: --nqn NAME (--allow-host NQN... | --allow-any-host)\n"
+	"       (--ram SIZE | --file PATH | --protected-ram SIZE | --protected-file PATH)...\n"
 	"\n"
 	"Serves disks over NVMe-oF/RDMA, on the one port or bond and all the lcores of the EAL\n"
 	"options. Without those, it has one lcore and ordinary pages.\n"
@@ -50,20 +53,40 @@ static const char usage[] =
 	"  --allow-any-host     serve every host that can reach the port\n"
 	"  --ram SIZE           add a namespace in DPDK's memory, such as 1G\n"
 	"  --file PATH          add a namespace in an existing raw image or block device\n"
+	"  --protected-ram SIZE, --protected-file PATH\n"
+	"                       the same, with protection information for each block\n"
+	"  --format SIZE PATH   create a file for --protected-file, and exit\n"
 	"  --sleep              let idle lcores sleep, at some cost in latency\n";
 
 static atomic_bool stopping;
 static bool may_sleep;
 
-static void parse_disk(struct settings *settings, bool in_ram)
+static uint64_t parse_size(const char *option, const char *text)
+{
+	uint64_t size;
+
+	if (expand_number(text, &size) < 0)
+		errx(EXIT_USAGE, "%s %s is not a size, such as 512M", option, text);
+	return size;
+}
+
+static void parse_disk(struct settings *settings, bool in_ram, bool is_protected)
 {
 	if (settings->disk_count == MAX_NAMESPACES)
 		errx(EXIT_USAGE, "there can be at most %d namespaces", MAX_NAMESPACES);
-	if (!in_ram)
+	if (in_ram)
+		settings->disks[settings->disk_count].size =
+			parse_size(is_protected ? "--protected-ram" : "--ram", optarg);
+	else
 		settings->disks[settings->disk_count].path = optarg;
-	else if (expand_number(optarg, &settings->disks[settings->disk_count].size) < 0)
-		errx(EXIT_USAGE, "--ram %s is not a size, such as 512M", optarg);
-	settings->disk_count++;
+	settings->disks[settings->disk_count++].is_protected = is_protected;
+}
+
+static int format(int argc, char **argv)
+{
+	if (argc != 4 || argv[3][0] == '-')
+		errx(EXIT_USAGE, "give --format SIZE PATH, and nothing else");
+	return image_create(argv[3], parse_size("--format", argv[2])) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static void allow_host(struct subsystem *subsystem)
@@ -102,7 +125,11 @@ static void parse_option(struct settings *settings, int option)
 		break;
 	case 'r':
 	case 'f':
-		parse_disk(settings, option == 'r');
+		parse_disk(settings, option == 'r', false);
+		break;
+	case 'R':
+	case 'I':
+		parse_disk(settings, option == 'R', true);
 		break;
 	case 's':
 		may_sleep = true;
@@ -124,6 +151,8 @@ static int parse_arguments(struct settings *settings, int argc, char **argv)
 		{"nqn", required_argument, NULL, 'n'},
 		{"ram", required_argument, NULL, 'r'},
 		{"file", required_argument, NULL, 'f'},
+		{"protected-ram", required_argument, NULL, 'R'},
+		{"protected-file", required_argument, NULL, 'I'},
 		{"sleep", no_argument, NULL, 's'},
 		{"allow-host", required_argument, NULL, 'a'},
 		{"allow-any-host", no_argument, NULL, 'A'},
@@ -168,7 +197,7 @@ static int start_default_eal(const struct settings *settings, const char *progra
 	cpu_set_t allowed;
 
 	for (unsigned int i = 0; i < settings->disk_count; i++)
-		mebibytes += (settings->disks[i].size >> 20) + 1;
+		mebibytes += PROTECTED_SIZE(settings->disks[i].size >> 20) + 2;
 	snprintf(memory, sizeof(memory), "-m%" PRIu64, mebibytes);
 	snprintf(lcore, sizeof(lcore), "--lcores=0@%d", sched_getcpu());
 	if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
@@ -185,9 +214,11 @@ static bool open_disks(struct settings *settings)
 {
 	for (unsigned int i = 0; i < settings->disk_count; i++) {
 		const char *path = settings->disks[i].path;
+		const bool is_protected = settings->disks[i].is_protected;
 
-		if (path ? !namespace_add_file(&settings->subsystem, path)
-			 : !namespace_add_ram(&settings->subsystem, settings->disks[i].size))
+		if (path ? !namespace_add_file(&settings->subsystem, path, is_protected)
+			 : !namespace_add_ram(&settings->subsystem, settings->disks[i].size,
+					      is_protected))
 			return false;
 	}
 	return true;
@@ -264,6 +295,10 @@ static bool serve(struct settings *settings)
 int main(int argc, char **argv)
 {
 	static struct settings settings = {.subsystem.port = NVME_PORT};
+
+	if (argc > 1 && strcmp(argv[1], "--format") == 0)
+		return format(argc, argv);
+
 	const int eal_count = parse_arguments(&settings, argc, argv);
 
 	if ((eal_count > 1 ? rte_eal_init(eal_count, argv)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Namespaces: hugepage RAM, or a file that is a plain image of the disk. */
+/* Namespaces: hugepage RAM, or a file that is an image of the disk. */
 #include <ctype.h>
 #include <err.h>
 #include <errno.h>
@@ -46,23 +46,32 @@ void digest(uint8_t result[16], const char *first, const char *second)
 	}
 }
 
-static struct disk *next_namespace(struct subsystem *subsystem, const char *name, uint64_t size)
+bool size_is_valid(const char *name, uint64_t size)
+{
+	if (size && size % (1 << BLOCK_SHIFT) == 0)
+		return true;
+	warnx("%s has %" PRIu64 " bytes; a namespace needs a whole number of %d-byte blocks", name,
+	      size, 1 << BLOCK_SHIFT);
+	return false;
+}
+
+static struct disk *next_namespace(struct subsystem *subsystem, const char *name, uint64_t size,
+				   bool is_protected)
 {
 	if (subsystem->namespace_count == MAX_NAMESPACES) {
 		warnx("there can be at most %d namespaces", MAX_NAMESPACES);
 		return NULL;
 	}
-	if (size == 0 || size % (1 << BLOCK_SHIFT)) {
-		warnx("%s has %" PRIu64
-		      " bytes; a namespace needs a whole number of %d-byte blocks",
-		      name, size, 1 << BLOCK_SHIFT);
+	if (!size_is_valid(name, size))
 		return NULL;
-	}
 
 	struct disk *disk = &subsystem->namespaces[subsystem->namespace_count];
 
-	*disk = (struct disk){
-		.nsid = subsystem->namespace_count + 1, .blocks = size >> BLOCK_SHIFT, .fd = -1};
+	*disk = (struct disk){.nsid = subsystem->namespace_count + 1,
+			      .blocks = size >> BLOCK_SHIFT,
+			      .size = size,
+			      .is_protected = is_protected,
+			      .fd = -1};
 	return disk;
 }
 
@@ -71,18 +80,22 @@ static void publish(struct subsystem *subsystem, struct disk *disk)
 	/* The version and variant of a custom UUID. */
 	disk->uuid[6] = (disk->uuid[6] & 0x0f) | 0x80;
 	disk->uuid[8] = (disk->uuid[8] & 0x3f) | 0x80;
+	subsystem->has_protection |= disk->is_protected;
 	subsystem->namespace_count++;
 }
 
-bool namespace_add_ram(struct subsystem *subsystem, uint64_t size)
+bool namespace_add_ram(struct subsystem *subsystem, uint64_t size, bool is_protected)
 {
-	struct disk *disk = next_namespace(subsystem, "the RAM disk", size);
+	struct disk *disk = next_namespace(subsystem, "the RAM disk", size, is_protected);
 
 	if (!disk)
 		return false;
-	disk->ram = rte_zmalloc("namespace", size, NVME_PAGE);
-	disk->written = disk->ram ? calloc(size / NVME_PAGE + 1, sizeof(atomic_bool)) : NULL;
-	if (!disk->written) {
+	if (is_protected)
+		disk->size = RTE_MAX(size, slots_size(disk->blocks)); /* That may wrap. */
+	disk->ram = rte_zmalloc("namespace", disk->size, NVME_PAGE);
+	if (disk->ram && !is_protected)
+		disk->written = calloc(size / NVME_PAGE + 1, sizeof(atomic_bool));
+	if (!disk->ram || !(is_protected || disk->written)) {
 		warnx("no room for a RAM disk of %" PRIu64 " bytes; reserve more hugepages", size);
 		rte_free(disk->ram);
 		return false;
@@ -119,8 +132,9 @@ static bool lasting_name(const char *path, char name[PATH_MAX])
 	return true;
 }
 
-static bool adopt_file(struct subsystem *subsystem, int fd, const char *path)
+static bool adopt_file(struct subsystem *subsystem, int fd, const char *path, bool is_protected)
 {
+	struct image_label label = {0};
 	const off_t size = lseek(fd, 0, SEEK_END);
 	char full_path[PATH_MAX];
 
@@ -128,21 +142,33 @@ static bool adopt_file(struct subsystem *subsystem, int fd, const char *path)
 		warn("%s", path);
 		return false;
 	}
+	if (!is_protected && image_is_protected(fd, size)) {
+		warnx("%s is a protected image; serve it with --protected-file", path);
+		return false;
+	}
+	if (is_protected && !image_read_label(fd, path, size, &label))
+		return false;
 
-	struct disk *disk = next_namespace(subsystem, path, (uint64_t)size);
+	struct disk *disk = next_namespace(
+		subsystem, path, is_protected ? label.blocks << BLOCK_SHIFT : (uint64_t)size,
+		is_protected);
 
 	if (!disk || !lock_file(fd, path))
 		return false;
 	disk->fd = fd;
+	disk->size = size;
 	pthread_mutex_init(&disk->lock, NULL);
 	TAILQ_INIT(&disk->syncs);
 	truncation_watch(disk);
 	digest(disk->uuid, subsystem->nqn, full_path);
+	/* A new image at the same path is another disk. */
+	for (size_t i = 0; is_protected && i < sizeof(disk->uuid); i++)
+		disk->uuid[i] ^= label.identity[i];
 	publish(subsystem, disk);
 	return true;
 }
 
-bool namespace_add_file(struct subsystem *subsystem, const char *path)
+bool namespace_add_file(struct subsystem *subsystem, const char *path, bool is_protected)
 {
 	/* Without O_CREAT, O_EXCL refuses a block device that is mounted. */
 	const int fd = open(path, O_RDWR | O_EXCL | O_CLOEXEC);
@@ -151,7 +177,7 @@ bool namespace_add_file(struct subsystem *subsystem, const char *path)
 		warn("cannot open %s", path);
 		return false;
 	}
-	if (adopt_file(subsystem, fd, path))
+	if (adopt_file(subsystem, fd, path, is_protected))
 		return true;
 	close(fd);
 	return false;

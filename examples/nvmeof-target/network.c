@@ -96,6 +96,7 @@ void network_option(struct network *network, int option)
 		break;
 	case 'k':
 		network->kernel_interface = optarg;
+		network->port.isolate_roce = 1;
 		break;
 	case 'N':
 		network->local_network = optarg;

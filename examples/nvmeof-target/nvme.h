@@ -62,10 +62,14 @@ enum nvme_status {
 	NVME_FEATURE_NOT_CHANGEABLE = 0x10e,
 	NVME_CONNECT_BAD_FORMAT = 0x180,
 	NVME_CONNECT_BUSY = 0x181,
+	NVME_INVALID_PROTECTION = 0x181, /* For a Read or Write. */
 	NVME_CONNECT_BAD_PARAMETER = 0x182,
 	NVME_CONNECT_BAD_HOST = 0x184,
 	NVME_WRITE_FAULT = 0x280,
 	NVME_READ_ERROR = 0x281,
+	NVME_GUARD_ERROR = 0x282,
+	NVME_APP_TAG_ERROR = 0x283,
+	NVME_REF_TAG_ERROR = 0x284,
 	NVME_DO_NOT_RETRY = 0x4000,
 };
 
@@ -88,6 +92,12 @@ struct nvme_sgl {
 	uint64_t type : 8;
 };
 
+#define NVME_CHECK_REF_TAG (1U << 26)
+#define NVME_CHECK_APP_TAG (1U << 27)
+#define NVME_CHECK_GUARD (1U << 28)
+#define NVME_PRACT                                                                    \
+	(1U << 29) /* The host has no tuples: the controller inserts and strips them. \
+		    */
 #define NVME_FORCE_UNIT_ACCESS (1U << 30)
 
 struct nvme_command {
@@ -105,6 +115,9 @@ struct nvme_command {
 		struct {
 			uint64_t lba;
 			uint32_t control; /* The low half counts the blocks after the first. */
+			uint32_t hints;
+			uint32_t ref_tag;
+			uint16_t app_tag, app_tag_mask;
 		} io;
 		struct {
 			uint16_t format;
@@ -252,7 +265,9 @@ struct nvme_id_controller {
 
 struct nvme_id_namespace {
 	uint64_t nsze, ncap, nuse;
-	uint8_t reserved24[6], nmic, reserved31[73], nguid[16], reserved120[10], lbads;
+	uint8_t reserved24[2], flbas, mc, dpc, dps, nmic, reserved31[73], nguid[16], reserved120[8];
+	uint16_t ms;
+	uint8_t lbads;
 };
 
 /* With either of these types, the identifier has 16 bytes. */

@@ -76,6 +76,7 @@ static struct extent *add_extent(struct request *request, uint64_t stripe)
 		.bucket = &request_order(request)->buckets[hash % ORDER_BUCKETS],
 		.disk = request->disk,
 		.stripe = stripe,
+		.reads = request->command.opcode == NVME_READ,
 	};
 	STAILQ_INIT(&extent->waiters);
 	return extent;
@@ -90,9 +91,9 @@ static void note_arrival(struct request *request, struct bucket *bucket)
 	request->may_be_abandoned |= bucket->others_epoch >= request->queue->alive_epoch;
 }
 
-void order_enter(struct request *request)
+static void add_extents(struct request *request)
 {
-	const uint64_t end = request->command.io.lba + (request->length >> BLOCK_SHIFT);
+	const uint64_t end = request->command.io.lba + request->blocks;
 	struct extent *part = NULL;
 
 	for (uint64_t lba = request->command.io.lba, count; lba < end; lba += count) {
@@ -101,6 +102,11 @@ void order_enter(struct request *request)
 		count = RTE_MIN(end - lba, 64 - lba % 64);
 		part->blocks[lba % STRIPE_BLOCKS / 64] = UINT64_MAX >> (64 - count) << lba % 64;
 	}
+}
+
+void order_enter(struct request *request)
+{
+	add_extents(request);
 	lock_buckets(request);
 	for (struct extent *extent = request->extents; extent < extents_end(request); extent++) {
 		TAILQ_INSERT_TAIL(&extent->bucket->arrived, extent, by_arrival);
@@ -113,7 +119,7 @@ static bool overlap(const struct extent *a, const struct extent *b)
 {
 	uint64_t common = 0;
 
-	if (a->stripe != b->stripe || a->disk != b->disk)
+	if (a->stripe != b->stripe || a->disk != b->disk || (a->reads && b->reads))
 		return false;
 	for (size_t i = 0; i < RTE_DIM(a->blocks); i++)
 		common |= a->blocks[i] & b->blocks[i];
@@ -150,6 +156,13 @@ bool order_claim(struct request *request, request_step *retry)
 	return !blocker;
 }
 
+bool order_claim_to_read(struct request *request, request_step *retry)
+{
+	if (!request->extent_count)
+		add_extents(request);
+	return order_claim(request, retry);
+}
+
 /* With the claim granted no overlapping write can land, so this and the next need no lock. */
 bool order_is_superseded(const struct request *request)
 {
@@ -157,9 +170,9 @@ bool order_is_superseded(const struct request *request)
 	       request->extents[request->extent_count - 1].superseded;
 }
 
-static bool is_to_write(const struct request *request, uint32_t offset)
+static bool is_to_write(const struct request *request, uint32_t index)
 {
-	const uint64_t block = request->command.io.lba % STRIPE_BLOCKS + (offset >> BLOCK_SHIFT);
+	const uint64_t block = request->command.io.lba % STRIPE_BLOCKS + index;
 	const struct extent *extent = &request->extents[block / STRIPE_BLOCKS];
 
 	return extent->blocks[block % STRIPE_BLOCKS / 64] >> block % 64 & 1;
@@ -167,13 +180,13 @@ static bool is_to_write(const struct request *request, uint32_t offset)
 
 bool order_next_run(struct request *request)
 {
-	uint32_t start = request->run_end, end = request->length;
+	uint32_t start = request->run_end, end = request->blocks;
 
 	if (order_is_superseded(request)) {
-		while (start < request->length && !is_to_write(request, start))
-			start += 1 << BLOCK_SHIFT;
-		for (end = start; end < request->length && is_to_write(request, end);)
-			end += 1 << BLOCK_SHIFT;
+		while (start < request->blocks && !is_to_write(request, start))
+			start++;
+		for (end = start; end < request->blocks && is_to_write(request, end);)
+			end++;
 	}
 	request->run_start = start;
 	request->run_end = end;
@@ -200,7 +213,8 @@ void order_leave(struct request *request, bool landed)
 	for (struct extent *extent = request->extents; extent < extents_end(request); extent++) {
 		if (landed)
 			supersede_older(extent);
-		TAILQ_REMOVE(&extent->bucket->arrived, extent, by_arrival);
+		if (!extent->reads)
+			TAILQ_REMOVE(&extent->bucket->arrived, extent, by_arrival);
 		if (request->claimed)
 			TAILQ_REMOVE(&extent->bucket->claimed, extent, by_claim);
 		STAILQ_CONCAT(&waiters, &extent->waiters);

@@ -68,7 +68,10 @@ static void describe_controller(const struct request *request, struct nvme_id_co
 	id->cqes = 0x44;
 	id->nn = subsystem->namespace_count;
 	id->vwc = 1 | 3 << 1; /* A write cache, and Flush of all namespaces. */
-	id->ioccsz = (sizeof(struct nvme_command) + IN_CAPSULE_DATA) / 16;
+	/* A capsule has arrived before its command can say which key its data needs. */
+	id->ioccsz =
+		(sizeof(struct nvme_command) + (subsystem->has_protection ? 0 : IN_CAPSULE_DATA)) /
+		16;
 	id->iorcsz = sizeof(struct nvme_completion) / 16;
 	id->msdbd = 1;
 }
@@ -78,6 +81,15 @@ static void put_descriptor(struct nvme_id_descriptor *descriptor, uint8_t type, 
 	descriptor->nidt = type;
 	descriptor->nidl = sizeof(descriptor->nid);
 	memcpy(descriptor->nid, id, sizeof(descriptor->nid));
+}
+
+static void describe_protection(struct nvme_id_namespace *id)
+{
+	id->ms = TUPLE_SIZE;
+	id->mc = 1;	      /* Metadata can follow each block, */
+	id->flbas = 1 << 4;   /* and does. */
+	id->dpc = 1 | 1 << 4; /* Type 1, at the end of the metadata. */
+	id->dps = 1;
 }
 
 /* The NGUID has the UUID's bytes, so it lasts exactly as long. */
@@ -95,6 +107,8 @@ static uint16_t describe_namespace(struct request *request, void *page)
 		id->nmic = 1; /* Shared by the controllers. */
 		memcpy(id->nguid, disk->uuid, sizeof(id->nguid));
 		id->lbads = BLOCK_SHIFT;
+		if (disk->is_protected)
+			describe_protection(id);
 	} else if (structure == NVME_ID_DESCRIPTORS) {
 		struct nvme_id_descriptor *list = page;
 

@@ -18,6 +18,13 @@ static const struct {
 	[BUFFER_LARGE] = {MAX_TRANSFER, SHARED_LARGE_BUFFERS},
 };
 
+static size_t buffer_size(const struct worker *worker, enum buffer_class kind)
+{
+	const size_t size = classes[kind].size;
+
+	return worker->target->subsystem->has_protection ? PROTECTED_SIZE(size) : size;
+}
+
 bool pools_create(struct worker *worker)
 {
 	static_assert(SHARED_LARGE_BUFFERS <= SHARED_PAGES, "they fit `free_buffers`");
@@ -25,12 +32,13 @@ bool pools_create(struct worker *worker)
 		struct pool *pool = &worker->pools[kind];
 
 		TAILQ_INIT(&pool->waiting);
-		pool->memory = worker_allocate(worker, classes[kind].shared * classes[kind].size);
+		pool->memory =
+			worker_allocate(worker, classes[kind].shared * buffer_size(worker, kind));
 		if (!pool->memory)
 			return false;
 		for (size_t i = 0; i < classes[kind].shared; i++)
 			pool->free_buffers[pool->free_count++] =
-				pool->memory + i * classes[kind].size;
+				pool->memory + i * buffer_size(worker, kind);
 	}
 	return true;
 }
@@ -46,6 +54,7 @@ void shares_init(struct share shares[BUFFER_CLASSES])
 	for (unsigned int kind = 0; kind < BUFFER_CLASSES; kind++) {
 		shares[kind].held = 0;
 		TAILQ_INIT(&shares[kind].waiting);
+		SLIST_INIT(&shares[kind].keys);
 	}
 }
 
@@ -54,7 +63,7 @@ bool reserve_create(struct queue *queue, enum buffer_class kind)
 	struct reserve *reserve = &queue->reserves[kind];
 
 	TAILQ_INIT(&reserve->waiting);
-	reserve->buffer = worker_allocate(queue->worker, classes[kind].size);
+	reserve->buffer = worker_allocate(queue->worker, buffer_size(queue->worker, kind));
 	return reserve->buffer != NULL;
 }
 
@@ -71,13 +80,20 @@ struct lenders {
 	struct pool *pool;
 };
 
+struct share *request_share(const struct request *request)
+{
+	const struct queue *queue = request->queue;
+
+	return &queue->host->shares[queue->worker->index][request->buffer_class];
+}
+
 static struct lenders lenders_of(const struct request *request)
 {
 	struct queue *queue = request->queue;
 
 	return (struct lenders){
 		&queue->reserves[request->buffer_class],
-		&queue->host->shares[queue->worker->index][request->buffer_class],
+		request_share(request),
 		&queue->worker->pools[request->buffer_class],
 	};
 }

@@ -43,11 +43,14 @@ static struct remote_host *hold_host(struct target *target, const struct fer_ip 
 	return host;
 }
 
-static void release_host(struct remote_host *host)
+static void release_host(const struct target *target, struct remote_host *host)
 {
 	if (--host->queues)
 		return;
 	LIST_REMOVE(host, entry);
+	for (unsigned int i = 0; i < target->worker_count; i++)
+		for (unsigned int kind = 0; kind < BUFFER_CLASSES; kind++)
+			protection_free_keys(&host->shares[i][kind]);
 	fer_pd_destroy(host->pd);
 	free(host);
 }
@@ -71,7 +74,8 @@ static bool create_qp(struct queue *queue)
 	opts.send_cq = queue->worker->cq;
 	opts.wq = queue->worker->wq;
 	opts.context = queue;
-	opts.sq_depth = 2 * QUEUE_REQUESTS + 1;
+	opts.signatures = queue->worker->target->subsystem->has_protection;
+	opts.sq_depth = (opts.signatures ? MAX_POSTED : 2) * QUEUE_REQUESTS + 1;
 	opts.max_send_sge = MAX_READ_SGES;
 	opts.max_inline = sizeof(struct nvme_completion);
 	opts.access = 0; /* A host never reaches into the target's memory. */
@@ -96,7 +100,7 @@ static void free_queue(struct queue *queue)
 	if (queue->qp)
 		fer_qp_destroy(queue->qp);
 	if (queue->host)
-		release_host(queue->host);
+		release_host(queue->worker->target, queue->host);
 	reserves_destroy(queue);
 	free(queue);
 }

@@ -11,6 +11,8 @@ void request_release(struct request *request)
 
 	if (request->extent_count)
 		order_leave(request, false);
+	if (request->key)
+		protection_end(request);
 	if (request->data)
 		buffer_return(request);
 	free(request->saved_data);
@@ -19,11 +21,24 @@ void request_release(struct request *request)
 	queue_check_drained(queue);
 }
 
-/* The send queue has room for all that its requests can post. The last of `wrs` is signalled. */
-static void post(struct request *request, const struct fer_send_wr *wrs, unsigned int count)
+/*
+ * The send queue has room for all that its requests can post. The last of `wrs` is signalled.
+ * `repost` posts them again.
+ */
+static void post(struct request *request, const struct fer_send_wr *wrs, unsigned int count,
+		 request_step *repost)
 {
+	struct fer_send_wr all[MAX_POSTED];
+	unsigned int total = 0;
+
+	if (request->key && !request->key_posted)
+		total = protection_map(request, all);
+	memcpy(all + total, wrs, count * sizeof(*wrs));
+	total += count;
+	request->key_posted = request->key != NULL;
+	request->repost = repost;
 	request->post_epoch = request_order(request)->epoch;
-	if (request->queue->doomed || fer_post_send(request->queue->qp, wrs, count) != (int)count) {
+	if (request->queue->doomed || fer_post_send(request->queue->qp, all, total) != (int)total) {
 		queue_doom(request->queue, fer_last_error());
 		request_release(request);
 		return;
@@ -31,11 +46,13 @@ static void post(struct request *request, const struct fer_send_wr *wrs, unsigne
 	counter_add(&request->queue->posts, 1);
 }
 
-static void respond(struct request *request, uint16_t status, const struct fer_sge *sges,
-		    unsigned int count)
+/* If a block of the data is bad, Ferrule cancels the response behind it. */
+static void respond(struct request *request)
 {
 	const struct nvme_sgl *sgl = &request->command.sgl;
-	const bool may_pass = status == NVME_SUCCESS || status == NVME_CONNECT_BUSY;
+	const uint16_t status = request->status;
+	const bool may_pass = status == NVME_SUCCESS || (status == NVME_CONNECT_BUSY &&
+							 request->command.opcode == NVME_FABRICS);
 	const struct nvme_completion completion = {
 		.result = request->result,
 		.sq_head = request->queue->head,
@@ -45,9 +62,10 @@ static void respond(struct request *request, uint16_t status, const struct fer_s
 	};
 	const struct fer_send_wr wrs[] = {
 		{
+			.id = step_id(request),
 			.op = FER_OP_WRITE,
-			.sge = sges,
-			.num_sge = (uint8_t)count,
+			.sge = request->sges,
+			.num_sge = request->sge_count,
 			.remote = {.addr = sgl->address, .rkey = sgl->key},
 		},
 		{
@@ -58,32 +76,52 @@ static void respond(struct request *request, uint16_t status, const struct fer_s
 			.invalidate_key = sgl->key,
 			.sge = &(struct fer_sge){(uintptr_t)&completion, sizeof(completion)},
 			.num_sge = 1,
-			.flags = FER_SEND_SIGNALED | FER_SEND_INLINE,
+			.flags = FER_SEND_SIGNALED | FER_SEND_INLINE |
+				 (request->resumes ? FER_SEND_RESUME : 0),
 		},
 	};
 
 	request->next = request_release;
-	post(request, count ? wrs : wrs + 1, count ? 2 : 1);
+	post(request, request->sge_count ? wrs : wrs + 1, request->sge_count ? 2 : 1, respond);
 }
 
 void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count)
 {
-	respond(request, NVME_SUCCESS, sges, count);
+	memcpy(request->sges, sges, count * sizeof(*sges));
+	request->sge_count = (uint8_t)count;
+	respond(request);
 }
 
-static void send_status(struct request *request)
+/* Points its one SGE at its buffer. On false, it has been released. */
+static bool expose_buffer(struct request *request)
 {
-	respond(request, request->status, NULL, 0);
+	request->sges[0] = (struct fer_sge){(uintptr_t)request->data, request->length, LKEY};
+	request->sge_count = 1;
+	if (!request->disk || !request->disk->is_protected || protection_begin(request))
+		return true;
+	request_release(request);
+	return false;
+}
+
+void request_reply_blocks(struct request *request)
+{
+	const uint16_t status =
+		request->disk->is_protected ? protection_check_slots(request) : NVME_SUCCESS;
+
+	if (status)
+		request_finish(request, status);
+	else if (expose_buffer(request))
+		respond(request);
 }
 
 void request_finish(struct request *request, uint16_t status)
 {
 	request->status = status;
-	request->received = 0;
+	request->received = request->sge_count = 0;
 	if (request->data)
-		send_status(request);
+		respond(request);
 	else
-		request_borrow(request, 0, send_status);
+		request_borrow(request, 0, respond);
 }
 
 void request_succeed(struct request *request)
@@ -139,7 +177,7 @@ void request_borrow(struct request *request, uint32_t length, request_step *next
 }
 
 /* An empty WRITE needs no key. Only a host that still has the queue open acknowledges it. */
-static void confirm_queue(struct request *request, request_step *next)
+static void confirm_queue(struct request *request)
 {
 	const struct fer_send_wr wr = {
 		.id = (uintptr_t)request,
@@ -149,34 +187,67 @@ static void confirm_queue(struct request *request, request_step *next)
 
 	/* The answer then clears the queue of every write that has arrived so far. */
 	request_order(request)->epoch++;
-	request->next = next;
-	post(request, &wr, 1);
+	post(request, &wr, 1, confirm_queue);
 }
 
-void request_fetch(struct request *request, request_step *next)
+static void read_from_host(struct request *request)
 {
 	const struct nvme_sgl *sgl = &request->command.sgl;
-
-	if (in_capsule(request)) {
-		memcpy(request->data, request->capsule_data + sgl->address, request->length);
-		if (request->may_be_abandoned)
-			confirm_queue(request, next);
-		else
-			next(request);
-		return;
-	}
-
 	const struct fer_send_wr wr = {
 		.id = (uintptr_t)request,
 		.op = FER_OP_READ,
-		.sge = &(struct fer_sge){(uintptr_t)request->data, request->length, LKEY},
+		.sge = request->sges,
 		.num_sge = 1,
 		.flags = FER_SEND_SIGNALED,
 		.remote = {.addr = sgl->address, .rkey = sgl->key},
 	};
 
+	post(request, &wr, 1, read_from_host);
+}
+
+void request_fetch(struct request *request, request_step *next)
+{
 	request->next = next;
-	post(request, &wr, 1);
+	if (!in_capsule(request)) {
+		if (expose_buffer(request))
+			read_from_host(request);
+		return;
+	}
+	memcpy(request->data, request->capsule_data + request->command.sgl.address,
+	       request->length);
+	if (request->may_be_abandoned)
+		confirm_queue(request);
+	else
+		next(request);
+}
+
+/* Its response lets the queue go on. Until then, what other requests post is cancelled. */
+static void refuse_bad_block(struct request *request)
+{
+	if (request->extent_count)
+		order_leave(request, false);
+	request->resumes = true;
+	request_finish(request, request->status);
+}
+
+void request_complete(const struct fer_wc *wc)
+{
+	struct request *request = (struct request *)(uintptr_t)(wc->id & ~UINT64_C(1));
+	struct queue *queue = request->queue;
+
+	if (fer_status_is_bad_block(wc->status)) {
+		request->status = protection_status(request, wc);
+		request->repost = refuse_bad_block;
+	}
+	if (wc->id == step_id(request))
+		return;
+	counter_add(&queue->completions, 1);
+	if (wc->status == FER_STATUS_SUCCESS)
+		queue->alive_epoch = request->post_epoch;
+	if (wc->status == FER_STATUS_SUCCESS || queue->doomed)
+		request_proceed(request);
+	else
+		request->repost(request);
 }
 
 static void execute(struct request *request)

@@ -12,13 +12,12 @@
 
 #include <ferrule/ferrule.h>
 
-#include "nvme.h"
+#include "layout.h"
 
 #define MILLISECONDS UINT64_C(1000000)
 #define SECONDS (1000 * MILLISECONDS)
 
 enum {
-	BLOCK_SHIFT = 9,
 	MAX_TRANSFER = 128 << 10,
 	IN_CAPSULE_DATA = NVME_PAGE,
 	MAX_NAMESPACES = 32,
@@ -29,6 +28,7 @@ enum {
 	MAX_QUEUE_SLOTS = 128,
 	MAX_ASYNC_EVENTS = 4,
 	MAX_READ_SGES = 4,
+	MAX_POSTED = 4, /* By a request at once: two for a key, the data and the response. */
 	STRIPE_BLOCKS = MAX_TRANSFER >> BLOCK_SHIFT,
 	ORDER_BUCKETS = 1024,
 	/* A request lasts until its response is acknowledged, which may be after the host has used
@@ -49,6 +49,9 @@ enum buffer_class {
 	BUFFER_CLASSES,
 };
 
+/* What a buffer for so much data needs, if any namespace is protected. */
+#define PROTECTED_SIZE(size) ((size) + (size) / 4)
+
 /* The local DMA key: every buffer here is DPDK memory, and none is registered. */
 #define LKEY 0
 
@@ -62,10 +65,12 @@ struct tail_block {
 struct disk {
 	uint32_t nsid;
 	uint64_t blocks;
+	uint64_t size; /* Of its RAM or file. */
+	bool is_protected;
 	uint8_t uuid[16];
 	int fd; /* -1 in RAM. */
 	uint8_t *ram;
-	atomic_bool *written; /* For each page of `ram`. */
+	atomic_bool *written; /* For each page of plain `ram`. */
 
 	bool is_image; /* A regular file, which others can resize. */
 	atomic_bool truncated;
@@ -90,6 +95,7 @@ struct subsystem {
 	const char **allowed_hosts; /* Their NQNs. */
 	unsigned int allowed_host_count;
 	unsigned int namespace_count;
+	bool has_protection; /* In any namespace. */
 	struct disk namespaces[MAX_NAMESPACES];
 };
 
@@ -109,6 +115,7 @@ struct share {
 	unsigned int held;
 	struct request_list waiting;
 	TAILQ_ENTRY(share) entry;
+	SLIST_HEAD(, signature_key) keys; /* That no request has. */
 } __rte_cache_aligned;
 
 /* A queue's own buffer of one class, which no other can take. */
@@ -156,6 +163,7 @@ struct extent {
 	uint64_t stripe;
 	uint64_t blocks[STRIPE_BLOCKS / 64]; /* A bit for each that it is still to write. */
 	bool superseded;		     /* A later write has cleared some of them. */
+	bool reads; /* Instead, it is a read's. That only claims, and does not arrive. */
 	struct request_queue waiters;
 	TAILQ_ENTRY(extent) by_arrival, by_claim;
 };
@@ -184,7 +192,13 @@ typedef void request_step(struct request *request);
 struct request {
 	struct nvme_command command;
 	struct queue *queue;
-	request_step *next; /* When the buffer, the host's data or the disk is ready. */
+	request_step *next;   /* When the buffer, the host's data or the disk is ready. */
+	request_step *repost; /* If what it posted is cancelled, behind a bad block. */
+	struct fer_sge sges[MAX_READ_SGES]; /* Of its data. */
+	uint8_t sge_count;
+	bool resumes; /* Its response answers a bad block. */
+	bool key_posted;
+	struct signature_key *key; /* Or NULL. */
 	const uint8_t *capsule_data;
 	uint8_t *saved_data; /* A copy of that, while it waits for a buffer. */
 	uint8_t *data;	     /* Its buffer, or NULL. */
@@ -193,15 +207,16 @@ struct request {
 	uint64_t result;
 	uint32_t received; /* Bytes at `capsule_data`. */
 	uint32_t length;   /* Of the transfer. */
+	uint32_t blocks;
 	int32_t disk_result;
 	uint16_t status;
 	bool claimed;
 	bool may_be_abandoned; /* A write that another queue's may have overtaken on its way here.
 				*/
 	uint64_t post_epoch;   /* When it last posted. */
-	uint8_t extent_count;  /* Nonzero for a write, until it has landed or failed. */
+	uint8_t extent_count;  /* Nonzero while it has a place in the order. */
 	struct extent extents[2];
-	uint32_t run_start, run_end; /* The bytes of `data` that are being written. */
+	uint32_t run_start, run_end; /* Those of its blocks that are being written. */
 	uint64_t tail_writes;	     /* The disk's, when a read began. */
 	uint64_t sync;		     /* Its number, or 0 if it is not one. */
 	uint64_t last_overlap;	     /* The last sync that began before this one ended. */
@@ -336,6 +351,7 @@ void reserves_destroy(struct queue *queue);
 /* Sets `data`, or else returns false and makes the request runnable once it has. */
 bool buffer_take(struct request *request, enum buffer_class kind);
 void buffer_return(struct request *request);
+struct share *request_share(const struct request *request);
 
 /* request.c: a command's arrival, its data and its response. */
 
@@ -351,6 +367,10 @@ void request_borrow(struct request *request, uint32_t length, request_step *next
 void request_fetch(struct request *request, request_step *next);
 /* Sends data, and success. It must have borrowed. */
 void request_reply(struct request *request, const struct fer_sge *sges, unsigned int count);
+/* The same for the blocks in its buffer. */
+void request_reply_blocks(struct request *request);
+/* Something that it posted has ended with this. */
+void request_complete(const struct fer_wc *wc);
 void request_finish(struct request *request, uint16_t status);
 void request_succeed(struct request *request);
 /* Ends a request with no response. */
@@ -364,7 +384,10 @@ void identify_execute(struct request *request); /* pages.c */
 void log_execute(struct request *request);	/* pages.c */
 void io_execute(struct request *request);	/* io.c */
 
-/* order.c: the order of writes to the same blocks. A write makes these calls in turn. */
+/*
+ * order.c: the order of writes to the same blocks. A write makes these calls in turn. A protected
+ * read claims its blocks too, or it could find new data with an old tuple.
+ */
 
 bool order_create(struct target *target);
 void order_destroy(struct target *target);
@@ -372,6 +395,8 @@ void order_destroy(struct target *target);
 void order_enter(struct request *request);
 /* Once it has its data. If this returns false, call it again from `retry`. */
 bool order_claim(struct request *request, request_step *retry);
+/* A read's only call before order_leave(). Reads do not wait for each other. */
+bool order_claim_to_read(struct request *request, request_step *retry);
 /* Moves on to the next run of blocks that no later write has replaced, if there is one. */
 bool order_next_run(struct request *request);
 bool order_is_superseded(const struct request *request);
@@ -398,11 +423,34 @@ void truncation_note_run(const struct request *request, bool landed);
 void truncation_check_read(const struct request *request);
 void truncation_unwatch(struct disk *disk);
 
+/* protection.c: the signature keys of protected namespaces. */
+
+uint32_t protection_wire_block(const struct request *request);
+/* These return a status. The second is for a buffer that has been read from the disk. */
+uint16_t protection_check_command(const struct request *request);
+uint16_t protection_check_slots(struct request *request);
+/* Gives a request that has its buffer a key, and an SGE under it. On false, the queue is doomed. */
+bool protection_begin(struct request *request);
+/* Fills in the work requests that map the key, and returns how many. */
+unsigned int protection_map(struct request *request, struct fer_send_wr wrs[2]);
+void protection_end(struct request *request);
+void protection_free_keys(struct share *share);
+/* The status for a completion with a bad block. */
+uint16_t protection_status(const struct request *request, const struct fer_wc *wc);
+
+/* image.c: protected files. `size` is the namespace's at first, and then the file's. */
+
+bool image_create(const char *path, uint64_t size);
+/* Prints nothing. */
+bool image_is_protected(int fd, uint64_t size);
+bool image_read_label(int fd, const char *path, uint64_t size, struct image_label *label);
+
 /* namespace.c */
 
 bool nqn_is_valid(const char *nqn);
-bool namespace_add_ram(struct subsystem *subsystem, uint64_t size);
-bool namespace_add_file(struct subsystem *subsystem, const char *path);
+bool size_is_valid(const char *name, uint64_t size);
+bool namespace_add_ram(struct subsystem *subsystem, uint64_t size, bool is_protected);
+bool namespace_add_file(struct subsystem *subsystem, const char *path, bool is_protected);
 /* NULL if there is no such namespace. */
 struct disk *namespace_find(struct subsystem *subsystem, uint32_t nsid);
 /* Returns whether everything that was written is durable. */
@@ -425,9 +473,30 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t more)
 	atomic_store_explicit(counter, *counter + more, memory_order_relaxed);
 }
 
-static inline uint64_t byte_offset(const struct request *request)
+/* The ID of a work request that is not its request's last, and so completes only if it fails. */
+static inline uint64_t step_id(const struct request *request)
 {
-	return request->command.io.lba << BLOCK_SHIFT;
+	return (uintptr_t)request | 1;
+}
+
+/* Where one of a request's blocks is in its namespace, and in its buffer. */
+static inline uint64_t disk_offset(const struct request *request, uint32_t block)
+{
+	const uint64_t lba = request->command.io.lba + block;
+
+	return request->disk->is_protected ? slot_offset(lba) : lba << BLOCK_SHIFT;
+}
+
+static inline uint32_t buffer_offset(const struct request *request, uint32_t block)
+{
+	return (uint32_t)(disk_offset(request, block) - disk_offset(request, 0));
+}
+
+/* The bytes that its blocks from `start` up to `end` take in either. */
+static inline uint32_t stored_length(const struct request *request, uint32_t start, uint32_t end)
+{
+	return buffer_offset(request, end - 1) - buffer_offset(request, start) +
+	       (request->disk->is_protected ? (uint32_t)sizeof(struct slot) : 1 << BLOCK_SHIFT);
 }
 
 #endif

@@ -7,7 +7,8 @@
  * mapped pages beyond the new end. So a random value is kept in such a copy of the last page.
  *
  * A cut within that page discards nothing, and only zeroes the rest of it. So the target remembers
- * where the data of each block there ends, and checks what it reads against that.
+ * where the data of each block there ends, and checks what it reads against that. A
+ * protected image has only its label there.
  */
 #include <err.h>
 #include <errno.h>
@@ -31,7 +32,7 @@ static bool read_canary(const struct disk *disk, uint64_t *value)
 
 static bool place_canary(struct disk *disk)
 {
-	const uint64_t page = (uint64_t)getpagesize(), last = (disk->blocks << BLOCK_SHIFT) - 1;
+	const uint64_t page = (uint64_t)getpagesize(), last = disk->size - 1;
 	void *copy = mmap(NULL, sizeof(*disk->canary), PROT_READ | PROT_WRITE, MAP_PRIVATE,
 			  disk->fd, (off_t)(last - last % page));
 
@@ -75,7 +76,7 @@ void truncation_watch(struct disk *disk)
 
 	/* A block device refuses I/O beyond its end, and no write regrows it. */
 	disk->is_image = fstat(disk->fd, &status) < 0 || !S_ISBLK(status.st_mode);
-	if (!disk->is_image || (place_canary(disk) && survey_tail(disk)))
+	if (!disk->is_image || (place_canary(disk) && (disk->is_protected || survey_tail(disk))))
 		return;
 	warn("only its size will show if namespace %u is truncated", disk->nsid);
 	truncation_unwatch(disk);
@@ -87,7 +88,7 @@ static bool has_shrunk(const struct disk *disk)
 
 	/* An lcore must not wait for a network file system's server. */
 	return statx(disk->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status) == 0 &&
-	       status.stx_size < disk->blocks << BLOCK_SHIFT;
+	       status.stx_size < disk->size;
 }
 
 static bool lost_canary(const struct disk *disk)
@@ -121,8 +122,8 @@ static const uint8_t *block_data(const struct request *request, uint64_t lba)
 void truncation_note_run(const struct request *request, bool landed)
 {
 	struct disk *disk = request->disk;
-	const uint64_t start = request->command.io.lba + (request->run_start >> BLOCK_SHIFT);
-	const uint64_t end = request->command.io.lba + (request->run_end >> BLOCK_SHIFT);
+	const uint64_t start = request->command.io.lba + request->run_start;
+	const uint64_t end = request->command.io.lba + request->run_end;
 
 	if (!disk->tail || end <= disk->tail_start)
 		return;
@@ -140,7 +141,7 @@ void truncation_check_read(const struct request *request)
 {
 	struct disk *disk = request->disk;
 	const uint64_t start = request->command.io.lba;
-	const uint64_t end = start + (request->length >> BLOCK_SHIFT);
+	const uint64_t end = start + request->blocks;
 	bool lost = false;
 
 	if (!disk->tail || end <= disk->tail_start)

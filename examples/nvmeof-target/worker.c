@@ -10,10 +10,11 @@
 enum {
 	BURST = 32,
 	/*
-	 * Each active request can fail a WRITE and a SEND, and each queue a probe. A full CQ would
-	 * hold a flush back, and a queue could then be destroyed with one of the WQ's capsules.
+	 * Each active request can fail all that it has posted, and each queue a probe. A full CQ
+	 * would hold a flush back, and a queue could then be destroyed with one of the WQ's
+	 * capsules.
 	 */
-	CQ_DEPTH = WORKER_CAPSULES + 2 * MAX_ACTIVE_REQUESTS + QUEUE_LIMIT,
+	CQ_DEPTH = WORKER_CAPSULES + MAX_POSTED * MAX_ACTIVE_REQUESTS + QUEUE_LIMIT,
 };
 
 static void await_command(struct worker *worker, struct capsule *capsule)
@@ -30,18 +31,15 @@ static void on_completion(const struct fer_wc *wc)
 	struct queue *queue = wc->context;
 	void *owner = (void *)(uintptr_t)wc->id;
 
-	if (wc->status != FER_STATUS_SUCCESS)
+	if (wc->status != FER_STATUS_SUCCESS && wc->status != FER_STATUS_CANCELLED &&
+	    !fer_status_is_bad_block(wc->status))
 		queue_doom(queue, NULL);
 	if (wc->op & FER_OP_RECV) {
 		if (!queue->doomed)
 			request_begin(queue, owner, wc->length);
 		await_command(queue->worker, owner);
 	} else if (owner) {
-		struct request *request = owner;
-
-		counter_add(&queue->completions, 1);
-		queue->alive_epoch = request->post_epoch;
-		request_proceed(request);
+		request_complete(wc);
 	} else {
 		queue->probing = false;
 	}

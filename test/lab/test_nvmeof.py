@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """examples/nvmeof-target on a VFIO NIC, against Linux's own nvme-rdma host."""
+import ctypes
 import json
 import re
+import struct
 
 import pytest
 
 from fio import fio, verified_bytes
-from machines import LinuxGuest
+from image import SHARE
+from machines import LinuxGuest, built
 from process import TIMEOUT, Process, wait_until
 
 NQN = "nqn.2026-01.com.example:lab"
@@ -168,3 +171,80 @@ def test_acknowledged_writes_survive_kill(appliance, initiator, vfio):
     appliance.start(f"--file {IMAGE}")
     assert verified_bytes(load.finish()) >= 15 << 20
     assert appliance.controllers() == 1
+
+
+def start_protected(appliance):
+    appliance.server.run(f"""
+        rm {IMAGE}
+        {built('examples/nvmeof-target/nvmeof-target')} --format 16M {IMAGE}""")
+    appliance.start(f"--protected-file {IMAGE} --protected-ram 16M")
+    appliance.connect(FILE, RAM)
+
+
+def t10_guard(data):
+    isal = ctypes.CDLL("libisal.so.2")
+    return isal.crc16_t10dif(0, data, ctypes.c_uint64(len(data))) & 0xffff
+
+
+def slot(lba):
+    return lba // 7 * 4096 + lba % 7 * 528
+
+
+def test_protected_namespaces(appliance, initiator, vfio):
+    start_protected(appliance)
+    assert initiator.run(f"blockdev --getsize64 {FILE} {RAM}").split() == [str(16 << 20)] * 2
+    initiator.run(f"cmp -n 1M {FILE} /dev/zero")
+    for disk in FILE, RAM:
+        assert appliance.verify(disk, {"512-512": "64k", "512-64k": "1m", "1m-1m": "4m"}) >= 5 << 20
+
+    # Without PRACT the tuples cross the wire: block 5 is read, refused as 6, and taken as 5.
+    raw = f"nvme io-passthru {FILE} -n 1 -l 520 --cdw12 {0x14000000}"
+    initiator.run(f"{raw} -o 2 -r -b --cdw10 5 --cdw14 5 >/tmp/block")
+    assert initiator.run("tail -c 4 /tmp/block | od -An -tx1").split() == ["00", "00", "00", "05"]
+    write = f"{raw} -o 1 -w -i /tmp/block"
+    assert "Reference Tag" in initiator.run(f"! {write} --cdw10 6 --cdw14 6 2>&1")
+    initiator.run(f"{write} --cdw10 5 --cdw14 5")
+
+    copy = f"dd of={IMAGE} bs=1 conv=notrunc status=none"
+    vfio.run(f"""
+        printf 'bit rot' | {copy} seek={slot(100) + 9}
+        {copy} if={IMAGE} skip={slot(201)} seek={slot(200)} count=528""")
+    for lba, status in (100, "Guard Check"), (200, "Reference Tag Check"):
+        read = f"dd if={FILE} of=/dev/null bs=512 count=1 iflag=direct"
+        assert "Invalid or incomplete" in initiator.run(f"! {read} skip={lba} 2>&1")  # EILSEQ
+        assert status in initiator.run(f"! {raw} -o 2 -r --cdw10 {lba} --cdw14 {lba} 2>&1")
+        appliance.target.expect(f"block {lba}: bad-")
+        initiator.run(f"""
+            {read} skip={lba + 1}
+            dd if=/dev/zero of={FILE} bs=512 count=1 oflag=direct seek={lba}
+            {read} skip={lba}""")
+
+    initiator.run(f"""
+        mkfs.ext4 -q {FILE}
+        mount {FILE} /mnt
+        cp -r /usr/include/linux/netfilter /mnt
+        umount /mnt
+        echo 3 >/proc/sys/vm/drop_caches
+        mount {FILE} /mnt
+        diff -r /usr/include/linux/netfilter /mnt/netfilter""")
+    assert appliance.controllers() == 1
+
+
+def test_a_kill_leaves_each_block_with_its_tuple(appliance, initiator, vfio):
+    start_protected(appliance)
+    initiator.run(f"head -c 4M /dev/urandom | dd of={FILE} bs=1M iflag=fullblock oflag=direct")
+    before = vfio.run(f"md5sum {IMAGE}")
+    load = initiator.start(fio(FILE, {"4k-64k": "4m"}, "--rate=,1m"))
+    wait_until(lambda: vfio.run(f"md5sum {IMAGE}") != before, "writes to arrive")
+    assert appliance.target.kill() == 128 + 9
+
+    # Before the host writes anything again, every tuple is checked here.
+    vfio.run(f"head -c {slot(8192)} {IMAGE} >{SHARE}/killed.pi")
+    image = (SHARE / "killed.pi").read_bytes()
+    (SHARE / "killed.pi").unlink()
+    for lba in range(8192):
+        data, *fields = struct.unpack_from(">512sHHI", image, slot(lba))
+        assert fields == [t10_guard(data), 0, lba]
+
+    appliance.start(f"--protected-file {IMAGE}")
+    assert verified_bytes(load.finish()) >= 3 << 20

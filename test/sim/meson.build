@@ -76,6 +76,7 @@ foreach name, wraps : {
 	'isolation': '',
 	'order_threads': '',
 	'ordering': '',
+	'protection': '',
 	'truncation': '',
 }
 	test(name.replace('_', '-'), executable('test_' + name, 'nvmeof/test_' + name + '.c',

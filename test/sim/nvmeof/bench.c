@@ -29,8 +29,12 @@ void bench_start_target(void)
 		.allowed_hosts = hosts,
 		.allowed_host_count = RTE_DIM(hosts),
 	};
-	assert_true(namespace_add_ram(&bench.subsystem, DISK_BYTES));
-	assert_true(namespace_add_file(&bench.subsystem, bench.image));
+	assert_true(namespace_add_ram(&bench.subsystem, DISK_BYTES, false));
+	assert_true(namespace_add_file(&bench.subsystem, bench.image, false));
+	if (bench.protected_image) {
+		assert_true(namespace_add_ram(&bench.subsystem, DISK_BYTES, true));
+		assert_true(namespace_add_file(&bench.subsystem, bench.protected_image, true));
+	}
 	bench.target = target_create(bench.rig.hosts[0].dev, &bench.subsystem);
 	assert_non_null(bench.target);
 }

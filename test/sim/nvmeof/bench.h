@@ -12,6 +12,8 @@
 enum {
 	RAM = 1, /* The namespaces. */
 	IMAGE = 2,
+	PROTECTED_RAM = 3,
+	PROTECTED_IMAGE = 4,
 	DISK_BYTES = 1 << 20,
 	DISK_BLOCKS = DISK_BYTES / 512,
 	SLOTS = 128,
@@ -26,6 +28,7 @@ extern struct bench {
 	struct subsystem subsystem;
 	struct target *target;
 	char image[32];
+	const char *protected_image; /* NULL: there are no protected namespaces. */
 } bench;
 
 /* One queue, as its host sees it. */

@@ -105,10 +105,10 @@ static void a_file_is_the_same_disk_after_a_restart_and_ram_is_not(void **state 
 
 	assert_true(bench_stop_target());
 	assert_int_equal(truncate(bench.image, 1000), 0);
-	assert_false(namespace_add_file(&bench.subsystem, bench.image));
+	assert_false(namespace_add_file(&bench.subsystem, bench.image, false));
 	assert_int_equal(truncate(bench.image, DISK_BYTES), 0);
 	bench_start_target();
-	assert_false(namespace_add_file(&bench.subsystem, bench.image));
+	assert_false(namespace_add_file(&bench.subsystem, bench.image, false));
 	assert_memory_not_equal(before.namespaces[0].uuid, bench.subsystem.namespaces[0].uuid, 16);
 	assert_memory_equal(before.namespaces[1].uuid, bench.subsystem.namespaces[1].uuid, 16);
 	digest(uuid, NQN, "/srv/disk.img");
@@ -126,7 +126,7 @@ static void a_link_is_the_same_disk_wherever_it_points(void **state __rte_unused
 	snprintf(link, sizeof(link), "%s.link", bench.image);
 	snprintf(roundabout, sizeof(roundabout), "/.%s.link", bench.image);
 	assert_int_equal(symlink(bench.image, link), 0);
-	assert_true(namespace_add_file(&subsystem, roundabout));
+	assert_true(namespace_add_file(&subsystem, roundabout, false));
 	assert_int_equal(unlink(link), 0);
 	digest(uuid, NQN, link);
 	assert_memory_equal(subsystem.namespaces[0].uuid, uuid, 6);
@@ -142,7 +142,7 @@ static void a_file_is_not_served_under_a_second_name(void **state __rte_unused)
 	snprintf(name, sizeof(name), "%s.link", bench.image);
 	assert_int_equal(link(bench.image, name), 0);
 
-	const bool added = namespace_add_file(&bench.subsystem, name);
+	const bool added = namespace_add_file(&bench.subsystem, name, false);
 
 	assert_int_equal(unlink(name), 0);
 	assert_false(added);
@@ -159,7 +159,7 @@ static void the_uuid_of_a_file_never_changes(void **state __rte_unused)
 	assert_int_equal(flock(turn, LOCK_EX), 0);
 	unlink(name);
 	assert_int_equal(symlink(bench.image, name), 0);
-	assert_true(namespace_add_file(&subsystem, name));
+	assert_true(namespace_add_file(&subsystem, name, false));
 	assert_int_equal(unlink(name), 0);
 	close(turn);
 	assert_memory_equal(subsystem.namespaces[0].uuid,

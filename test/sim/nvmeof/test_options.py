@@ -44,6 +44,23 @@ def test_a_mistake_in_the_network_options_is_named(options, words, tmp_path):
     assert result.returncode == 2 and words in result.stderr
 
 
+def test_format_creates_a_sparse_image_once(tmp_path):
+    image = tmp_path / "a disk.pi"
+
+    def create(size, *more):
+        return subprocess.run([TARGET, "--format", size, image, *more], capture_output=True,
+                              text=True, timeout=120)
+    assert "512-byte blocks" in create("1000").stderr
+    assert create("lots").returncode == create("7G", "--sleep").returncode == 2
+    assert subprocess.run([TARGET, "--format", "1M", "--help"], cwd=tmp_path).returncode == 2
+    assert not list(tmp_path.iterdir())
+    assert create("7G").returncode == 0
+    assert image.stat().st_size == (8 << 30) + 48 and image.stat().st_blocks < 1000
+    assert "exists" in create("1M").stderr and image.stat().st_size > 8 << 30
+    assert "--protected-file" in start(f"{HOST} --file {image.rename(tmp_path / 'pi')}",
+                                       tmp_path).stderr
+
+
 @pytest.mark.parametrize("options", [HOST, f"{HOST} {HOST}2", "--allow-any-host"])
 def test_either_is_accepted(options, tmp_path):
     result = start(options, tmp_path)

@@ -18,8 +18,9 @@ static atomic_uint faults;
 static uint64_t arrive(struct request *request, struct queue *queue, uint64_t *seed)
 {
 	*request = (struct request){
+		.command.opcode = NVME_WRITE,
 		.command.io.lba = draw(seed) % (2 * STRIPE_BLOCKS),
-		.length = (uint32_t)(1 + draw(seed) % STRIPE_BLOCKS) * 512,
+		.blocks = (uint32_t)(1 + draw(seed) % STRIPE_BLOCKS),
 		.queue = queue,
 		.disk = &bench.subsystem.namespaces[0],
 	};
@@ -52,7 +53,7 @@ static void land(struct request *request, uint64_t number)
 
 	await_claim(request);
 	while (order_next_run(request)) {
-		for (uint32_t i = request->run_start / 512; i < request->run_end / 512; i++) {
+		for (uint32_t i = request->run_start; i < request->run_end; i++) {
 			faults += holder[i] > number;
 			holder[i] = number;
 		}

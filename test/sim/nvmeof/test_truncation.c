@@ -132,7 +132,7 @@ static void the_other_images_are_still_flushed(void **state __rte_unused)
 	const int fd = mkstemp(other);
 
 	require(fd >= 0 && ftruncate(fd, DISK_BYTES) == 0 && close(fd) == 0, "no scratch file");
-	assert_true(namespace_add_file(&bench.subsystem, other));
+	assert_true(namespace_add_file(&bench.subsystem, other, false));
 	unlink(other);
 	begin();
 	resize(0);

@@ -70,7 +70,8 @@ const struct crc_kernel crc_kernel_isal = CRC_KERNEL("isa-l", isal, isal_copy);
 const struct crc_kernel *const crc_kernels[] = {
 #ifdef __x86_64__
 	&crc_kernel_avx512, &crc_kernel_avx2,
-	&crc_kernel_avx,    &crc_kernel_sse,
+	&crc_kernel_sparse, &crc_kernel_avx,
+	&crc_kernel_sse,
 #endif
 	&crc_kernel_isal,   NULL,
 };
@@ -110,7 +111,7 @@ RTE_INIT(crc_init)
 	__builtin_cpu_init();
 #endif
 	build_weights();
-	while (!(*candidate)->usable())
+	while (!(*candidate)->usable() || ((*candidate)->pays && !(*candidate)->pays()))
 		candidate++;
 	kernel = **candidate;
 }

@@ -43,26 +43,19 @@ static AVX2 uint32_t avx2_copy(uint32_t crc, void *dst, const void *src, size_t 
 	return reduce(tail ^ weigh_vectors(first, second, dst, src, len, STORE_CACHED, ahead));
 }
 
-/* Only whole lines are streamed: a part of one would cost memory a read as well. */
+static AVX2 uint32_t stream_lines(uint32_t crc, void *dst, const void *src, size_t len,
+				  struct crc_ahead ahead)
+{
+	__m256i first = take(dst, src, 0, STORE_STREAMING) ^ seed(crc);
+	__m256i second = take(dst, src, VECTOR, STORE_STREAMING);
+
+	return reduce(weigh_vectors(first, second, dst, src, len, STORE_STREAMING, ahead));
+}
+
 static AVX2 uint32_t avx2_stream(uint32_t crc, void *dst, const void *src, size_t len,
 				 struct crc_ahead ahead)
 {
-	const size_t head = -(uintptr_t)dst % LINE;
-
-	if (len < head + LINE)
-		return avx2_copy(crc, dst, src, len, ahead);
-
-	const size_t body = RTE_ALIGN_FLOOR(len - head, LINE);
-	uint8_t *to = (uint8_t *)dst + head;
-	const uint8_t *from = (const uint8_t *)src + head;
-
-	crc = avx2_copy(crc, dst, src, head, ahead);
-
-	__m256i first = take(to, from, 0, STORE_STREAMING) ^ seed(crc);
-	__m256i second = take(to, from, VECTOR, STORE_STREAMING);
-
-	crc = reduce(weigh_vectors(first, second, to, from, body, STORE_STREAMING, ahead));
-	return avx2_copy(crc, to + body, from + body, len - head - body, ahead);
+	return copy_by_lines(avx2_copy, stream_lines, crc, dst, src, len, ahead);
 }
 
 AVX2_INLINE uint32_t icrc(const uint8_t *ip, size_t len)

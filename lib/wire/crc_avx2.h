@@ -14,7 +14,6 @@
 
 enum {
 	VECTOR = sizeof(__m256i),
-	LINE = 2 * VECTOR,
 	LANES = 4,
 	STRIDE = LANES * VECTOR,
 };

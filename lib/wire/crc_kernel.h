@@ -18,25 +18,28 @@
 
 #include "crc.h"
 
+typedef __typeof__(crc_copy) crc_copy_fn;
+
 /* The members are the calls of crc.h. */
 struct crc_kernel {
 	const char *name;
 	bool (*usable)(void);
 	void (*icrc_burst)(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
 			   unsigned int n);
-	__typeof__(crc_copy) *copy, *stream;
+	crc_copy_fn *copy, *stream;
+	bool (*pays)(void); /* If it is faster than the next kernel on only some CPUs. */
 };
 
 /* A kernel whose other functions are named PREFIX_member. */
-#define CRC_KERNEL(name, prefix, stream)                                          \
-	{                                                                         \
-		name, prefix##_usable, prefix##_icrc_burst, prefix##_copy, stream \
+#define CRC_KERNEL(name, prefix, stream)                                                \
+	{                                                                               \
+		name, prefix##_usable, prefix##_icrc_burst, prefix##_copy, stream, NULL \
 	}
 
 /* The tables are reached on every call, so spare them the global offset table. */
 #pragma GCC visibility push(hidden)
 
-extern const struct crc_kernel crc_kernel_avx512, crc_kernel_avx2;
+extern const struct crc_kernel crc_kernel_avx512, crc_kernel_avx2, crc_kernel_sparse;
 extern const struct crc_kernel crc_kernel_avx, crc_kernel_sse, crc_kernel_isal;
 
 /* Fastest first; ends with NULL. */

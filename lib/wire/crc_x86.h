@@ -10,6 +10,10 @@
 /* Inlined code takes the encoding of its caller, so one source serves SSE, AVX and AVX-512. */
 #define PCLMUL_INLINE static inline __attribute__((always_inline, target("pclmul,sse4.2")))
 
+enum {
+	LINE = 64
+};
+
 enum store {
 	STORE_NOTHING,
 	STORE_CACHED,
@@ -24,6 +28,35 @@ static inline __attribute__((always_inline)) void prefetch_for(enum store store,
 		prefetch_ahead(ahead, at);
 	else if (store == STORE_STREAMING)
 		__builtin_prefetch(RTE_PTR_ADD(ahead.src, at));
+}
+
+/*
+ * Gives `lines` the whole cache lines of dst, and `edges` what lies before and after them. Only
+ * whole lines are streamed: a part of one would cost memory a read as well.
+ */
+static inline __attribute__((always_inline)) uint32_t
+copy_by_lines(crc_copy_fn *edges, crc_copy_fn *lines, uint32_t crc, uint8_t *dst,
+	      const uint8_t *src, size_t len, struct crc_ahead ahead)
+{
+	const size_t head = -(uintptr_t)dst % LINE;
+
+	if (len < head + LINE)
+		return edges(crc, dst, src, len, ahead);
+
+	const size_t end = head + RTE_ALIGN_FLOOR(len - head, LINE);
+
+	if (head)
+		crc = edges(crc, dst, src, head, ahead);
+	crc = lines(crc, dst + head, src + head, end - head, ahead);
+	return end == len ? crc : edges(crc, dst + end, src + end, len - end, ahead);
+}
+
+/* Each weight has a load of its own, which AVX merges into the multiplication. */
+PCLMUL_INLINE __m128i weigh_block(__m128i block, const uint8_t *weights)
+{
+	__asm__("" : "+x"(block));
+	return _mm_clmulepi64_si128(block, _mm_loadu_si128((const __m128i_u *)weights), 0x00) ^
+	       _mm_clmulepi64_si128(block, _mm_loadu_si128((const __m128i_u *)(weights + 8)), 0x01);
 }
 
 PCLMUL_INLINE __m128i crc_barrett_constants(void)

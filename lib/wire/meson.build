@@ -9,6 +9,7 @@ lib_sources += files(
 	'crc_guard_avx512.c',
 	'crc_guard_weights.c',
 	'crc_pclmul.c',
+	'crc_sparse.c',
 	'offer.c',
 	'prefix.c',
 )

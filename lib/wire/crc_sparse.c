@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The CRC kernel for CPUs whose carry-less multiplication is slow beside their loads.
+ *
+ * x^300 + x^155 + x^117 + x^89 + 1 is a multiple of the polynomial, and so is its 16th power, which
+ * has the same terms with each exponent times 16. So a byte can be taken out of a message and added
+ * to the four that lie 290, 366, 422 and 600 bytes further on, and the CRC stays the same. That
+ * clears all but the last 600 bytes with XORs alone, and only those are multiplied.
+ */
+#include "crc_kernel.h"
+
+#ifdef __x86_64__
+
+#include "crc_x86.h"
+
+#define SPARSE __attribute__((target("avx2,pclmul")))
+#define SPARSE_INLINE static inline __attribute__((always_inline)) SPARSE
+
+enum {
+	VECTOR = sizeof(__m256i),
+	NEAREST = 290,
+	FARTHEST = 600,
+	REST = RTE_ALIGN_CEIL(FARTHEST, LINE),
+	LEAST = 1536, /* A shorter message is multiplied sooner. */
+	MOST = 4096,
+};
+
+_Static_assert((int)REST <= CRC_MAX_DISTANCE, "the rest is weighed without folding");
+
+SPARSE_INLINE __m256i load(const void *from)
+{
+	return _mm256_loadu_si256(from);
+}
+
+/* Reads the vector at an offset and, when copying, stores that very value. */
+SPARSE_INLINE __m256i take(uint8_t *dst, const uint8_t *src, size_t offset, enum store store)
+{
+	__m256i vector = load(src + offset);
+
+	if (store != STORE_NOTHING)
+		__asm__("" : "+x"(vector)); /* forbids the compiler a second read of src */
+	if (store == STORE_CACHED)
+		_mm256_storeu_si256((__m256i_u *)(dst + offset), vector);
+	else if (store == STORE_STREAMING)
+		_mm256_stream_si256((void *)(dst + offset), vector);
+	return vector;
+}
+
+/* What the bytes that were taken out add to the vector at this place among them. */
+SPARSE_INLINE __m256i carried(const uint8_t *place)
+{
+	return (load(place - FARTHEST) ^ load(place - 422)) ^
+	       (load(place - 366) ^ load(place - NEAREST));
+}
+
+SPARSE_INLINE void clear(uint8_t *from, size_t len)
+{
+	__m256i zero = _mm256_setzero_si256();
+
+	__asm__("" : "+x"(zero)); /* keeps the compiler from a slow `rep stos` */
+#pragma GCC unroll 20
+	for (size_t at = 0; at < len; at += VECTOR)
+		_mm256_store_si256((void *)(from + at), zero);
+}
+
+/* Continues the CRC over whole lines: more than REST bytes, and at most MOST. */
+SPARSE_INLINE uint32_t divide(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len,
+			      enum store store, struct crc_ahead ahead)
+{
+	_Alignas(LINE) uint8_t room[REST + MOST];
+	uint8_t *const taken = room + REST;
+	const uint8_t *weights = crc_word_weights(REST);
+	__m256i seed = _mm256_zextsi128_si256(_mm_cvtsi32_si128((int)~crc));
+	__m128i sum = _mm_setzero_si128();
+	size_t at;
+
+	clear(taken - RTE_ALIGN_CEIL(FARTHEST, VECTOR), FARTHEST);
+	clear(taken + len - REST, REST - NEAREST);
+	_mm256_store_si256((void *)taken, take(dst, src, 0, store) ^ seed);
+	_mm256_store_si256((void *)(taken + VECTOR), take(dst, src, VECTOR, store));
+	for (at = LINE; at < len - REST; at += LINE) {
+		prefetch_for(store, ahead, at);
+#pragma GCC unroll 2
+		for (size_t i = at; i < at + LINE; i += VECTOR)
+			_mm256_store_si256((void *)(taken + i),
+					   take(dst, src, i, store) ^ carried(taken + i));
+	}
+	for (; at < len; at += LINE) {
+		prefetch_for(store, ahead, at);
+#pragma GCC unroll 2
+		for (size_t i = at; i < at + LINE; i += VECTOR, weights += VECTOR) {
+			const __m256i rest = take(dst, src, i, store) ^ carried(taken + i);
+
+			sum ^= weigh_block(_mm256_castsi256_si128(rest), weights) ^
+			       weigh_block(_mm256_extracti128_si256(rest, 1), weights + VECTOR / 2);
+		}
+	}
+	return crc_reduce(sum);
+}
+
+static SPARSE uint32_t copy_lines(uint32_t crc, void *dst, const void *src, size_t len,
+				  struct crc_ahead ahead)
+{
+	return divide(crc, dst, src, len, STORE_CACHED, ahead);
+}
+
+static SPARSE uint32_t stream_lines(uint32_t crc, void *dst, const void *src, size_t len,
+				    struct crc_ahead ahead)
+{
+	return divide(crc, dst, src, len, STORE_STREAMING, ahead);
+}
+
+static bool fits(size_t len)
+{
+	return len >= LEAST && len < MOST + LINE;
+}
+
+/* Stores that straddle two lines would cost as much as this kernel saves. */
+static uint32_t sparse_copy(uint32_t crc, void *dst, const void *src, size_t len,
+			    struct crc_ahead ahead)
+{
+	if (!fits(len))
+		return crc_kernel_avx.copy(crc, dst, src, len, ahead);
+	return copy_by_lines(crc_kernel_avx.copy, copy_lines, crc, dst, src, len, ahead);
+}
+
+static uint32_t sparse_stream(uint32_t crc, void *dst, const void *src, size_t len,
+			      struct crc_ahead ahead)
+{
+	if (!fits(len))
+		return crc_kernel_avx.stream(crc, dst, src, len, ahead);
+	return copy_by_lines(crc_kernel_avx.copy, stream_lines, crc, dst, src, len, ahead);
+}
+
+static SPARSE __rte_noinline uint32_t icrc_long(const uint8_t *ip, size_t len)
+{
+	const size_t lines = RTE_MIN(RTE_ALIGN_FLOOR(len - ICRC_HEAD, LINE), (size_t)MOST);
+	const uint16_t head = (uint16_t)(len - lines);
+	uint32_t crc;
+
+	crc_kernel_avx.icrc_burst(&ip, &head, &crc, 1);
+	return divide(crc, NULL, ip + head, lines, STORE_NOTHING, NOTHING_AHEAD);
+}
+
+/* Each run of short frames stays one burst. */
+static void sparse_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
+			      unsigned int n)
+{
+	unsigned int first = 0;
+
+	for (unsigned int i = 0; i < n; i++) {
+		if (len[i] >= LEAST) {
+			crc_kernel_avx.icrc_burst(ip + first, len + first, crc + first, i - first);
+			crc[i] = icrc_long(ip[i], len[i]);
+			first = i + 1;
+		}
+	}
+	crc_kernel_avx.icrc_burst(ip + first, len + first, crc + first, n - first);
+}
+
+static bool sparse_usable(void)
+{
+	return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("pclmul");
+}
+
+/* Zen 2 multiplies every other cycle. Intel's CPUs since Broadwell do so in each. */
+static bool sparse_pays(void)
+{
+	return __builtin_cpu_is("znver2");
+}
+
+const struct crc_kernel crc_kernel_sparse = {"sparse-avx2", sparse_usable, sparse_icrc_burst,
+					     sparse_copy,   sparse_stream, sparse_pays};
+
+#endif

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The parts of a CRC on 32-byte VPCLMULQDQ, for its kernel and those that are fused with it. */
+/*
+ * The parts of a CRC on 32-byte vectors. They are multiplied whole, with VPCLMULQDQ, or by halves
+ * in a file that first defines NARROW_MULTIPLIER.
+ */
 #ifndef FERRULE_WIRE_CRC_AVX2_H
 #define FERRULE_WIRE_CRC_AVX2_H
 
@@ -9,7 +12,11 @@
 #include "crc_kernel.h"
 #include "crc_x86.h"
 
+#ifdef NARROW_MULTIPLIER
+#define AVX2 __attribute__((target("avx2,pclmul")))
+#else
 #define AVX2 __attribute__((target("avx2,vpclmulqdq,pclmul")))
+#endif
 #define AVX2_INLINE static inline __attribute__((always_inline)) AVX2
 
 enum {
@@ -45,11 +52,44 @@ AVX2_INLINE __m256i take(uint8_t *dst, const uint8_t *src, size_t offset, enum s
 	return vector;
 }
 
+#ifdef NARROW_MULTIPLIER
+
+AVX2_INLINE __m128i multiply_half(__m128i half, __m128i weights)
+{
+	return _mm_clmulepi64_si128(half, weights, 0x00) ^
+	       _mm_clmulepi64_si128(half, weights, 0x11);
+}
+
+AVX2_INLINE __m256i multiply(__m256i vector, __m256i weights)
+{
+	return _mm256_set_m128i(
+		multiply_half(_mm256_extracti128_si256(vector, 1),
+			      _mm256_extracti128_si256(weights, 1)),
+		multiply_half(_mm256_castsi256_si128(vector), _mm256_castsi256_si128(weights)));
+}
+
+AVX2_INLINE __m256i weigh(__m256i vector, const void *weights)
+{
+	return _mm256_zextsi128_si256(weigh_block(_mm256_castsi256_si128(vector), weights) ^
+				      weigh_block(_mm256_extracti128_si256(vector, 1),
+						  (const uint8_t *)weights + VECTOR / 2));
+}
+
+#else
+
 AVX2_INLINE __m256i multiply(__m256i vector, __m256i weights)
 {
 	return _mm256_clmulepi64_epi128(vector, weights, 0x00) ^
 	       _mm256_clmulepi64_epi128(vector, weights, 0x11);
 }
+
+/* As multiply(), where only the sum of the two halves matters. */
+AVX2_INLINE __m256i weigh(__m256i vector, const void *weights)
+{
+	return multiply(vector, load(weights));
+}
+
+#endif
 
 /* Weighs the bytes after the last whole vector. Where a copy overlaps that one, it goes first. */
 AVX2_INLINE __m256i weigh_tail(uint8_t *dst, const uint8_t *src, size_t len, enum store store)

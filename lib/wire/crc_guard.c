@@ -28,8 +28,10 @@ struct guard_kernel guard_choose_kernel(enum fer_guard kind __rte_unused,
 					uint32_t size __rte_unused)
 {
 #ifdef __x86_64__
-	return crc_kernel_avx512.usable() ? guard_avx512_kernel(kind, size)
-					  : guard_avx2_kernel(kind, size);
+	if (crc_kernel_avx512.usable())
+		return guard_avx512_kernel(kind, size);
+	return crc_kernel_sparse.pays() ? guard_narrow_kernel(kind, size)
+					: guard_avx2_kernel(kind, size);
 #else
 	return (struct guard_kernel){0};
 #endif

@@ -44,6 +44,7 @@ uint64_t guard_update(enum fer_guard kind, uint64_t guard, const uint8_t *data, 
 struct guard_kernel guard_choose_kernel(enum fer_guard kind, uint32_t size);
 
 /* On x86-64. Each is empty if the CPU cannot run it. */
+struct guard_kernel guard_narrow_kernel(enum fer_guard kind, uint32_t size);
 struct guard_kernel guard_avx2_kernel(enum fer_guard kind, uint32_t size);
 struct guard_kernel guard_avx512_kernel(enum fer_guard kind, uint32_t size);
 

@@ -11,13 +11,10 @@
 
 #ifdef __x86_64__
 
-#include "crc_x86.h"
-
-#define SPARSE __attribute__((target("avx2,pclmul")))
-#define SPARSE_INLINE static inline __attribute__((always_inline)) SPARSE
+#define NARROW_MULTIPLIER
+#include "crc_avx2.h"
 
 enum {
-	VECTOR = sizeof(__m256i),
 	NEAREST = 290,
 	FARTHEST = 600,
 	REST = RTE_ALIGN_CEIL(FARTHEST, LINE),
@@ -27,33 +24,14 @@ enum {
 
 _Static_assert((int)REST <= CRC_MAX_DISTANCE, "the rest is weighed without folding");
 
-SPARSE_INLINE __m256i load(const void *from)
-{
-	return _mm256_loadu_si256(from);
-}
-
-/* Reads the vector at an offset and, when copying, stores that very value. */
-SPARSE_INLINE __m256i take(uint8_t *dst, const uint8_t *src, size_t offset, enum store store)
-{
-	__m256i vector = load(src + offset);
-
-	if (store != STORE_NOTHING)
-		__asm__("" : "+x"(vector)); /* forbids the compiler a second read of src */
-	if (store == STORE_CACHED)
-		_mm256_storeu_si256((__m256i_u *)(dst + offset), vector);
-	else if (store == STORE_STREAMING)
-		_mm256_stream_si256((void *)(dst + offset), vector);
-	return vector;
-}
-
 /* What the bytes that were taken out add to the vector at this place among them. */
-SPARSE_INLINE __m256i carried(const uint8_t *place)
+AVX2_INLINE __m256i carried(const uint8_t *place)
 {
 	return (load(place - FARTHEST) ^ load(place - 422)) ^
 	       (load(place - 366) ^ load(place - NEAREST));
 }
 
-SPARSE_INLINE void clear(uint8_t *from, size_t len)
+AVX2_INLINE void clear(uint8_t *from, size_t len)
 {
 	__m256i zero = _mm256_setzero_si256();
 
@@ -64,19 +42,18 @@ SPARSE_INLINE void clear(uint8_t *from, size_t len)
 }
 
 /* Continues the CRC over whole lines: more than REST bytes, and at most MOST. */
-SPARSE_INLINE uint32_t divide(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len,
-			      enum store store, struct crc_ahead ahead)
+AVX2_INLINE uint32_t divide(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len,
+			    enum store store, struct crc_ahead ahead)
 {
 	_Alignas(LINE) uint8_t room[REST + MOST];
 	uint8_t *const taken = room + REST;
 	const uint8_t *weights = crc_word_weights(REST);
-	__m256i seed = _mm256_zextsi128_si256(_mm_cvtsi32_si128((int)~crc));
-	__m128i sum = _mm_setzero_si128();
+	__m256i sum = _mm256_setzero_si256();
 	size_t at;
 
 	clear(taken - RTE_ALIGN_CEIL(FARTHEST, VECTOR), FARTHEST);
 	clear(taken + len - REST, REST - NEAREST);
-	_mm256_store_si256((void *)taken, take(dst, src, 0, store) ^ seed);
+	_mm256_store_si256((void *)taken, take(dst, src, 0, store) ^ seed(crc));
 	_mm256_store_si256((void *)(taken + VECTOR), take(dst, src, VECTOR, store));
 	for (at = LINE; at < len - REST; at += LINE) {
 		prefetch_for(store, ahead, at);
@@ -88,24 +65,20 @@ SPARSE_INLINE uint32_t divide(uint32_t crc, uint8_t *dst, const uint8_t *src, si
 	for (; at < len; at += LINE) {
 		prefetch_for(store, ahead, at);
 #pragma GCC unroll 2
-		for (size_t i = at; i < at + LINE; i += VECTOR, weights += VECTOR) {
-			const __m256i rest = take(dst, src, i, store) ^ carried(taken + i);
-
-			sum ^= weigh_block(_mm256_castsi256_si128(rest), weights) ^
-			       weigh_block(_mm256_extracti128_si256(rest, 1), weights + VECTOR / 2);
-		}
+		for (size_t i = at; i < at + LINE; i += VECTOR, weights += VECTOR)
+			sum ^= weigh(take(dst, src, i, store) ^ carried(taken + i), weights);
 	}
-	return crc_reduce(sum);
+	return reduce(sum);
 }
 
-static SPARSE uint32_t copy_lines(uint32_t crc, void *dst, const void *src, size_t len,
-				  struct crc_ahead ahead)
+static AVX2 uint32_t copy_lines(uint32_t crc, void *dst, const void *src, size_t len,
+				struct crc_ahead ahead)
 {
 	return divide(crc, dst, src, len, STORE_CACHED, ahead);
 }
 
-static SPARSE uint32_t stream_lines(uint32_t crc, void *dst, const void *src, size_t len,
-				    struct crc_ahead ahead)
+static AVX2 uint32_t stream_lines(uint32_t crc, void *dst, const void *src, size_t len,
+				  struct crc_ahead ahead)
 {
 	return divide(crc, dst, src, len, STORE_STREAMING, ahead);
 }
@@ -132,7 +105,7 @@ static uint32_t sparse_stream(uint32_t crc, void *dst, const void *src, size_t l
 	return copy_by_lines(crc_kernel_avx.copy, stream_lines, crc, dst, src, len, ahead);
 }
 
-static SPARSE __rte_noinline uint32_t icrc_long(const uint8_t *ip, size_t len)
+static AVX2 __rte_noinline uint32_t icrc_long(const uint8_t *ip, size_t len)
 {
 	const size_t lines = RTE_MIN(RTE_ALIGN_FLOOR(len - ICRC_HEAD, LINE), (size_t)MOST);
 	const uint16_t head = (uint16_t)(len - lines);

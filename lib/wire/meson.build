@@ -7,6 +7,7 @@ lib_sources += files(
 	'crc_guard.c',
 	'crc_guard_avx2.c',
 	'crc_guard_avx512.c',
+	'crc_guard_narrow.c',
 	'crc_guard_weights.c',
 	'crc_pclmul.c',
 	'crc_sparse.c',

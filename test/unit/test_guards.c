@@ -130,6 +130,7 @@ static void every_bit_counts_and_nothing_outside_the_block(void **state __rte_un
 		__typeof__(guard_choose_kernel) *get;
 	} families[] = {
 #ifdef __x86_64__
+		{"narrow", guard_narrow_kernel},
 		{"AVX2", guard_avx2_kernel},
 		{"AVX-512", guard_avx512_kernel},
 #else

@@ -13,7 +13,14 @@
 #include "wire/crc_guard_x86.h"
 
 enum {
-	STREAMS = 4
+	STREAMS = 4,
+	/* In a turn, each stream of CRC-32C takes so many words, and the multiplier one vector. */
+#ifdef NARROW_MULTIPLIER
+	TURN_WORDS = 3,
+#else
+	TURN_WORDS = 1,
+#endif
+	TURN = STREAMS * TURN_WORDS * WORD + VECTOR,
 };
 
 /* Keeps the compiler from reordering a long sum, which would spill every term. */
@@ -63,7 +70,7 @@ AVX2_INLINE uint32_t t10(const uint8_t *block, int size, const struct echo *echo
 	for (int at = echoes[count - 1].end; at < size; at += VECTOR) {
 		__m256i bytes = load(block + at);
 
-#pragma GCC unroll 4
+#pragma GCC unroll 8
 		for (int i = 0; i < count; i++)
 			bytes ^= echo_at(block, at, echoes[i]);
 		sum ^= t10_weigh(bytes, at, size);
@@ -75,7 +82,15 @@ AVX2_INLINE uint32_t t10(const uint8_t *block, int size, const struct echo *echo
 static AVX2 uint32_t t10_short(const uint8_t *block)
 {
 	static const struct echo echoes[] = {
-		{VECTOR, 256, 226}, {VECTOR, 256, 230}, {VECTOR, 256, 248}};
+#ifdef NARROW_MULTIPLIER
+		{VECTOR, 128, 338}, {VECTOR, 128, 369}, {128, 256, 226}, {128, 256, 230},
+		{128, 256, 248},    {256, 352, 99},	{256, 352, 150}, {256, 352, 152},
+#else
+		{VECTOR, 256, 226},
+		{VECTOR, 256, 230},
+		{VECTOR, 256, 248},
+#endif
+	};
 
 	return t10(block, SHORT_BLOCK, echoes, RTE_DIM(echoes));
 }
@@ -97,30 +112,37 @@ AVX2_INLINE int64_t castagnoli_word(int64_t state, const uint8_t *at)
 }
 
 /*
- * The CRC instruction takes the first half, in streams, while the multiplier takes the second. The
- * length is whole lines. Copies to `to`, unless that is NULL.
+ * The CRC instruction takes the first part, in streams, while the multiplier takes the rest. The
+ * length is whole turns. Copies to `to`, unless that is NULL.
  */
 AVX2_INLINE uint32_t castagnoli(uint32_t guard, uint8_t *to, const uint8_t *from, size_t length)
 {
-	const size_t half = length / 2, stream = half / STREAMS, step = stream / WORD;
+	const size_t turns = length / TURN, step = turns * TURN_WORDS, stream = step * WORD;
 	const int64_t *weights = castagnoli_weights(length);
 	int64_t state[STREAMS] = {~guard};
 	__m256i sum = _mm256_setzero_si256();
 
 #pragma GCC unroll 2
-	for (size_t at = 0; at < stream; at += WORD) {
-		const size_t second = half + at * STREAMS;
+	for (size_t turn = 0; turn < turns; turn++) {
+		const size_t rest = STREAMS * stream + turn * VECTOR;
+
+#pragma GCC unroll 3
+		for (size_t word = 0; word < TURN_WORDS; word++) {
+			const size_t at = (turn * TURN_WORDS + word) * WORD;
 
 #pragma GCC unroll 4
-		for (size_t i = 0; i < STREAMS; i++)
-			state[i] = castagnoli_word(state[i], from + i * stream + at);
-		sum ^= weigh(take(to, from, second, to ? STORE_CACHED : STORE_NOTHING),
-			     weights + second / WORD);
-		IN_ORDER(sum);
-		if (to) {
-			__builtin_prefetch(to + LONG_BLOCK + at / WORD * LINE);
-			take(to, from, at * STREAMS, STORE_CACHED);
+			for (size_t i = 0; i < STREAMS; i++)
+				state[i] = castagnoli_word(state[i], from + i * stream + at);
+			if (to)
+				take(to, from, at * STREAMS, STORE_CACHED);
 		}
+		sum ^= weigh(take(to, from, rest, to ? STORE_CACHED : STORE_NOTHING),
+			     weights + rest / WORD);
+		IN_ORDER(sum);
+		if (to)
+#pragma GCC unroll 2
+			for (size_t line = 0; line < TURN; line += LINE)
+				__builtin_prefetch(to + LONG_BLOCK + turn * TURN + line);
 	}
 	/* The state after a stream counts as much as the word that follows it. */
 	sum ^= multiply(_mm256_set_epi64x(state[3], state[2], state[1], state[0]),
@@ -156,7 +178,7 @@ static AVX2 __attribute__((nonnull)) uint32_t castagnoli_copy(uint32_t guard, ui
 {
 	/* A store that crosses lines counts twice. */
 	const size_t head = RTE_MIN(length, RTE_ALIGN_FLOOR(-(uintptr_t)to % VECTOR, WORD));
-	const size_t end = head + RTE_ALIGN_FLOOR(length - head, LINE);
+	const size_t end = head + RTE_ALIGN_FLOOR(length - head, TURN);
 
 	guard = castagnoli_copy_words(guard, to, from, head);
 	if (end != head)

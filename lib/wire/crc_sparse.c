@@ -48,25 +48,28 @@ AVX2_INLINE uint32_t divide(uint32_t crc, uint8_t *dst, const uint8_t *src, size
 	_Alignas(LINE) uint8_t room[REST + MOST];
 	uint8_t *const taken = room + REST;
 	const uint8_t *weights = crc_word_weights(REST);
-	__m256i sum = _mm256_setzero_si256();
+	__m256i start = seed(crc), sum = _mm256_setzero_si256();
 	size_t at;
 
 	clear(taken - RTE_ALIGN_CEIL(FARTHEST, VECTOR), FARTHEST);
 	clear(taken + len - REST, REST - NEAREST);
-	_mm256_store_si256((void *)taken, take(dst, src, 0, store) ^ seed(crc));
-	_mm256_store_si256((void *)(taken + VECTOR), take(dst, src, VECTOR, store));
-	for (at = LINE; at < len - REST; at += LINE) {
+	for (at = 0; at < len - REST; at += LINE) {
+		const __m256i low = take(dst, src, at, store) ^ start;
+		const __m256i high = take(dst, src, at + VECTOR, store);
+
 		prefetch_for(store, ahead, at);
-#pragma GCC unroll 2
-		for (size_t i = at; i < at + LINE; i += VECTOR)
-			_mm256_store_si256((void *)(taken + i),
-					   take(dst, src, i, store) ^ carried(taken + i));
+		_mm256_store_si256((void *)(taken + at), low ^ carried(taken + at));
+		_mm256_store_si256((void *)(taken + at + VECTOR),
+				   high ^ carried(taken + at + VECTOR));
+		start = _mm256_setzero_si256();
 	}
-	for (; at < len; at += LINE) {
+	for (; at < len; at += LINE, weights += LINE) {
+		const __m256i low = take(dst, src, at, store);
+		const __m256i high = take(dst, src, at + VECTOR, store);
+
 		prefetch_for(store, ahead, at);
-#pragma GCC unroll 2
-		for (size_t i = at; i < at + LINE; i += VECTOR, weights += VECTOR)
-			sum ^= weigh(take(dst, src, i, store) ^ carried(taken + i), weights);
+		sum ^= weigh(low ^ carried(taken + at), weights) ^
+		       weigh(high ^ carried(taken + at + VECTOR), weights + VECTOR);
 	}
 	return reduce(sum);
 }

@@ -26,6 +26,7 @@ enum {
 	MAX_FRAME = 9216,
 	ALIGNMENTS = 64,
 	EVERY_ALIGNMENT_UP_TO = 1100,
+	SCRIBBLED = 2203, /* Long enough for every path of every kernel. */
 	UNTOUCHED = 0xa5
 };
 
@@ -158,7 +159,7 @@ static atomic_bool scribbling;
 __attribute__((no_sanitize("thread"))) static void *scribble(void *arg __rte_unused)
 {
 	for (unsigned int i = 0; atomic_load(&scribbling); i++)
-		((volatile uint8_t *)frames)[i % 701]++;
+		((volatile uint8_t *)frames)[i % SCRIBBLED]++;
 	return NULL;
 }
 
@@ -169,10 +170,12 @@ static void copy_covers_what_it_stored_while_the_source_changes(void **state __r
 
 	atomic_store(&scribbling, true);
 	assert_int_equal(pthread_create(&thread, NULL, scribble, NULL), 0);
-	for (size_t i = 0; i < 200000; i++) {
-		uint32_t crc = kernel->copy(0, target, frames, i % 701, NOTHING_AHEAD);
+	for (size_t i = 0; i < 400000; i++) {
+		const size_t len = i % (i % 2 ? SCRIBBLED : 131);
+		uint8_t *to = target + i % 61;
+		const uint32_t crc = kernel->copy(0, to, frames, len, NOTHING_AHEAD);
 
-		wrong += crc != crc32_gzip_refl(0, target, i % 701);
+		wrong += crc != crc32_gzip_refl(0, to, len);
 	}
 	atomic_store(&scribbling, false);
 	pthread_join(thread, NULL);

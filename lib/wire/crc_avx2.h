@@ -68,6 +68,7 @@ AVX2_INLINE __m256i multiply(__m256i vector, __m256i weights)
 		multiply_half(_mm256_castsi256_si128(vector), _mm256_castsi256_si128(weights)));
 }
 
+/* As multiply(), where only the sum of the two halves matters. */
 AVX2_INLINE __m256i weigh(__m256i vector, const void *weights)
 {
 	return _mm256_zextsi128_si256(weigh_block(_mm256_castsi256_si128(vector), weights) ^
@@ -83,7 +84,6 @@ AVX2_INLINE __m256i multiply(__m256i vector, __m256i weights)
 	       _mm256_clmulepi64_epi128(vector, weights, 0x11);
 }
 
-/* As multiply(), where only the sum of the two halves matters. */
 AVX2_INLINE __m256i weigh(__m256i vector, const void *weights)
 {
 	return multiply(vector, load(weights));

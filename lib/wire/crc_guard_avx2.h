@@ -23,6 +23,8 @@ enum {
 	TURN = STREAMS * TURN_WORDS * WORD + VECTOR,
 };
 
+_Static_assert(SHORT_BLOCK % TURN == 0, "a block is whole turns");
+
 /* Keeps the compiler from reordering a long sum, which would spill every term. */
 #define IN_ORDER(sum) __asm__("" : "+x"(sum))
 
@@ -70,7 +72,11 @@ AVX2_INLINE uint32_t t10(const uint8_t *block, int size, const struct echo *echo
 	for (int at = echoes[count - 1].end; at < size; at += VECTOR) {
 		__m256i bytes = load(block + at);
 
+#ifdef __clang__ /* Given a number above the count, it leaves the echoes to run time. */
+#pragma clang loop unroll(full)
+#else
 #pragma GCC unroll 8
+#endif
 		for (int i = 0; i < count; i++)
 			bytes ^= echo_at(block, at, echoes[i]);
 		sum ^= t10_weigh(bytes, at, size);

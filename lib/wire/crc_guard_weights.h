@@ -27,7 +27,7 @@ struct t10_matrices {
 struct guard_weights {
 	struct t10_matrices t10_matrices;
 	/* For the words of the longest block. A shorter one uses the last of them. */
-	_Alignas(64) uint64_t t10[GUARD_WORDS];
+	_Alignas(64) uint64_t t10[GUARD_WORDS + 8]; /* weigh_block() reads a word further. */
 	int64_t castagnoli[GUARD_WORDS + 8]; /* With room for a last vector that is padded. */
 	/*
 	 * As crc_fold_weights() for strides of 128 and 256 bytes, but modulo the product of the

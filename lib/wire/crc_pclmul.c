@@ -44,7 +44,7 @@ PCLMUL_INLINE uint64_t take_word(uint8_t *dst, const uint8_t *src, size_t size)
 	return word;
 }
 
-/* Copies less than a block, and pads it in registers: in memory that waits for earlier stores. */
+/* Copies less than a block, and pads it. Padding in memory would wait for earlier stores. */
 PCLMUL_INLINE __m128i take_short(uint8_t *dst, const uint8_t *src, size_t len)
 {
 	const size_t at = len & 8;

@@ -41,7 +41,7 @@ static void check_copy(struct guard_kernel kernel, enum fer_guard kind, uint8_t 
 {
 	const uint32_t guard = length * 2654435761U >> (kind == FER_GUARD_CRC16 ? 16 : 0),
 		       first_crc = ~guard * 40503;
-	uint8_t to[1 + 4096 + 1] = {0};
+	uint8_t room[32 + 4096 + 1] = {0}, *to = room + length / 8 % 31;
 	uint32_t crc = first_crc;
 
 	scribble(from, length);
@@ -50,7 +50,7 @@ static void check_copy(struct guard_kernel kernel, enum fer_guard kind, uint8_t 
 		guard_update(kind, guard, from, length));
 	assert_int_equal(crc, crc32_gzip_refl(first_crc, from, length));
 	assert_true(memcmp(to + 1, from, length) == 0 && !to[0] && !to[1 + length]);
-	memset(to, 0, sizeof(to));
+	memset(room, 0, sizeof(room));
 	assert_int_equal(kernel.copy(guard, to + 1, from, length),
 			 guard_update(kind, guard, from, length));
 	assert_true(memcmp(to + 1, from, length) == 0 && !to[0] && !to[1 + length]);

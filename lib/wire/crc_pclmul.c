@@ -259,4 +259,12 @@ PCLMUL_INLINE uint32_t icrc(const uint8_t *ip, size_t len, uint32_t (*any)(const
 DEFINE_KERNEL(sse, "sse4.2");
 DEFINE_KERNEL(avx, "avx");
 
+__attribute__((target("pclmul,avx"))) void
+icrc_burst_below(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[], unsigned int n,
+		 size_t least, uint32_t (*icrc_long)(const uint8_t *ip, size_t len))
+{
+	for (size_t i = 0; i < n; i++)
+		crc[i] = icrc(ip[i], len[i], len[i] < least ? avx_icrc_any : icrc_long);
+}
+
 #endif

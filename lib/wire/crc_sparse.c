@@ -91,24 +91,35 @@ static bool fits(size_t len)
 	return len >= LEAST && len < MOST + LINE;
 }
 
-/* Stores that straddle two lines would cost as much as this kernel saves. */
+/*
+ * Stores that straddle two lines would cost as much as this kernel saves. These two are out of
+ * line, so that short copies do not pay for the registers that they save.
+ */
+static __rte_noinline uint32_t copy_long(uint32_t crc, void *dst, const void *src, size_t len,
+					 struct crc_ahead ahead)
+{
+	return copy_by_lines(crc_kernel_avx.copy, copy_lines, crc, dst, src, len, ahead);
+}
+
+static __rte_noinline uint32_t stream_long(uint32_t crc, void *dst, const void *src, size_t len,
+					   struct crc_ahead ahead)
+{
+	return copy_by_lines(crc_kernel_avx.copy, stream_lines, crc, dst, src, len, ahead);
+}
+
 static uint32_t sparse_copy(uint32_t crc, void *dst, const void *src, size_t len,
 			    struct crc_ahead ahead)
 {
-	if (!fits(len))
-		return crc_kernel_avx.copy(crc, dst, src, len, ahead);
-	return copy_by_lines(crc_kernel_avx.copy, copy_lines, crc, dst, src, len, ahead);
+	return (fits(len) ? copy_long : crc_kernel_avx.copy)(crc, dst, src, len, ahead);
 }
 
 static uint32_t sparse_stream(uint32_t crc, void *dst, const void *src, size_t len,
 			      struct crc_ahead ahead)
 {
-	if (!fits(len))
-		return crc_kernel_avx.stream(crc, dst, src, len, ahead);
-	return copy_by_lines(crc_kernel_avx.copy, stream_lines, crc, dst, src, len, ahead);
+	return (fits(len) ? stream_long : crc_kernel_avx.stream)(crc, dst, src, len, ahead);
 }
 
-static AVX2 __rte_noinline uint32_t icrc_long(const uint8_t *ip, size_t len)
+static AVX2 uint32_t icrc_long(const uint8_t *ip, size_t len)
 {
 	const size_t lines = RTE_MIN(RTE_ALIGN_FLOOR(len - ICRC_HEAD, LINE), (size_t)MOST);
 	const uint16_t head = (uint16_t)(len - lines);
@@ -118,20 +129,10 @@ static AVX2 __rte_noinline uint32_t icrc_long(const uint8_t *ip, size_t len)
 	return divide(crc, NULL, ip + head, lines, STORE_NOTHING, NOTHING_AHEAD);
 }
 
-/* Each run of short frames stays one burst. */
 static void sparse_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],
 			      unsigned int n)
 {
-	unsigned int first = 0;
-
-	for (unsigned int i = 0; i < n; i++) {
-		if (len[i] >= LEAST) {
-			crc_kernel_avx.icrc_burst(ip + first, len + first, crc + first, i - first);
-			crc[i] = icrc_long(ip[i], len[i]);
-			first = i + 1;
-		}
-	}
-	crc_kernel_avx.icrc_burst(ip + first, len + first, crc + first, n - first);
+	icrc_burst_below(ip, len, crc, n, LEAST, icrc_long);
 }
 
 static bool sparse_usable(void)

@@ -59,6 +59,11 @@ PCLMUL_INLINE __m128i weigh_block(__m128i block, const uint8_t *weights)
 	       _mm_clmulepi64_si128(block, _mm_loadu_si128((const __m128i_u *)(weights + 8)), 0x01);
 }
 
+/* The AVX kernel's burst, which leaves each frame of `least` bytes or more to `icrc_long`. */
+__attribute__((visibility("hidden"))) void
+icrc_burst_below(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[], unsigned int n,
+		 size_t least, uint32_t (*icrc_long)(const uint8_t *ip, size_t len));
+
 PCLMUL_INLINE __m128i crc_barrett_constants(void)
 {
 	return _mm_set_epi64x(CRC_POLYNOMIAL, (long long)CRC_BARRETT_QUOTIENT);

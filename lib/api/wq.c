@@ -54,6 +54,7 @@ static int create(struct fer_engine *engine, struct fer_pd *pd, const struct fer
 	if (!wq)
 		return -ENOMEM;
 	wq->shared = true;
+	wq->any_order = opts->flags & FER_WQ_ANY_ORDER;
 	wq->state = opts->state;
 	wq->cq = opts->cq;
 	wq->context = opts->context;
@@ -77,7 +78,8 @@ int fer_wq_create(struct fer_pd *pd, const struct fer_wq_opts *given, struct fer
 	if (REQUIRE(pd) || REQUIRE(wq) ||
 	    check_range("depth (max_queue_depth)", opts.depth, 1, MAX_QUEUE_DEPTH) ||
 	    check_range("max_sge", opts.max_sge, 0, MAX_SGE) ||
-	    check_range("state", opts.state, FER_WQ_RESET, FER_WQ_READY))
+	    check_range("state", opts.state, FER_WQ_RESET, FER_WQ_READY) ||
+	    check_range("flags", opts.flags, 0, FER_WQ_ANY_ORDER))
 		return -EINVAL;
 
 	struct fer_engine *engine = opts.cq ? opts.cq->engine : opts.engine;

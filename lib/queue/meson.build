@@ -5,4 +5,5 @@ lib_sources += files(
 	'cq.c',
 	'cq_channel.c',
 	'cq_discard.c',
+	'wq.c',
 )

@@ -13,6 +13,8 @@ struct fer_wq {
 	alignas(RTE_CACHE_LINE_MIN_SIZE) struct work_ring ring;
 	uint32_t low_water;
 	uint32_t users;
+	uint32_t warm; /* With `any_order`: the oldest recent receive that is not yet swapped. */
+	bool any_order;
 	struct fer_pd *pd;
 	struct fer_cq *cq; /* NULL: each QP's own. */
 	struct completion_stage *stage;
@@ -42,9 +44,14 @@ static inline const struct recv_wqe *wq_peek(const struct fer_wq *wq)
 	return ring_slot(&wq->ring, ring_tail(&wq->ring));
 }
 
+/* Swaps the next receive for one that was posted lately, if the queue is deep. */
+void wq_take_warm_next(struct fer_wq *wq);
+
 static inline void wq_consume(struct fer_wq *wq)
 {
 	ring_release(&wq->ring, ring_tail(&wq->ring) + 1);
+	if (wq->any_order)
+		wq_take_warm_next(wq);
 	if (unlikely(wq->low_water) && wq_posted(wq) < wq->low_water) {
 		wq->low_water = 0;
 		event_stage(wq->stage, &wq->events, FER_EVENT_WQ_LOW_WATER);

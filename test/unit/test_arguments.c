@@ -89,6 +89,7 @@ TEST(cq_and_wq_options)
 	BAD_FIELD(create_wq, wq, depth, before.max_queue_depth + 1, "depth");
 	BAD_FIELD(create_wq, wq, max_sge, before.max_sge + 1, "max_sge");
 	BAD_FIELD(create_wq, wq, state, FER_WQ_ERROR, "state");
+	BAD_FIELD(create_wq, wq, flags, 2, "flags");
 	BAD_FIELD(create_wq, wq, cq, NULL, "engine");
 	check_unchanged();
 }

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* WQs: receive queues with a PD of their own, shared by QPs. */
+#include <stdlib.h>
+
 #include "unit.h"
 
 static struct fer_wq *wq;
@@ -273,4 +275,111 @@ TEST(without_a_cq_it_is_a_verbs_srq)
 		check_delivered(b.key);
 	}
 	REFUSED(fer_wq_set_state(wq, FER_WQ_ERROR), EINVAL, "CQ");
+}
+
+enum {
+	DEEP = 300,
+	SLOT = 96
+};
+
+static void attach_deep(uint64_t flags)
+{
+	struct fer_wq_opts opts;
+
+	fer_wq_opts_init(&opts, sizeof(opts));
+	opts.depth = DEEP;
+	opts.max_sge = 3;
+	opts.cq = wq_cq = new_cq(&b, DEEP);
+	opts.flags = flags;
+	b.qp_opts.wq = wq = new_wq_with(b.pd, &opts);
+	new_pair(FER_QP_RC);
+}
+
+/* With one, two or three SGEs, which all name the ID's slot. */
+static void post_slot(uint32_t id)
+{
+	const uint32_t at = id * SLOT;
+
+	if (id % 3 == 0)
+		WQ_RECEIVE(wq, .id = id, SGES(AT(b, at, SLOT)));
+	else if (id % 3 == 1)
+		WQ_RECEIVE(wq, .id = id, SGES(AT(b, at, 8), AT(b, at + 8, SLOT - 8)));
+	else
+		WQ_RECEIVE(wq, .id = id,
+			   SGES(AT(b, at, 1), AT(b, at + 1, 63), AT(b, at + 64, SLOT - 64)));
+}
+
+/* Returns the ID of the receive that took the message. */
+static uint32_t send_numbered(uint32_t number)
+{
+	POST(a.qp, .op = FER_OP_SEND, SGES(AT(a, number % 1000, SLOT)));
+	success(a.cq);
+
+	const uint64_t id = success(wq_cq).id;
+
+	assert_in_range(id, 0, DEEP - 1);
+	check_bytes(b.mem + id * SLOT, a.mem + number % 1000, SLOT);
+	return (uint32_t)id;
+}
+
+/* Posts each receive again as it ends. Returns how many took a message. */
+static unsigned int receives_in_use(uint64_t flags)
+{
+	bool used[DEEP] = {0};
+	unsigned int count = 0;
+
+	attach_deep(flags);
+	for (uint32_t id = 0; id < DEEP; id++)
+		post_slot(id);
+	for (uint32_t i = 0; i < 4 * DEEP; i++) {
+		const uint32_t id = send_numbered(i);
+
+		assert_true(flags || id == i % DEEP);
+		count += !used[id];
+		used[id] = true;
+		post_slot(id);
+	}
+	return count;
+}
+
+TEST(in_any_order_a_deep_one_uses_few_of_its_buffers)
+{
+	assert_int_equal(receives_in_use(0), DEEP);
+	assert_in_range(receives_in_use(FER_WQ_ANY_ORDER), 1, DEEP / 4);
+}
+
+TEST(in_any_order_each_receive_still_ends_once)
+{
+	bool posted[DEEP] = {0};
+	unsigned int seed = 1, waiting = 0;
+
+	attach_deep(FER_WQ_ANY_ORDER);
+	for (uint32_t round = 0; round < 40; round++) {
+		for (uint32_t id = 0, share = rand_r(&seed) % 5; id < DEEP; id++) {
+			if (!posted[id] && (uint32_t)rand_r(&seed) % 4 < share) {
+				post_slot(id);
+				posted[id] = true;
+				waiting++;
+			}
+		}
+		/* Now and then, until it is empty. */
+		for (uint32_t n = round % 8 == 3 ? waiting : rand_r(&seed) % (waiting / 2 + 1); n;
+		     n--) {
+			const uint32_t id = send_numbered(round + n);
+
+			assert_true(posted[id]);
+			posted[id] = false;
+			waiting--;
+		}
+		assert_int_equal(wq_info(wq).posted, waiting);
+	}
+	assert_in_range(waiting, DEEP / 4, DEEP);
+	OK(fer_wq_set_state(wq, FER_WQ_ERROR));
+	for (; waiting; waiting--) {
+		const uint64_t id = completion(wq_cq, FER_STATUS_FLUSHED).id;
+
+		assert_true(id < DEEP && posted[id]);
+		posted[id] = false;
+	}
+	no_completion(wq_cq);
 }

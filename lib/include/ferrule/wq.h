@@ -19,6 +19,16 @@ enum fer_wq_state {
 	FER_WQ_ERROR, /**< Everything posted is flushed. */
 };
 
+/** Flags of a WQ. */
+enum fer_wq_flags {
+	/**
+	 * Receives need not be taken in the order of their posting. A deep WQ then prefers those
+	 * that were posted lately, whose buffers may still be in the cache. The others may wait for
+	 * ever.
+	 */
+	FER_WQ_ANY_ORDER = 1 << 0,
+};
+
 /** How to create a WQ. */
 struct fer_wq_opts {
 	uint32_t size;	  /**< Set by the init call. */
@@ -32,6 +42,7 @@ struct fer_wq_opts {
 	struct fer_cq *cq;
 	struct fer_engine *engine; /**< Needed only without a CQ. */
 	void *context;		   /**< Returned in its events. */
+	uint64_t flags;		   /**< From enum fer_wq_flags. Default 0. */
 };
 
 /** Fills in the defaults. */

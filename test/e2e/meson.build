@@ -47,6 +47,13 @@ test('verbs_engines', ferrule_run,
 	],
 	suite: ['e2e', 'threads'],
 )
+srq_order = executable('test_verbs_srq_order', 'test_verbs_srq_order.c',
+	link_with: [rigs, shared_library('spdk_rdma_stand_in', 'srq_creator.c', dependencies: compat_dep)],
+	dependencies: [compat_dep, cmocka_dep],
+)
+test('verbs_srq_order', ferrule_run, args: [device, srq_order], suite: 'e2e')
+test('verbs_srq_any_order', ferrule_run, args: [device, '--srq-any-order', srq_order, 'asked'],
+	suite: 'e2e')
 benchmark('verbs_scale', ferrule_run,
 	args: [
 		device,

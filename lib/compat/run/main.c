@@ -27,6 +27,7 @@ static const char usage[] =
 	"  --keep-alive SECONDS end a connection whose peer is silent for so long; 0: never (12)\n"
 	"  --recovery KIND      selective (the default), with a peer that agrees; or standard\n"
 	"  --adaptive           double a QP's timeout each time that it expires\n"
+	"  --srq-any-order      let an SRQ take its latest receives first, which are in the cache\n"
 	"  --verbose            say why a call or a QP failed\n"
 	"  --help, --version\n";
 
@@ -38,6 +39,7 @@ static const struct option options[] = {
 	{"keep-alive", required_argument, NULL, SETTINGS_KEEP_ALIVE},
 	{"recovery", required_argument, NULL, SETTINGS_RECOVERY},
 	{"adaptive", no_argument, NULL, SETTINGS_ADAPTIVE},
+	{"srq-any-order", no_argument, NULL, SETTINGS_SRQ_ANY_ORDER},
 	{"verbose", no_argument, NULL, SETTINGS_VERBOSE},
 	{"help", no_argument, NULL, 'h'},
 	{"version", no_argument, NULL, 'V'},

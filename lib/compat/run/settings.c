@@ -150,6 +150,9 @@ int settings_take(struct settings *settings, int option, const char *value)
 	case SETTINGS_ADAPTIVE:
 		settings->adaptive = true;
 		return 0;
+	case SETTINGS_SRQ_ANY_ORDER:
+		settings->srq_any_order = true;
+		return 0;
 	case SETTINGS_VERBOSE:
 		settings->verbose = true;
 		return 0;

@@ -19,6 +19,7 @@ enum settings_option {
 	SETTINGS_VERBOSE,
 	SETTINGS_ENGINES,
 	SETTINGS_RECOVERY,
+	SETTINGS_SRQ_ANY_ORDER,
 };
 
 struct settings {
@@ -34,6 +35,7 @@ struct settings {
 	uint32_t keep_alive_ms;
 	enum fer_recovery recovery;
 	bool adaptive;
+	bool srq_any_order;
 	bool verbose;
 };
 

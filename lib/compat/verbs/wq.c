@@ -1,10 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* SRQs and WQs, which are both Ferrule's WQ, and the indirection tables that spread over WQs. */
 
+#include <dlfcn.h>
+
+#include "guest/rebind.h"
 #include "objects.h"
 
 /* With a CQ it is a WQ, which starts in reset; without, an SRQ. */
-static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, uint32_t *max_sge)
+static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, uint32_t *max_sge,
+			 uint64_t flags)
 {
 	if (refused_if_detached())
 		return NULL;
@@ -28,6 +32,7 @@ static struct wq *create(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t max_wr, 
 	opts.cq = native_cq(cq);
 	opts.engine = wq->engine;
 	opts.context = wq;
+	opts.flags = flags;
 	if (err == 0)
 		err = compat_result(fer_wq_create(native_pd(pd), &opts, &wq->native));
 	if (err)
@@ -62,9 +67,20 @@ static int destroy_owned_srq(struct owned *owned)
 	return ibv_destroy_srq(&container_of(owned, struct wq, owned)->srq);
 }
 
+/* SPDK knows each receive by its ID. Another program may count on their order. */
+static bool is_spdk(const void *caller)
+{
+	Dl_info library;
+
+	return dladdr(caller, &library) && library_is_named(library.dli_fname, "libspdk_rdma");
+}
+
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
-	struct wq *wq = create(pd, NULL, srq_init_attr->attr.max_wr, &srq_init_attr->attr.max_sge);
+	const bool any_order =
+		compat_settings.srq_any_order || is_spdk(__builtin_return_address(0));
+	struct wq *wq = create(pd, NULL, srq_init_attr->attr.max_wr, &srq_init_attr->attr.max_sge,
+			       any_order ? FER_WQ_ANY_ORDER : 0);
 
 	if (wq == NULL)
 		return NULL;
@@ -130,7 +146,7 @@ static struct ibv_wq *create_wq(struct ibv_context *context, struct ibv_wq_init_
 	if (IS_FOREIGN(context, attr->pd, "the PD") || IS_FOREIGN(context, attr->cq, "the CQ"))
 		return NULL;
 
-	struct wq *wq = create(attr->pd, attr->cq, attr->max_wr, &attr->max_sge);
+	struct wq *wq = create(attr->pd, attr->cq, attr->max_wr, &attr->max_sge, 0);
 
 	if (wq == NULL)
 		return NULL;

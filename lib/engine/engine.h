@@ -56,7 +56,7 @@ struct fer_engine {
 	bool armed;		  /* To sleep; the next poll undoes it. */
 	bool has_queue;		  /* On the link, with the engine's index. */
 	bool ack_put_off;
-	uint8_t rx_burst, rx_extra; /* The next poll takes at most their sum from the link. */
+	uint8_t rx_burst; /* Frames that the next poll takes, besides transport::uncounted. */
 	uint8_t least_rx_burst;
 	uint8_t side_has_roce; /* For so many more of its bursts, the side queue gets RoCE's share.
 				*/

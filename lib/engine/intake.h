@@ -34,12 +34,9 @@ static inline void capture_arrivals(struct fer_engine *engine, struct rte_mbuf *
  * flight, the two take turns to idle. So bursts grow only when frames have long been left waiting:
  * growth ends by emptying the queue, and that has to be rare.
  */
-static void adapt_burst(struct fer_engine *engine, struct rte_mbuf *const *frames,
-			unsigned int count)
+static void adapt_burst(struct fer_engine *engine, bool full)
 {
-	unsigned int long_frames = 0;
-
-	if (count != engine->rx_burst + engine->rx_extra) {
+	if (!full) {
 		engine->rx_burst = RTE_MAX(engine->rx_burst / 2, (int)engine->least_rx_burst);
 		engine->full_bursts = 0;
 	} else if (engine->full_bursts != UINT8_MAX) {
@@ -47,22 +44,24 @@ static void adapt_burst(struct fer_engine *engine, struct rte_mbuf *const *frame
 	} else if (engine->rx_burst != LINK_BURST) {
 		engine->rx_burst++;
 	}
-	/* A long frame is mostly data for a request that ends in a later one, so it is not counted.
-	 */
-	for (unsigned int i = 0; i < count; i++)
-		long_frames += frames[i]->data_len > engine->shared->link->mtu / 2;
-	engine->rx_extra = RTE_MIN(long_frames, (unsigned int)LINK_BURST - engine->rx_burst);
 }
 
 static inline unsigned int receive_burst(struct fer_engine *engine, struct rte_mbuf **frames)
 {
 	struct fer_link *link = engine->shared->link;
-	const unsigned int most = engine->rx_burst + engine->rx_extra;
+	struct transport *transport = &engine->transport;
+	const unsigned int most =
+		RTE_MIN(engine->rx_burst + transport->uncounted, (unsigned int)LINK_BURST);
 	const unsigned int count = link->ops->receive(link, engine->index, frames, most);
 
-	if (engine->least_rx_burst != LINK_BURST)
-		adapt_burst(engine, frames, count);
-	engine->transport.behind = link_has_backlog(engine, count, most);
+	transport->uncounted = 0;
+	if (engine->least_rx_burst != LINK_BURST) {
+		adapt_burst(engine, count == most);
+		/* A long frame is mostly data for a request that ends in a later one. */
+		for (unsigned int i = 0; i < count; i++)
+			transport->uncounted += frames[i]->data_len > link->mtu / 2;
+	}
+	transport->behind = link_has_backlog(engine, count, most);
 	return count;
 }
 

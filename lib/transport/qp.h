@@ -31,6 +31,8 @@ struct transport {
 	struct hold_pool hold_pool;
 	uint32_t serial;      /* Of the latest report or poll. */
 	uint32_t rnr_waiters; /* QPs that are waiting out an RNR delay. */
+	uint32_t uncounted;   /* Of the last burst: ACKs and long frames, which bring a program no
+				 work. */
 	bool called_last;     /* Lines and ready QPs take turns. */
 	bool behind;	      /* Many frames wait behind those at hand, which count as marked. */
 	int8_t cnp_dscp;      /* Or -1 for the connection's own. */

@@ -201,6 +201,7 @@ unsigned int receive_acks(struct fer_qp *qp, const struct train *train)
 		if (likely(admit(qp, &packet, &psn)))
 			reach(qp, psn + 1);
 	} while (train_next(train, &i, &packet) && qp->state != FER_QP_ERROR);
+	qp->transport->uncounted += i;
 	return resume_sending(qp, i);
 }
 

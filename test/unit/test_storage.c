@@ -170,6 +170,27 @@ TEST(long_frames_do_not_count_towards_a_short_burst)
 	sim_pause(sim, 1, false);
 }
 
+TEST(acks_do_not_count_towards_a_short_burst)
+{
+	static const uint8_t stray[60];
+	static const uint64_t bursts[] = {2, 3, 2};
+
+	open_with_short_bursts();
+	new_pair(FER_QP_RC);
+	POST(b.qp, .op = FER_OP_WRITE, SGES(AT(b, 0, 8)), REMOTE(a, 0));
+	sim_pause(sim, 1, true);
+	frames_in_one_poll();
+	sim_run(sim, 20 * SIM_US);
+	for (int i = 0; i < 10; i++)
+		sim_inject(sim, 1, stray, sizeof(stray), 0);
+	sim_run(sim, 20 * SIM_US);
+	for (size_t i = 0; i < RTE_DIM(bursts); i++)
+		assert_int_equal(frames_in_one_poll(), bursts[i]);
+	sim_pause(sim, 1, false);
+	success(b.cq);
+	check_bytes(a.mem, b.mem, 8);
+}
+
 TEST(short_bursts_grow_when_frames_keep_waiting)
 {
 	static const uint8_t stray[60];

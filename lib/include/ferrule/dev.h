@@ -35,8 +35,8 @@ struct fer_dev_opts {
 	/**
 	 * How many frames a poll takes, until they stay queued; then it takes more, up to 64. A
 	 * program that does a microsecond's work or more for each message keeps its peers busier
-	 * with 8. It takes one more for each frame of the last poll that filled half the MTU.
-	 * The frames of a flood are not counted. Default 64.
+	 * with 8. It takes one more for each frame of the last poll that was an ACK or filled half
+	 * the MTU. The frames of a flood are not counted. Default 64.
 	 */
 	uint32_t rx_burst;
 	/**

@@ -17,6 +17,8 @@
 #define HANDSHAKES 32	   /* under way at once */
 #define CONTROL_TIMEOUT 18 /* about a second, eight times: the other end may be filling buffers */
 #define POLLS_PER_CHECK 256
+/* Under LACP both ends get their carrier at once, and the server listens only after that. */
+#define LISTENER_RETRIES 50
 
 /* The private data of each request and reply. */
 struct greeting {
@@ -156,6 +158,7 @@ static int greet(struct peer *peer, uint32_t lane, struct fer_cm_id *request)
 	if (lane == CONTROL) {
 		opts.transport.timeout = CONTROL_TIMEOUT;
 		opts.transport.adaptive = false;
+		opts.listener_retries = LISTENER_RETRIES;
 	}
 	if (request == NULL)
 		return fer_cm_connect(peer->channel, qp, &opts, id) != 0 ? cannot("connect") : 0;

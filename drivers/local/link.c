@@ -65,7 +65,8 @@ static uint16_t local_transmit(struct fer_link *link, uint16_t queue __rte_unuse
 }
 
 static uint16_t local_reserve(struct fer_link *link, uint16_t queue __rte_unused,
-			      struct rte_mbuf *const *frames, uint8_t **places, uint16_t count)
+			      struct rte_mbuf *const *frames, struct link_places *places,
+			      uint16_t count)
 {
 	return switch_reserve(&local_of(link)->sw, frames, places, count);
 }

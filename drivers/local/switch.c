@@ -162,8 +162,8 @@ uint16_t switch_transmit(struct local_switch *sw, struct rte_mbuf **frames, uint
 	return sent;
 }
 
-uint16_t switch_reserve(struct local_switch *sw, struct rte_mbuf *const *frames, uint8_t **places,
-			uint16_t count)
+uint16_t switch_reserve(struct local_switch *sw, struct rte_mbuf *const *frames,
+			struct link_places *places, uint16_t count)
 {
 	uint16_t i;
 
@@ -172,13 +172,14 @@ uint16_t switch_reserve(struct local_switch *sw, struct rte_mbuf *const *frames,
 		struct channel *channel =
 			sw->to[member_of(rte_pktmbuf_mtod(frames[i], const uint8_t *))];
 
-		places[i] = likely(channel) ? ring_reserve(&channel->out, length) : NULL;
-		if (unlikely(!places[i]))
+		places->at[i] = likely(channel) ? ring_reserve(&channel->out, length) : NULL;
+		if (unlikely(!places->at[i]))
 			break;
-		prefetch_for_writing(places[i], RTE_MIN(length, (uint16_t)SEND_AHEAD));
+		prefetch_for_writing(places->at[i], RTE_MIN(length, (uint16_t)SEND_AHEAD));
 		channel->full_since = 0;
 		sw->reserved[i] = (struct reservation){channel, channel->out.next};
 	}
+	places->own_lines = false; /* A frame shares a line with its length. */
 	sw->committed = 0;
 	return i;
 }

@@ -26,8 +26,8 @@ void switch_init(struct local_switch *sw, struct members *members, struct rte_me
 /* As in struct link_ops. */
 uint16_t switch_receive(struct local_switch *sw, struct rte_mbuf **frames, uint16_t max);
 uint16_t switch_transmit(struct local_switch *sw, struct rte_mbuf **frames, uint16_t count);
-uint16_t switch_reserve(struct local_switch *sw, struct rte_mbuf *const *frames, uint8_t **places,
-			uint16_t count);
+uint16_t switch_reserve(struct local_switch *sw, struct rte_mbuf *const *frames,
+			struct link_places *places, uint16_t count);
 void switch_commit(struct local_switch *sw, uint16_t count);
 
 #endif

@@ -61,7 +61,8 @@ static uint16_t memif_link_transmit(struct fer_link *link, uint16_t queue, struc
 }
 
 static uint16_t memif_link_reserve(struct fer_link *link, uint16_t queue,
-				   struct rte_mbuf *const *frames, uint8_t **places, uint16_t count)
+				   struct rte_mbuf *const *frames, struct link_places *places,
+				   uint16_t count)
 {
 	struct memif_link *memif = memif_of(link);
 

@@ -20,7 +20,7 @@ enum {
 	BURST_BYTES = 32 << 10,
 	/* How much of each frame is prefetched, as a burst begins. */
 	RECEIVE_AHEAD = 256,
-	SEND_AHEAD = 128,
+	LAST_AHEAD = 512, /* How far ahead of itself the burst's last long copy prefetches. */
 	/* One exchange takes up to so many frames: an ACK, the data and a reply. */
 	EXCHANGE = 3,
 	WARMING_STEP = 2048,
@@ -110,12 +110,15 @@ static inline const uint8_t *next_long(const struct piece *pieces, uint16_t inde
 	for (uint16_t i = index + 1; pieces[index].length >= LINK_LONG_FRAME && i < count; i++)
 		if (pieces[i].length >= LINK_LONG_FRAME)
 			return pieces[i].at;
-	return pieces[index].at;
+	return RTE_PTR_ADD(pieces[index].at, LAST_AHEAD);
 }
 
 uint16_t memif_queue_receive(struct memif_queue *queue, struct rte_mempool *pool,
 			     struct rte_mbuf **frames, uint16_t max)
 {
+	/* The peer writes this just before its index, so the two misses overlap. */
+	__builtin_prefetch(&queue->ring->descs[queue->next & queue->mask]);
+
 	const uint16_t ready = slots_ready(queue, max, 0);
 	struct piece pieces[LINK_BURST];
 	uint16_t count = 0, slot = queue->next;
@@ -164,49 +167,78 @@ uint16_t memif_queue_receive(struct memif_queue *queue, struct rte_mempool *pool
 	return count;
 }
 
-/*
- * Describes a slot as holding as many of `*length` bytes as its buffer takes, and leaves that
- * number there. Returns the buffer, or NULL if a client has offered a bad one.
- */
+/* Where a slot's frame may go. A client may have offered anything. */
+static __rte_always_inline struct memif_desc buffer_of(const struct memif_queue *queue,
+						       uint16_t slot)
+{
+	const volatile struct memif_desc *desc = desc_at(queue, slot);
+
+	if (queue->buffers)
+		return (struct memif_desc){.length = queue->buffer_size,
+					   .offset = own_buffer(queue, slot)};
+	return (struct memif_desc){
+		.region = desc->region, .length = desc->length, .offset = desc->offset};
+}
+
+/* Describes a slot as holding `length` bytes of the buffer. Returns those, or NULL if it is bad. */
 static __rte_always_inline uint8_t *describe(struct memif_queue *queue, uint16_t slot,
-					     uint32_t *length)
+					     struct memif_desc buffer, uint32_t length, bool more)
 {
 	volatile struct memif_desc *desc = desc_at(queue, slot);
-	const uint32_t wanted = *length;
-	uint32_t region = 0, offset, room;
 
 	if (queue->buffers) {
 		desc->region = 0;
-		desc->offset = offset = own_buffer(queue, slot);
-		room = queue->buffer_size;
-	} else {
-		region = desc->region;
-		offset = desc->offset;
-		room = desc->length;
+		desc->offset = buffer.offset;
 	}
-	desc->length = *length = RTE_MIN(wanted, room);
-	desc->flags = wanted > room ? MEMIF_DESC_NEXT : 0;
-	return memif_locate(queue->regions, region, offset, *length);
+	desc->length = length;
+	desc->flags = more ? MEMIF_DESC_NEXT : 0;
+	return memif_locate(queue->regions, buffer.region, buffer.offset, length);
+}
+
+/*
+ * A client moves the frames of a burst together, since the peer's prefetcher stops at each gap.
+ * They move only into later buffers, which are not used again before their own slots are.
+ */
+static void pack(struct memif_queue *queue, struct rte_mbuf *const *frames, uint8_t **places,
+		 uint16_t count)
+{
+	for (uint16_t i = count - 1; i-- > 0;) {
+		const uint16_t slot = queue->next + i;
+
+		if (((slot + 1U) & (queue->buffers - 1U)) == 0)
+			continue;
+		places[i] = places[i + 1] - RTE_CACHE_LINE_ROUNDUP(frames[i]->data_len);
+		desc_at(queue, slot)->offset = (uint32_t)(places[i] - queue->regions[0].base);
+	}
 }
 
 uint16_t memif_queue_reserve(struct memif_queue *queue, struct rte_mbuf *const *frames,
-			     uint8_t **places, uint16_t count)
+			     struct link_places *places, uint16_t count)
 {
 	const uint16_t ready = slots_ready(queue, count, queue->buffers);
-	unsigned int i;
+	bool own_lines = true;
+	uint16_t i;
 
 	/* The peer has read both lines. Stores would wait for one after the other. */
 	__builtin_prefetch(&queue->ring->descs[queue->next & queue->mask], 1);
 	__builtin_prefetch(queue->ours, 1);
 	for (i = 0; i < ready && i < count; i++) {
-		uint32_t length = frames[i]->data_len;
+		const struct memif_desc buffer = buffer_of(queue, queue->next + i);
+		const uint32_t length = frames[i]->data_len;
 
-		places[i] = describe(queue, queue->next + i, &length);
-		if (unlikely(!places[i] || length != frames[i]->data_len))
+		if (unlikely(length > buffer.length))
 			break;
-		prefetch_for_writing(places[i], RTE_MIN(length, (uint32_t)SEND_AHEAD));
+		places->at[i] = describe(queue, queue->next + i, buffer, length, false);
+		if (unlikely(!places->at[i]))
+			break;
+		/* A region is whole pages, so such a place's last line is inside it. */
+		own_lines &= buffer.offset % LINK_LINE == 0 &&
+			     RTE_ALIGN_CEIL(length, LINK_LINE) <= buffer.length;
 		queue->usual_length = RTE_MAX(length, queue->usual_length * 63 / 64);
 	}
+	places->own_lines = own_lines;
+	if (queue->buffers && i > EXCHANGE)
+		pack(queue, frames, places->at, i);
 	return i;
 }
 
@@ -227,8 +259,7 @@ static uint16_t slots_for(const struct memif_queue *queue, uint32_t length, uint
 			  uint16_t ready)
 {
 	for (uint16_t i = 0; i < ready; i++) {
-		const uint32_t room =
-			queue->buffers ? queue->buffer_size : desc_at(queue, first + i)->length;
+		const uint32_t room = buffer_of(queue, first + i).length;
 
 		if (length <= room)
 			return i + 1;
@@ -244,8 +275,9 @@ static bool scatter(struct memif_queue *queue, const struct rte_mbuf *frame, uin
 	uint32_t done = 0;
 
 	for (uint16_t i = 0; i < slots; i++) {
-		uint32_t length = frame->data_len - done;
-		uint8_t *to = describe(queue, first + i, &length);
+		const struct memif_desc buffer = buffer_of(queue, first + i);
+		const uint32_t rest = frame->data_len - done, length = RTE_MIN(rest, buffer.length);
+		uint8_t *to = describe(queue, first + i, buffer, length, length != rest);
 
 		if (!to)
 			return false;

@@ -5,6 +5,7 @@
 
 #include <rte_mbuf.h>
 
+#include "link/link.h"
 #include "region.h"
 
 struct memif_queue {
@@ -43,7 +44,7 @@ uint16_t memif_queue_send(struct memif_queue *queue, struct rte_mbuf *const *fra
 
 /* As reserve() and commit() of struct link_ops. */
 uint16_t memif_queue_reserve(struct memif_queue *queue, struct rte_mbuf *const *frames,
-			     uint8_t **places, uint16_t count);
+			     struct link_places *places, uint16_t count);
 void memif_queue_commit(struct memif_queue *queue, uint16_t count);
 
 /* For an idle sender: moves a few cache lines to where they are wanted. False if none were left. */

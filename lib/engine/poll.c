@@ -94,9 +94,9 @@ static unsigned int transmit_in_place(struct fer_engine *engine, unsigned int co
 {
 	struct fer_link *link = engine->shared->link;
 	struct outbox *out = &ctx_of(engine)->out;
-	uint8_t *places[LINK_BURST];
+	struct link_places places;
 
-	count = link->ops->reserve(link, engine->index, out->frames[LANE_WIRE], places, count);
+	count = link->ops->reserve(link, engine->index, out->frames[LANE_WIRE], &places, count);
 
 	const uint32_t bytes = out->copy_bytes;
 	const bool bulk = bytes >= STREAM_LEAST_BYTES && count == out->count[LANE_WIRE];
@@ -104,7 +104,7 @@ static unsigned int transmit_in_place(struct fer_engine *engine, unsigned int co
 	const bool timed = bulk && store_trial_is_timed(&engine->stores);
 	const uint64_t start = timed ? rte_rdtsc() : 0;
 
-	outbox_divert(out, places, count, streaming);
+	outbox_divert(out, &places, count, streaming);
 	for (unsigned int sent = 0, ready; sent < count; sent = ready) {
 		ready = RTE_MIN(outbox_finish_slice(out), count);
 		if (streaming)

@@ -25,6 +25,7 @@ enum {
 	LINK_OVERHEAD_IPV4 = 20 + 8 + 12 + 16 + 4 + 4,
 	LINK_OVERHEAD_IPV6 = LINK_OVERHEAD_IPV4 + 20,
 	LINK_L2_MAX = 18,
+	LINK_LINE = RTE_CACHE_LINE_MIN_SIZE,
 	LINK_LONG_FRAME = 512, /* Shorter ones have their ICRCs checked sooner in a batch. */
 };
 
@@ -49,6 +50,12 @@ struct link_request {
 	void *report_arg;
 	/* The same, for a thread that must not wait. False if the device is busy: try again. */
 	bool (*try_report)(void *arg, enum link_event event);
+};
+
+/* Where in a link's memory the frames of a burst are to be built. */
+struct link_places {
+	uint8_t *at[LINK_BURST];
+	bool own_lines; /* Each begins a LINK_LINE, and may be written to the end of its last. */
 };
 
 struct link_ops {
@@ -78,7 +85,7 @@ struct link_ops {
 	 * peer may be able to change a place, so nothing that is read back from it is trusted.
 	 */
 	uint16_t (*reserve)(struct fer_link *link, uint16_t queue, struct rte_mbuf *const *frames,
-			    uint8_t **places, uint16_t count);
+			    struct link_places *places, uint16_t count);
 	void (*commit)(struct fer_link *link, uint16_t queue, uint16_t count);
 
 	/* Whether more than `frames` wait in the RX ring: 1, 0, or -1 if the NIC cannot tell. Only

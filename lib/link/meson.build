@@ -3,5 +3,6 @@
 lib_sources += files(
 	'flow_table.c',
 	'outbox.c',
+	'outbox_finish.c',
 	'rx_copy.c',
 )

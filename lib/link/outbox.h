@@ -22,13 +22,14 @@ enum {
 enum copy_flags {
 	COPY_STREAMING = 1 << 0,
 	COPY_SIGNED = 1 << 1,
+	COPY_LINES = 1 << 2, /* With its headers and ICRC, as whole streamed lines. */
 };
 
 /* A payload that is copied only as the burst leaves, in the pass that checksums it. */
 struct deferred_copy {
 	uint8_t *to;
 	const void *from; /* Or the signature that has the bytes, at `offset`. */
-	uint32_t offset;
+	uint32_t offset;  /* With COPY_LINES: of `to` in its frame. */
 	uint16_t length;
 	uint8_t frames_before; /* In the wire's lane. */
 	uint8_t how;	       /* From enum copy_flags. */
@@ -42,6 +43,7 @@ struct outbox {
 	unsigned int copies;
 	unsigned int copies_done;
 	uint32_t copy_bytes;
+	bool streamed;
 	unsigned int count[LANES];
 	struct running_guard running; /* It lasts for a burst, in which no key is mapped anew. */
 	struct rte_mempool *pool;
@@ -107,10 +109,12 @@ static inline bool outbox_squeeze(struct outbox *out)
 
 /*
  * Has the first `count` frames of the wire's lane finished at `places`, and not in their mbufs.
- * What they have so far is copied there now. It comes before the burst's first slice.
- * If `streaming`, payloads bypass the caches, and rte_wmb() must follow each slice.
+ * It comes before the burst's first slice, and reads no deferred payload.
+ * If `streaming`, their bytes may bypass the caches, and rte_wmb() must follow each slice. Places
+ * that own their lines may then get zeros after the frame.
  */
-void outbox_divert(struct outbox *out, uint8_t *const *places, unsigned int count, bool streaming);
+void outbox_divert(struct outbox *out, const struct link_places *places, unsigned int count,
+		   bool streaming);
 
 /*
  * Finishes the next few frames, with their payloads and ICRCs. Returns how many of the wire's lane

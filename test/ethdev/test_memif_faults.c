@@ -214,17 +214,17 @@ static bool transmit(uint16_t length, bool in_place)
 {
 	struct fer_link *link = end.link;
 	struct rte_mbuf *frame = rte_pktmbuf_alloc(link->pools[0]);
-	uint8_t *place;
+	struct link_places places;
 
 	memset(rte_pktmbuf_mtod(frame, void *), 'x', length);
 	frame->pkt_len = frame->data_len = length;
 	if (!in_place && link->ops->transmit(link, 0, &frame, 1))
 		return true;
 
-	const bool placed = in_place && link->ops->reserve(link, 0, &frame, &place, 1);
+	const bool placed = in_place && link->ops->reserve(link, 0, &frame, &places, 1);
 
 	if (placed) {
-		memset(place, 'x', length);
+		memset(places.at[0], 'x', length);
 		link->ops->commit(link, 0, 1);
 	}
 	rte_pktmbuf_free(frame);
@@ -328,16 +328,16 @@ static void a_peer_gets_interrupts_only_if_it_asks(void **state __rte_unused)
 static void a_place_outlives_the_peer(void **state __rte_unused)
 {
 	struct rte_mbuf frame = {.data_len = 60}, *frames = &frame;
-	uint8_t *place;
+	struct link_places places;
 
 	connect_client();
 	put(peer.in, good);
-	assert_int_equal(end.link->ops->reserve(end.link, 0, &frames, &place, 1), 1);
+	assert_int_equal(end.link->ops->reserve(end.link, 0, &frames, &places, 1), 1);
 	assert_int_equal(ftruncate(peer.memory, 0), -1);
 	close_peer();
 	/* Time for the interrupt thread to unmap it, if nothing keeps it from that. */
 	usleep(50 * 1000);
-	memset(place, 0, 60);
+	memset(places.at[0], 0, 60);
 	end.link->ops->commit(end.link, 0, 1);
 	await_report(&end, LINK_DOWN, 1);
 	assert_false(transmit(60, true));
@@ -489,12 +489,78 @@ static void other_callers_do_not_disturb_a_client(void **state __rte_unused)
 #define SERVER_TEST(name) cmocka_unit_test_setup_teardown(name, open_server, close_all)
 #define CLIENT_TEST(name) cmocka_unit_test_teardown(name, close_all)
 
+static bool owns_its_lines(uint32_t offset, uint32_t room, uint16_t length)
+{
+	struct rte_mbuf frame = {.data_len = length}, *frames[] = {&frame, &frame};
+	struct link_places places;
+
+	put(peer.in, (struct memif_desc){.length = room, .offset = BUFFERS + offset});
+	put(peer.in, (struct memif_desc){.length = 2048, .offset = BUFFERS + 4096});
+	assert_int_equal(end.link->ops->reserve(end.link, 0, frames, &places, 2), 2);
+	end.link->ops->commit(end.link, 0, 2);
+	return places.own_lines;
+}
+
+static void no_line_is_claimed_that_leaves_its_buffer(void **state __rte_unused)
+{
+	connect_client();
+	assert_true(owns_its_lines(64, 128, 65));
+	assert_false(owns_its_lines(64, 127, 65));
+	assert_true(owns_its_lines(64, 127, 64));
+	assert_false(owns_its_lines(32, 2048, 64));
+}
+
+/* The server reads late and a few at a time, so that the ring is often full. */
+static void packed_frames_last_until_their_slots_are_returned(void **state __rte_unused)
+{
+	static const uint16_t sizes[] = {60, 64, 65, 700, 2047, 2048};
+	struct rte_mbuf mbufs[SLOTS], *frames[SLOTS];
+	unsigned int seed = 1, adjacent = 0;
+	uint16_t sent = 0, lengths[SLOTS];
+	struct link_places places;
+
+	serve_client();
+	while (sent < 5000) {
+		for (int i = 0; i < SLOTS; i++) {
+			mbufs[i].data_len = sizes[rand_r(&seed) % RTE_DIM(sizes)];
+			frames[i] = &mbufs[i];
+		}
+
+		const uint16_t count = end.link->ops->reserve(end.link, 0, frames, &places, SLOTS);
+
+		for (uint16_t i = 0; i < count; i++, sent++) {
+			const size_t lines = RTE_ALIGN_CEIL(mbufs[i].data_len, LINK_LINE);
+
+			assert_true(places.own_lines);
+			memset(places.at[i], sent, lines);
+			lengths[sent % SLOTS] = mbufs[i].data_len;
+			adjacent +=
+				lines < 1024 && i + 1 < count &&
+				places.at[i + 1] == places.at[i] + RTE_CACHE_LINE_ROUNDUP(lines);
+		}
+		if (count)
+			end.link->ops->commit(end.link, 0, count);
+		for (int n = rand_r(&seed) % SLOTS; n >= 0 && peer.in->tail != sent; n--) {
+			const uint16_t slot = peer.in->tail++;
+			const struct memif_desc desc = peer.in->descs[slot % SLOTS];
+			uint8_t model[MBUF_ROOM];
+
+			assert_int_equal(desc.length, lengths[slot % SLOTS]);
+			memset(model, slot, desc.length);
+			assert_memory_equal(peer.base + desc.offset, model, desc.length);
+		}
+	}
+	assert_in_range(adjacent, 1000, sent);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SERVER_TEST(bad_frames_come_out_empty),
 		SERVER_TEST(an_index_beyond_the_ring_is_ignored),
 		SERVER_TEST(nothing_is_written_outside_a_buffer),
+		SERVER_TEST(no_line_is_claimed_that_leaves_its_buffer),
+		CLIENT_TEST(packed_frames_last_until_their_slots_are_returned),
 		SERVER_TEST(a_peer_gets_interrupts_only_if_it_asks),
 		SERVER_TEST(a_place_outlives_the_peer),
 		SERVER_TEST(a_client_may_change_its_rings_at_any_time),

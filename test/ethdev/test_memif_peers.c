@@ -42,20 +42,41 @@ static void assert_numbered(struct rte_mbuf *frame, uint32_t number, uint32_t lo
 	rte_pktmbuf_free(frame);
 }
 
-/* In place if the link can do that and the number is odd. Frees the frame. */
-static bool offer(struct fer_link *link, struct rte_mbuf *frame, uint32_t number)
+/* Sends up to `count` frames in one reservation. Returns how many. */
+static uint16_t offer_in_place(struct fer_link *link, uint32_t first, uint16_t count,
+			       uint32_t longest)
 {
-	uint8_t *place;
-	bool sent = number % 2 && link->ops->reserve(link, 0, &frame, &place, 1);
+	struct rte_mbuf *frames[LINK_BURST];
+	struct link_places places;
 
-	if (sent) {
-		memcpy(place, rte_pktmbuf_mtod(frame, void *), frame->data_len);
-		link->ops->commit(link, 0, 1);
-	} else if (link->ops->transmit(link, 0, &frame, 1)) {
-		return true;
-	}
+	for (uint16_t i = 0; i < count; i++)
+		frames[i] = numbered(link->pools[0], first + i, longest);
+
+	const uint16_t placed = link->ops->reserve(link, 0, frames, &places, count);
+
+	for (uint16_t i = 0; i < placed; i++)
+		memcpy(places.at[i], rte_pktmbuf_mtod(frames[i], void *), frames[i]->data_len);
+	if (placed)
+		link->ops->commit(link, 0, placed);
+	rte_pktmbuf_free_bulk(frames, count);
+	return placed;
+}
+
+/* From an odd number on, a few in place if the link can do that. Returns how many it sent. */
+static uint16_t offer(struct fer_link *link, uint32_t number, uint32_t longest)
+{
+	const uint16_t burst = RTE_MIN(1 + number % 7, FRAMES - number);
+	const uint16_t placed = number % 2 ? offer_in_place(link, number, burst, longest) : 0;
+
+	if (placed)
+		return placed;
+
+	struct rte_mbuf *frame = numbered(link->pools[0], number, longest);
+
+	if (link->ops->transmit(link, 0, &frame, 1))
+		return 1;
 	rte_pktmbuf_free(frame);
-	return sent;
+	return 0;
 }
 
 static void send_to_driver(struct fer_link *link, uint16_t port, uint32_t longest)
@@ -63,8 +84,8 @@ static void send_to_driver(struct fer_link *link, uint16_t port, uint32_t longes
 	struct rte_mbuf *frame;
 
 	for (uint32_t sent = 0, received = 0; received < FRAMES;) {
-		while (sent < FRAMES && offer(link, numbered(link->pools[0], sent, longest), sent))
-			sent++;
+		for (uint16_t count = 1; sent < FRAMES && count; sent += count)
+			count = offer(link, sent, longest);
 		while (rte_eth_rx_burst(port, 0, &frame, 1))
 			assert_numbered(frame, received++, longest);
 	}

@@ -21,6 +21,7 @@ enum {
 	/* How much of each frame is prefetched, as a burst begins. */
 	RECEIVE_AHEAD = 256,
 	LAST_AHEAD = 512, /* How far ahead of itself the burst's last long copy prefetches. */
+	SEND_AHEAD = 128,
 	/* One exchange takes up to so many frames: an ACK, the data and a reply. */
 	EXCHANGE = 3,
 	WARMING_STEP = 2048,
@@ -196,8 +197,8 @@ static __rte_always_inline uint8_t *describe(struct memif_queue *queue, uint16_t
 }
 
 /*
- * A client moves the frames of a burst together, since the peer's prefetcher stops at each gap.
- * They move only into later buffers, which are not used again before their own slots are.
+ * A client moves streamed frames together, since the peer's prefetcher stops at each gap. They
+ * move only into later buffers, which are not used again before their own slots are.
  */
 static void pack(struct memif_queue *queue, struct rte_mbuf *const *frames, uint8_t **places,
 		 uint16_t count)
@@ -216,7 +217,7 @@ uint16_t memif_queue_reserve(struct memif_queue *queue, struct rte_mbuf *const *
 			     struct link_places *places, uint16_t count)
 {
 	const uint16_t ready = slots_ready(queue, count, queue->buffers);
-	bool own_lines = true;
+	bool own_lines = places->own_lines;
 	uint16_t i;
 
 	/* The peer has read both lines. Stores would wait for one after the other. */
@@ -232,12 +233,14 @@ uint16_t memif_queue_reserve(struct memif_queue *queue, struct rte_mbuf *const *
 		if (unlikely(!places->at[i]))
 			break;
 		/* A region is whole pages, so such a place's last line is inside it. */
-		own_lines &= buffer.offset % LINK_LINE == 0 &&
-			     RTE_ALIGN_CEIL(length, LINK_LINE) <= buffer.length;
+		own_lines = own_lines && buffer.offset % LINK_LINE == 0 &&
+			    RTE_ALIGN_CEIL(length, LINK_LINE) <= buffer.length;
+		if (!own_lines)
+			prefetch_for_writing(places->at[i], RTE_MIN(length, (uint32_t)SEND_AHEAD));
 		queue->usual_length = RTE_MAX(length, queue->usual_length * 63 / 64);
 	}
 	places->own_lines = own_lines;
-	if (queue->buffers && i > EXCHANGE)
+	if (own_lines && queue->buffers && i != 0)
 		pack(queue, frames, places->at, i);
 	return i;
 }

@@ -94,13 +94,16 @@ static unsigned int transmit_in_place(struct fer_engine *engine, unsigned int co
 {
 	struct fer_link *link = engine->shared->link;
 	struct outbox *out = &ctx_of(engine)->out;
+	const uint32_t bytes = out->copy_bytes;
+	const bool would_stream =
+		bytes >= STREAM_LEAST_BYTES && store_trial_streams(&engine->stores);
 	struct link_places places;
 
+	places.own_lines = would_stream;
 	count = link->ops->reserve(link, engine->index, out->frames[LANE_WIRE], &places, count);
 
-	const uint32_t bytes = out->copy_bytes;
 	const bool bulk = bytes >= STREAM_LEAST_BYTES && count == out->count[LANE_WIRE];
-	const bool streaming = bulk && store_trial_streams(&engine->stores);
+	const bool streaming = bulk && would_stream;
 	const bool timed = bulk && store_trial_is_timed(&engine->stores);
 	const uint64_t start = timed ? rte_rdtsc() : 0;
 

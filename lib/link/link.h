@@ -55,7 +55,9 @@ struct link_request {
 /* Where in a link's memory the frames of a burst are to be built. */
 struct link_places {
 	uint8_t *at[LINK_BURST];
-	bool own_lines; /* Each begins a LINK_LINE, and may be written to the end of its last. */
+	/* Each begins a LINK_LINE, and may be written to the end of its last. The engine asks for
+	 * that when it will stream the frames, and reserve() clears it if it is not so. */
+	bool own_lines;
 };
 
 struct link_ops {

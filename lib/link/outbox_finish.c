@@ -12,9 +12,7 @@
 
 enum {
 	LINE = LINK_LINE,
-	/* How much of each place, and of each payload's, is prefetched as a burst begins. */
-	HEADERS_AHEAD = 128,
-	PAYLOAD_AHEAD = 512,
+	PAYLOAD_AHEAD = 512, /* How much of each payload's place is prefetched as a burst begins. */
 	/*
 	 * A burst is cut into about so many slices by its bytes. Few requests in flight then keep
 	 * both ends busy, and many still share each call to the link.
@@ -113,7 +111,7 @@ static void stream_frames(struct outbox *out, const struct link_places *places, 
 			stream_padded(places->at[i], wire_frame(out, i),
 				      out->frames[LANE_WIRE][i]->data_len);
 		} else if (unlikely(copy->how & COPY_SIGNED)) {
-			prefetch_for_writing(places->at[i], HEADERS_AHEAD);
+			prefetch_for_writing(places->at[i], copy->to - wire_frame(out, i));
 			divert_frame(out, i, copy, places->at[i], false);
 		} else {
 			copy->offset = (uint32_t)(copy->to - wire_frame(out, i));
@@ -126,16 +124,12 @@ static void stream_frames(struct outbox *out, const struct link_places *places, 
 void outbox_divert(struct outbox *out, const struct link_places *places, unsigned int count,
 		   bool streaming)
 {
-	const bool whole_frames = streaming && places->own_lines;
 	struct deferred_copy *next = out->copy;
 
 	out->streamed = streaming;
-	for (unsigned int i = 0; i < count && !whole_frames; i++)
-		prefetch_for_writing(places->at[i], RTE_MIN(out->frames[LANE_WIRE][i]->data_len,
-							    (uint16_t)HEADERS_AHEAD));
 	if (out->unfinished)
 		checksum_written(out);
-	if (whole_frames) {
+	if (streaming && places->own_lines) {
 		stream_frames(out, places, count);
 		return;
 	}

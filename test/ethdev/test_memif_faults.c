@@ -214,7 +214,7 @@ static bool transmit(uint16_t length, bool in_place)
 {
 	struct fer_link *link = end.link;
 	struct rte_mbuf *frame = rte_pktmbuf_alloc(link->pools[0]);
-	struct link_places places;
+	struct link_places places = {.own_lines = true};
 
 	memset(rte_pktmbuf_mtod(frame, void *), 'x', length);
 	frame->pkt_len = frame->data_len = length;
@@ -328,7 +328,7 @@ static void a_peer_gets_interrupts_only_if_it_asks(void **state __rte_unused)
 static void a_place_outlives_the_peer(void **state __rte_unused)
 {
 	struct rte_mbuf frame = {.data_len = 60}, *frames = &frame;
-	struct link_places places;
+	struct link_places places = {.own_lines = true};
 
 	connect_client();
 	put(peer.in, good);
@@ -492,7 +492,7 @@ static void other_callers_do_not_disturb_a_client(void **state __rte_unused)
 static bool owns_its_lines(uint32_t offset, uint32_t room, uint16_t length)
 {
 	struct rte_mbuf frame = {.data_len = length}, *frames[] = {&frame, &frame};
-	struct link_places places;
+	struct link_places places = {.own_lines = true};
 
 	put(peer.in, (struct memif_desc){.length = room, .offset = BUFFERS + offset});
 	put(peer.in, (struct memif_desc){.length = 2048, .offset = BUFFERS + 4096});
@@ -517,7 +517,7 @@ static void packed_frames_last_until_their_slots_are_returned(void **state __rte
 	struct rte_mbuf mbufs[SLOTS], *frames[SLOTS];
 	unsigned int seed = 1, adjacent = 0;
 	uint16_t sent = 0, lengths[SLOTS];
-	struct link_places places;
+	struct link_places places = {.own_lines = true};
 
 	serve_client();
 	while (sent < 5000) {

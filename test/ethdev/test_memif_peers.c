@@ -47,7 +47,7 @@ static uint16_t offer_in_place(struct fer_link *link, uint32_t first, uint16_t c
 			       uint32_t longest)
 {
 	struct rte_mbuf *frames[LINK_BURST];
-	struct link_places places;
+	struct link_places places = {.own_lines = true};
 
 	for (uint16_t i = 0; i < count; i++)
 		frames[i] = numbered(link->pools[0], first + i, longest);

@@ -88,6 +88,8 @@ def test_the_initiator_verifies_a_linux_target(host: Host, linux: LinuxGuest) ->
         configs.attachment(linux.rdma.ip), keep_alive_timeout_ms=60_000))
     for size in 512, 4096, 65536, 1 << 20:
         initiator.run("verify", size, depth=4)
+        # Linux frees an I/O queue in the background, and refuses its ID to the next until then.
+        linux.run("until [ $(rdma resource show qp | grep -c 'type RC') = 1 ]; do sleep .1; done")
 
     (disk,) = initiator.ask("bdev_get_iostat")["bdevs"]
     (device,) = ferrule_stat(host, initiator.process)

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The CRC kernel for CPUs whose carry-less multiplication is slow beside their loads.
+ * The CRC kernel for CPUs whose carry-less multiplication is slow beside their shifts.
  *
- * x^300 + x^155 + x^117 + x^89 + 1 is a multiple of the polynomial, and so is its 16th power, which
- * has the same terms with each exponent times 16. So a byte can be taken out of a message and added
- * to the four that lie 290, 366, 422 and 600 bytes further on, and the CRC stays the same. That
- * clears all but the last 600 bytes with XORs alone, and only those are multiplied.
+ * x^362 + x^202 + x^201 + x^170 + x^151 + 1 is a multiple of the polynomial, and so is its 8th
+ * power, which has the same terms with each exponent times 8. So a byte can be taken out of a
+ * message and added to the five that lie 160, 161, 192, 211 and 362 bytes further on, and the CRC
+ * stays the same. That clears all but the last 362 bytes, and only those are multiplied.
+ *
+ * This multiple was chosen for its few shifts, as two of its distances are whole vectors, and
+ * because what is on its way fits in registers.
  */
 #include "crc_kernel.h"
 
@@ -15,92 +18,124 @@
 #include "crc_avx2.h"
 
 enum {
-	NEAREST = 290,
-	FARTHEST = 600,
+	FARTHEST = 362,
 	REST = RTE_ALIGN_CEIL(FARTHEST, LINE),
-	LEAST = 1536, /* A shorter message is multiplied sooner. */
-	MOST = 4096,
+	RING = REST / VECTOR,
+	HALF = VECTOR / 2,
+	LEAST = 576, /* A shorter message is multiplied sooner. */
 };
 
-_Static_assert((int)REST <= CRC_MAX_DISTANCE, "the rest is weighed without folding");
+_Static_assert(REST + LINE <= (int)CRC_MAX_DISTANCE, "the rest is weighed without folding");
+_Static_assert(FARTHEST / VECTOR == RING - 1, "the farthest bytes take the slot that falls free");
 
-/* What the bytes that were taken out add to the vector at this place among them. */
-AVX2_INLINE __m256i carried(const uint8_t *place)
+/*
+ * What is due to each of the next vectors. The slot before them has the vector last taken out.
+ * Every index is a constant once the loops are unrolled, so the slots are registers.
+ */
+struct ring {
+	__m256i slot[RING];
+};
+
+AVX2_INLINE __m256i *slot(struct ring *ring, size_t index)
 {
-	return (load(place - FARTHEST) ^ load(place - 422)) ^
-	       (load(place - 366) ^ load(place - NEAREST));
+	return &ring->slot[index % RING];
 }
 
-AVX2_INLINE void clear(uint8_t *from, size_t len)
+/* Left to itself, the compiler regroups the sums and runs out of registers. */
+AVX2_INLINE void set(__m256i *to, __m256i value)
 {
-	__m256i zero = _mm256_setzero_si256();
-
-	__asm__("" : "+x"(zero)); /* keeps the compiler from a slow `rep stos` */
-#pragma GCC unroll 20
-	for (size_t at = 0; at < len; at += VECTOR)
-		_mm256_store_si256((void *)(from + at), zero);
+	__asm__ volatile("" : "+x"(value));
+	*to = value;
 }
 
-/* Continues the CRC over whole lines: more than REST bytes, and at most MOST. */
-AVX2_INLINE uint32_t divide(uint32_t crc, uint8_t *dst, const uint8_t *src, size_t len,
-			    enum store store, struct crc_ahead ahead)
+AVX2_INLINE void add(__m256i *to, __m256i value)
 {
-	_Alignas(LINE) uint8_t room[REST + MOST];
-	uint8_t *const taken = room + REST;
-	const uint8_t *weights = crc_word_weights(REST);
-	__m256i start = seed(crc), sum = _mm256_setzero_si256();
-	size_t at;
+	set(to, *to ^ value);
+}
 
-	clear(taken - RTE_ALIGN_CEIL(FARTHEST, VECTOR), FARTHEST);
-	clear(taken + len - REST, REST - NEAREST);
-	for (at = 0; at < len - REST; at += LINE) {
-		const __m256i low = take(dst, src, at, store) ^ start;
-		const __m256i high = take(dst, src, at + VECTOR, store);
+/* Takes out the vector in this slot. Each shift also brings the end of the vector before it. */
+AVX2_INLINE void spread(struct ring *ring, size_t index)
+{
+	const __m256i now = *slot(ring, index), last = *slot(ring, index + RING - 1);
+	const __m256i between = _mm256_permute2x128_si256(last, now, 0x21);
 
-		prefetch_for(store, ahead, at);
-		_mm256_store_si256((void *)(taken + at), low ^ carried(taken + at));
-		_mm256_store_si256((void *)(taken + at + VECTOR),
-				   high ^ carried(taken + at + VECTOR));
-		start = _mm256_setzero_si256();
+	add(slot(ring, index + 160 / VECTOR), now);
+	add(slot(ring, index + 161 / VECTOR), _mm256_alignr_epi8(now, between, HALF - 161 % VECTOR));
+	add(slot(ring, index + 192 / VECTOR), now);
+	add(slot(ring, index + 211 / VECTOR),
+	    _mm256_alignr_epi8(between, last, VECTOR - 211 % VECTOR));
+	set(slot(ring, index + FARTHEST / VECTOR),
+	    _mm256_alignr_epi8(now, between, HALF - FARTHEST % VECTOR));
+}
+
+AVX2_INLINE void spread_line(struct ring *ring, size_t index, uint8_t *dst, const uint8_t *src,
+			     size_t at, enum store store, struct crc_ahead ahead)
+{
+	prefetch_for(store, ahead, at);
+	add(slot(ring, index), take(dst, src, at, store));
+	add(slot(ring, index + 1), take(dst, src, at + VECTOR, store));
+	spread(ring, index);
+	spread(ring, index + 1);
+}
+
+AVX2_INLINE void turn_by_line(struct ring *ring)
+{
+	struct ring before = *ring;
+
+#pragma GCC unroll 12
+	for (size_t i = 0; i < RING; i++)
+		ring->slot[i] = *slot(&before, i + LINE / VECTOR);
+}
+
+/* The CRC of a message of REST bytes or more, with `first` and `second` added to its first line. */
+AVX2_INLINE uint32_t divide(__m256i first, __m256i second, uint8_t *dst, const uint8_t *src,
+			    size_t len, enum store store, struct crc_ahead ahead)
+{
+	const size_t end = RTE_ALIGN_FLOOR(len, LINE) - REST;
+	const uint8_t *weights = crc_weights(len - end);
+	struct ring ring = {{first, second}};
+	size_t at = 0;
+
+	for (; at + REST <= end; at += REST) {
+#pragma GCC unroll 6
+		for (size_t i = 0; i < RING; i += LINE / VECTOR)
+			spread_line(&ring, i, dst, src, at + i * VECTOR, store, ahead);
 	}
-	for (; at < len; at += LINE, weights += LINE) {
-		const __m256i low = take(dst, src, at, store);
-		const __m256i high = take(dst, src, at + VECTOR, store);
-
-		prefetch_for(store, ahead, at);
-		sum ^= weigh(low ^ carried(taken + at), weights) ^
-		       weigh(high ^ carried(taken + at + VECTOR), weights + VECTOR);
+	for (; at < end; at += LINE) {
+		spread_line(&ring, 0, dst, src, at, store, ahead);
+		turn_by_line(&ring);
 	}
-	return reduce(sum);
+
+	const __m256i due = ring.slot[0];
+	__m256i sum = weigh_tail(dst, src, len, store);
+
+	/* Nothing more is taken out, but the end of the last vector has yet to be shifted in. */
+	ring.slot[0] = _mm256_setzero_si256();
+	spread(&ring, 0);
+	ring.slot[0] = due;
+#pragma GCC unroll 12
+	for (size_t i = 0; i < RING; i++, at += VECTOR, weights += VECTOR) {
+		if (i % (LINE / VECTOR) == 0)
+			prefetch_for(store, ahead, at);
+		sum ^= weigh(ring.slot[i] ^ take(dst, src, at, store), weights);
+	}
+	return reduce(sum ^ weigh_rest(weights, dst, src, at, len, store));
 }
 
-static AVX2 uint32_t copy_lines(uint32_t crc, void *dst, const void *src, size_t len,
-				struct crc_ahead ahead)
+static AVX2 __rte_noinline uint32_t copy_long(uint32_t crc, void *dst, const void *src, size_t len,
+					      struct crc_ahead ahead)
 {
-	return divide(crc, dst, src, len, STORE_CACHED, ahead);
+	return divide(seed(crc), _mm256_setzero_si256(), dst, src, len, STORE_CACHED, ahead);
 }
 
 static AVX2 uint32_t stream_lines(uint32_t crc, void *dst, const void *src, size_t len,
 				  struct crc_ahead ahead)
 {
-	return divide(crc, dst, src, len, STORE_STREAMING, ahead);
+	return divide(seed(crc), _mm256_setzero_si256(), dst, src, RTE_ALIGN_FLOOR(len, LINE),
+		      STORE_STREAMING, ahead);
 }
 
-static bool fits(size_t len)
-{
-	return len >= LEAST && len < MOST + LINE;
-}
-
-/*
- * Stores that straddle two lines would cost as much as this kernel saves. These two are out of
- * line, so that short copies do not pay for the registers that they save.
- */
-static __rte_noinline uint32_t copy_long(uint32_t crc, void *dst, const void *src, size_t len,
-					 struct crc_ahead ahead)
-{
-	return copy_by_lines(crc_kernel_avx.copy, copy_lines, crc, dst, src, len, ahead);
-}
-
+/* Out of line, so that short copies do not pay for the registers that it saves. */
 static __rte_noinline uint32_t stream_long(uint32_t crc, void *dst, const void *src, size_t len,
 					   struct crc_ahead ahead)
 {
@@ -110,23 +145,23 @@ static __rte_noinline uint32_t stream_long(uint32_t crc, void *dst, const void *
 static uint32_t sparse_copy(uint32_t crc, void *dst, const void *src, size_t len,
 			    struct crc_ahead ahead)
 {
-	return (fits(len) ? copy_long : crc_kernel_avx.copy)(crc, dst, src, len, ahead);
+	return (len < LEAST ? crc_kernel_avx.copy : copy_long)(crc, dst, src, len, ahead);
 }
 
 static uint32_t sparse_stream(uint32_t crc, void *dst, const void *src, size_t len,
 			      struct crc_ahead ahead)
 {
-	return (fits(len) ? stream_long : crc_kernel_avx.stream)(crc, dst, src, len, ahead);
+	return (len < LEAST ? crc_kernel_avx.stream : stream_long)(crc, dst, src, len, ahead);
 }
 
 static AVX2 uint32_t icrc_long(const uint8_t *ip, size_t len)
 {
-	const size_t lines = RTE_MIN(RTE_ALIGN_FLOOR(len - ICRC_HEAD, LINE), (size_t)MOST);
-	const uint16_t head = (uint16_t)(len - lines);
-	uint32_t crc;
+	const uint8_t *start = ip - ICRC_PREFIX, *ones = icrc_ones[icrc_is_ipv6(ip)];
 
-	crc_kernel_avx.icrc_burst(&ip, &head, &crc, 1);
-	return divide(crc, NULL, ip + head, lines, STORE_NOTHING, NOTHING_AHEAD);
+	/* Adding the ones that a variant field lacks makes it all ones. */
+	return divide((~load(start) & load(ones)) ^ seed(0),
+		      ~load(start + VECTOR) & load(ones + VECTOR), NULL, start, len + ICRC_PREFIX,
+		      STORE_NOTHING, NOTHING_AHEAD);
 }
 
 static void sparse_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],

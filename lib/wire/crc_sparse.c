@@ -20,25 +20,55 @@
 enum {
 	FARTHEST = 362,
 	REST = RTE_ALIGN_CEIL(FARTHEST, LINE),
-	RING = REST / VECTOR,
+	SLOTS = REST / VECTOR,
+	PER_LINE = LINE / VECTOR,
 	HALF = VECTOR / 2,
-	LEAST = 576, /* A shorter message is multiplied sooner. */
+	LEAST = 640, /* A shorter message is multiplied sooner. */
 };
 
 _Static_assert(REST + LINE <= (int)CRC_MAX_DISTANCE, "the rest is weighed without folding");
-_Static_assert(FARTHEST / VECTOR == RING - 1, "the farthest bytes take the slot that falls free");
+_Static_assert(FARTHEST / VECTOR == SLOTS - 1, "the farthest bytes take the slot that falls free");
+_Static_assert(LEAST >= REST + 3 * LINE, "a line is taken out even of a copy that has edges");
 
 /*
- * What is due to each of the next vectors. The slot before them has the vector last taken out.
+ * The next vectors, as far as they are known: the first line's have the message's bytes in them,
+ * and the others only what is due to them. The slot before them has the vector last taken out.
  * Every index is a constant once the loops are unrolled, so the slots are registers.
  */
 struct ring {
-	__m256i slot[RING];
+	__m256i slot[SLOTS];
+	__m256i between; /* Straddles the last vector and the next. It is slow, so is made early. */
 };
+
+/* Where the message goes on. */
+struct pass {
+	uint8_t *dst;
+	const uint8_t *src;
+	struct crc_ahead ahead;
+	enum store store;
+};
+
+/* The compiler would keep a pointer for each line of a round, on the stack. */
+AVX2_INLINE void advance(struct pass *pass, size_t bytes)
+{
+	pass->src += bytes;
+	__asm__("" : "+r"(pass->src));
+	if (pass->store == STORE_NOTHING)
+		return;
+	pass->dst += bytes;
+	pass->ahead.dst = RTE_PTR_ADD(pass->ahead.dst, bytes);
+	pass->ahead.src = RTE_PTR_ADD(pass->ahead.src, bytes);
+	__asm__("" : "+r"(pass->dst), "+r"(pass->ahead.dst), "+r"(pass->ahead.src));
+}
+
+AVX2_INLINE __m256i take_at(const struct pass *pass, size_t at)
+{
+	return take(pass->dst, pass->src, at, pass->store);
+}
 
 AVX2_INLINE __m256i *slot(struct ring *ring, size_t index)
 {
-	return &ring->slot[index % RING];
+	return &ring->slot[index % SLOTS];
 }
 
 /* Left to itself, the compiler regroups the sums and runs out of registers. */
@@ -53,14 +83,21 @@ AVX2_INLINE void add(__m256i *to, __m256i value)
 	set(to, *to ^ value);
 }
 
+AVX2_INLINE __m256i straddle(__m256i earlier, __m256i later)
+{
+	return _mm256_permute2x128_si256(earlier, later, 0x21);
+}
+
 /* Takes out the vector in this slot. Each shift also brings the end of the vector before it. */
 AVX2_INLINE void spread(struct ring *ring, size_t index)
 {
-	const __m256i now = *slot(ring, index), last = *slot(ring, index + RING - 1);
-	const __m256i between = _mm256_permute2x128_si256(last, now, 0x21);
+	const __m256i last = *slot(ring, index + SLOTS - 1), between = ring->between;
+	const __m256i now = *slot(ring, index);
 
+	set(&ring->between, straddle(now, *slot(ring, index + 1)));
 	add(slot(ring, index + 160 / VECTOR), now);
-	add(slot(ring, index + 161 / VECTOR), _mm256_alignr_epi8(now, between, HALF - 161 % VECTOR));
+	add(slot(ring, index + 161 / VECTOR),
+	    _mm256_alignr_epi8(now, between, HALF - 161 % VECTOR));
 	add(slot(ring, index + 192 / VECTOR), now);
 	add(slot(ring, index + 211 / VECTOR),
 	    _mm256_alignr_epi8(between, last, VECTOR - 211 % VECTOR));
@@ -68,71 +105,85 @@ AVX2_INLINE void spread(struct ring *ring, size_t index)
 	    _mm256_alignr_epi8(now, between, HALF - FARTHEST % VECTOR));
 }
 
-AVX2_INLINE void spread_line(struct ring *ring, size_t index, uint8_t *dst, const uint8_t *src,
-			     size_t at, enum store store, struct crc_ahead ahead)
+/* Takes out the line at `at`, which begins in this slot, and reads the one after it. */
+AVX2_INLINE void spread_line(struct ring *ring, size_t index, const struct pass *pass, size_t at)
 {
-	prefetch_for(store, ahead, at);
-	add(slot(ring, index), take(dst, src, at, store));
-	add(slot(ring, index + 1), take(dst, src, at + VECTOR, store));
+	prefetch_for(pass->store, pass->ahead, at);
+	add(slot(ring, index + PER_LINE), take_at(pass, at + LINE));
 	spread(ring, index);
+	add(slot(ring, index + PER_LINE + 1), take_at(pass, at + LINE + VECTOR));
 	spread(ring, index + 1);
 }
 
-AVX2_INLINE void turn_by_line(struct ring *ring)
+/* Weighs the last `len` bytes, which begin in the first slot and may reach beyond the last. */
+AVX2_INLINE __m256i weigh_ring(struct ring *ring, const struct pass *pass, size_t len)
 {
-	struct ring before = *ring;
-
-#pragma GCC unroll 12
-	for (size_t i = 0; i < RING; i++)
-		ring->slot[i] = *slot(&before, i + LINE / VECTOR);
-}
-
-/* The CRC of a message of REST bytes or more, with `first` and `second` added to its first line. */
-AVX2_INLINE uint32_t divide(__m256i first, __m256i second, uint8_t *dst, const uint8_t *src,
-			    size_t len, enum store store, struct crc_ahead ahead)
-{
-	const size_t end = RTE_ALIGN_FLOOR(len, LINE) - REST;
-	const uint8_t *weights = crc_weights(len - end);
-	struct ring ring = {{first, second}};
-	size_t at = 0;
-
-	for (; at + REST <= end; at += REST) {
-#pragma GCC unroll 6
-		for (size_t i = 0; i < RING; i += LINE / VECTOR)
-			spread_line(&ring, i, dst, src, at + i * VECTOR, store, ahead);
-	}
-	for (; at < end; at += LINE) {
-		spread_line(&ring, 0, dst, src, at, store, ahead);
-		turn_by_line(&ring);
-	}
-
-	const __m256i due = ring.slot[0];
-	__m256i sum = weigh_tail(dst, src, len, store);
+	const uint8_t *weights = crc_weights(len);
+	const __m256i first = ring->slot[0];
+	__m256i sum = weigh_tail(pass->dst, pass->src, len, pass->store);
 
 	/* Nothing more is taken out, but the end of the last vector has yet to be shifted in. */
-	ring.slot[0] = _mm256_setzero_si256();
-	spread(&ring, 0);
-	ring.slot[0] = due;
+	ring->slot[0] = _mm256_setzero_si256();
+	ring->between = straddle(ring->slot[SLOTS - 1], ring->slot[0]);
+	spread(ring, 0);
+	ring->slot[0] = first;
 #pragma GCC unroll 12
-	for (size_t i = 0; i < RING; i++, at += VECTOR, weights += VECTOR) {
-		if (i % (LINE / VECTOR) == 0)
-			prefetch_for(store, ahead, at);
-		sum ^= weigh(ring.slot[i] ^ take(dst, src, at, store), weights);
+	for (size_t i = 0; i < SLOTS; i++) {
+		if (i % PER_LINE == 0)
+			prefetch_for(pass->store, pass->ahead, i * VECTOR);
+		if (i >= PER_LINE)
+			ring->slot[i] ^= take_at(pass, i * VECTOR);
+		sum ^= weigh(ring->slot[i], weights + i * VECTOR);
 	}
-	return reduce(sum ^ weigh_rest(weights, dst, src, at, len, store));
+	return sum ^ weigh_rest(weights + REST, pass->dst, pass->src, REST, len, pass->store);
 }
 
-static AVX2 __rte_noinline uint32_t copy_long(uint32_t crc, void *dst, const void *src, size_t len,
-					      struct crc_ahead ahead)
+/* The CRC of a message that has REST bytes or more after its first line, given that line. */
+AVX2_INLINE uint32_t divide(__m256i first, __m256i second, struct pass pass, size_t len)
 {
-	return divide(seed(crc), _mm256_setzero_si256(), dst, src, len, STORE_CACHED, ahead);
+	const size_t taken = RTE_ALIGN_FLOOR(len, LINE) - REST;
+	const uint8_t *const end = pass.src + taken;
+	/* The first round starts in the slot from which it comes out even. */
+	const size_t entry = (REST - taken % REST) % REST / VECTOR;
+	struct ring ring = {.between = straddle(_mm256_setzero_si256(), first)};
+
+#pragma GCC unroll 6
+	for (size_t i = 0; i < SLOTS; i += PER_LINE) {
+		if (i == entry) {
+			ring.slot[i] = first;
+			ring.slot[i + 1] = second;
+		}
+		if (i >= entry) {
+			spread_line(&ring, i, &pass, 0);
+			advance(&pass, LINE);
+		}
+	}
+	for (; pass.src != end; advance(&pass, REST)) {
+#pragma GCC unroll 6
+		for (size_t i = 0; i < SLOTS; i += PER_LINE)
+			spread_line(&ring, i, &pass, i * VECTOR);
+	}
+	return reduce(weigh_ring(&ring, &pass, len - taken));
+}
+
+AVX2_INLINE uint32_t divide_copying(uint32_t crc, struct pass pass, size_t len)
+{
+	const __m256i first = take_at(&pass, 0) ^ seed(crc);
+
+	return divide(first, take_at(&pass, VECTOR), pass, len);
+}
+
+static AVX2 uint32_t copy_long(uint32_t crc, void *dst, const void *src, size_t len,
+			       struct crc_ahead ahead)
+{
+	return divide_copying(crc, (struct pass){dst, src, ahead, STORE_CACHED}, len);
 }
 
 static AVX2 uint32_t stream_lines(uint32_t crc, void *dst, const void *src, size_t len,
 				  struct crc_ahead ahead)
 {
-	return divide(seed(crc), _mm256_setzero_si256(), dst, src, RTE_ALIGN_FLOOR(len, LINE),
-		      STORE_STREAMING, ahead);
+	return divide_copying(crc, (struct pass){dst, src, ahead, STORE_STREAMING},
+			      RTE_ALIGN_FLOOR(len, LINE));
 }
 
 /* Out of line, so that short copies do not pay for the registers that it saves. */
@@ -158,10 +209,9 @@ static AVX2 uint32_t icrc_long(const uint8_t *ip, size_t len)
 {
 	const uint8_t *start = ip - ICRC_PREFIX, *ones = icrc_ones[icrc_is_ipv6(ip)];
 
-	/* Adding the ones that a variant field lacks makes it all ones. */
-	return divide((~load(start) & load(ones)) ^ seed(0),
-		      ~load(start + VECTOR) & load(ones + VECTOR), NULL, start, len + ICRC_PREFIX,
-		      STORE_NOTHING, NOTHING_AHEAD);
+	return divide((load(start) | load(ones)) ^ seed(0),
+		      load(start + VECTOR) | load(ones + VECTOR),
+		      (struct pass){.src = start, .store = STORE_NOTHING}, len + ICRC_PREFIX);
 }
 
 static void sparse_icrc_burst(const uint8_t *const ip[], const uint16_t len[], uint32_t crc[],

@@ -20,6 +20,8 @@ struct sgl {
 	unsigned int count;
 };
 
+#define WHOLE_LIST UINT64_MAX /* As a length. */
+
 struct cursor_piece {
 	struct span span;
 	uint32_t length;
@@ -84,6 +86,13 @@ static __rte_always_inline bool cursor_open_contiguous(struct cursor *cursor,
 	return span.at != NULL;
 }
 
+static __rte_always_inline struct key_range whole_element(struct sgl list, unsigned int index)
+{
+	const struct fer_sge *sge = &list.sge[index];
+
+	return (struct key_range){list.pd, 0, sge->addr, sge->length, sge->lkey};
+}
+
 /* Each of these three fills `fault` when it refuses. */
 
 static __rte_always_inline enum cause
@@ -97,18 +106,22 @@ cursor_open_range(struct cursor *cursor, struct key_range range, uint32_t need, 
 	return cursor_open_span(cursor, &copy, need, fault);
 }
 
-/* Checks every element of the list in full. */
+/*
+ * Checks every element of the list in full, for the use of at most its first `length` bytes. A
+ * receive often has an element for a command and one for data, and the command comes alone.
+ */
 static __rte_always_inline enum cause cursor_open_list(struct cursor *cursor, struct sgl list,
-						       uint32_t need, struct fault *fault)
+						       uint64_t length, uint32_t need,
+						       struct fault *fault)
 {
-	if (likely(list.count == 1 &&
-		   cursor_open_contiguous(cursor,
-					  (struct key_range){list.pd, 0, list.sge->addr,
-							     list.sge->length, list.sge->lkey},
-					  need)))
+	/* The first element is opened last, which leaves the cursor there. */
+	if (likely((list.count == 1 ||
+		    (list.count == 2 && length <= list.sge->length &&
+		     cursor_open_contiguous(cursor, whole_element(list, 1), need))) &&
+		   cursor_open_contiguous(cursor, whole_element(list, 0), need)))
 		return CAUSE_NONE;
 	return cursor_open_pieces(cursor, &(struct sgl){list.pd, list.sge, list.count}, 0,
-				  UINT64_MAX, need, fault);
+				  WHOLE_LIST, need, fault);
 }
 
 /* Checks only `length` bytes from `offset`, which the list has. */

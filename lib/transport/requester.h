@@ -47,9 +47,11 @@ static __rte_always_inline enum cause wqe_open(const struct fer_qp *qp, const st
 					       struct fault *fault)
 {
 	if (kind == FETCH)
-		return cursor_open_list(data, wqe_sgl(qp, wqe), ACCESS_LOCAL_WRITE, fault);
+		return cursor_open_list(data, wqe_sgl(qp, wqe), WHOLE_LIST, ACCESS_LOCAL_WRITE,
+					fault);
 	if (!wqe_is_inline(wqe))
-		return cursor_open_list(data, wqe_sgl(qp, wqe), ACCESS_LOCAL_READ, fault);
+		return cursor_open_list(data, wqe_sgl(qp, wqe), WHOLE_LIST, ACCESS_LOCAL_READ,
+					fault);
 	data->at = wqe_data(wqe);
 	return CAUSE_NONE;
 }

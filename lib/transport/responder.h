@@ -73,8 +73,11 @@ void responder_send_ack(struct fer_qp *qp);
 /* Sends a NAK at once. */
 void responder_send_nak(struct fer_qp *qp, uint8_t syndrome, uint32_t psn);
 
-/* Follows the execution of SEND or WRITE packets on RC. */
-static inline void responder_acknowledge(struct fer_qp *qp, bool asked)
+/*
+ * Follows the execution of SEND or WRITE packets on RC. `ended` says that their message has: read
+ * back with `syndrome` in one load, `message` would wait for the payload's stores.
+ */
+static inline void responder_acknowledge(struct fer_qp *qp, bool asked, bool ended)
 {
 	struct responder *resp = &qp->responder;
 
@@ -84,7 +87,7 @@ static inline void responder_acknowledge(struct fer_qp *qp, bool asked)
 	if (asked || resp->syndrome > SYNDROME_ACK) {
 		resp->syndrome = SYNDROME_ACK;
 		qp_queue_ack(qp);
-	} else if (!resp->syndrome && !resp->message) {
+	} else if (!resp->syndrome && ended) {
 		resp->syndrome = SYNDROME_ACK;
 		qp_delay_ack(qp);
 	}
@@ -134,7 +137,7 @@ static __rte_always_inline unsigned int responder_run(struct fer_qp *qp, const s
 			resp->nak_sent = false;
 			qp_schedule(qp);
 		} else if (likely(qp->type == FER_QP_RC)) {
-			responder_acknowledge(qp, asked);
+			responder_acknowledge(qp, asked, flags & IS_LAST);
 		}
 	}
 	if (likely(executed))
@@ -159,7 +162,7 @@ static __rte_always_inline bool open_receive(const struct fer_wq *wq, const stru
 
 	const enum cause cause = offset ? cursor_open_part(cursor, wq_sgl(wq, wqe), offset, length,
 							   ACCESS_LOCAL_WRITE, &refusal->fault)
-					: cursor_open_list(cursor, wq_sgl(wq, wqe),
+					: cursor_open_list(cursor, wq_sgl(wq, wqe), length,
 							   ACCESS_LOCAL_WRITE, &refusal->fault);
 
 	return likely(!cause) || refuse_packet(refusal, NAK_OPERATION, cause);

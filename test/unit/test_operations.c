@@ -252,6 +252,46 @@ TEST(scatter_and_gather_at_any_boundaries)
 	}
 }
 
+TEST(a_message_crosses_into_the_second_element_only_when_the_first_is_full)
+{
+	enum {
+		FIRST = 64,
+		SECOND_AT = 1000
+	};
+
+	b.qp_opts.max_recv_sge = 2;
+	new_pair(FER_QP_RC);
+	for (uint32_t length = FIRST - 1; length <= FIRST + 1; length++) {
+		const uint32_t head = RTE_MIN(length, (uint32_t)FIRST);
+
+		scramble();
+		RECEIVE(b.qp, SGES(AT(b, 0, FIRST), AT(b, SECOND_AT, FIRST)));
+		POST(a.qp, .op = FER_OP_SEND, SGES(AT(a, 0, length)));
+		success(a.cq);
+		assert_int_equal(success(b.cq).length, length);
+		check_bytes(b.mem, a.mem, head);
+		check_bytes(b.mem + SECOND_AT, a.mem + FIRST, length - head);
+		check_memory();
+	}
+}
+
+TEST(a_bad_element_fails_a_receive_even_if_the_message_ends_before_it)
+{
+	b.qp_opts.max_recv_sge = 2;
+	new_pair(FER_QP_RC);
+	for (unsigned int bad = 0; bad < 2; bad++) {
+		struct fer_sge list[] = {AT(b, 0, 64), AT(b, 64, 64)};
+
+		list[bad] = AT(b, MEMORY - 63, 64);
+		RECEIVE(b.qp, .sge = list, .num_sge = 2);
+		POST(a.qp, .op = FER_OP_SEND, SGES(AT(a, 0, 8)));
+		completion(a.cq, FER_STATUS_REMOTE_OPERATION_ERROR);
+		completion(b.cq, FER_STATUS_LOCAL_PROTECTION_ERROR);
+		check_memory();
+		reconnect();
+	}
+}
+
 TEST(inline_data_is_copied_at_post_and_needs_no_key)
 {
 	uint8_t data[1024];

@@ -355,6 +355,20 @@ static __rte_noinline size_t extend_train(struct burst *burst, struct arrival *a
 	return n;
 }
 
+/* In two steps, since a frame is found through its mbuf. */
+static __rte_always_inline void prefetch_later_frames(struct rte_mbuf *const *slot,
+						      struct rte_mbuf *const *end)
+{
+	enum {
+		AHEAD = 2
+	};
+
+	if (end - slot <= 2 * (ptrdiff_t)AHEAD)
+		return;
+	__builtin_prefetch(slot[2 * (size_t)AHEAD]);
+	__builtin_prefetch(rte_pktmbuf_mtod_offset(slot[AHEAD], const uint8_t *, ETH_SIZE));
+}
+
 /* Returns the end of the arrivals. Frames that are not packets for this engine are dealt with. */
 static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsigned int total)
 {
@@ -367,6 +381,8 @@ static struct arrival *parse(struct burst *burst, struct rte_mbuf **frames, unsi
 	size_t packets = 0;
 
 	for (struct rte_mbuf **slot = frames, **const end = frames + total; slot != end; slot++) {
+		prefetch_later_frames(slot, end);
+
 		const struct rte_mbuf *mbuf = *slot;
 		struct packet *packet = &arrival->train.first;
 		const bool ip_checked = (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) ==

@@ -61,6 +61,21 @@ static inline uint8_t *outbox_frame(const struct outbox *out)
 	return (uint8_t *)out->spare[out->spares - 1]->buf_addr + RTE_PKTMBUF_HEADROOM;
 }
 
+/*
+ * Long copies push the spares out of the cache, and where frames differ, too much lies between one
+ * and the next for the CPU to overlap the misses. The frame's place is a guess that costs no load.
+ */
+static __rte_always_inline void outbox_prefetch(const struct outbox *out)
+{
+	enum {
+		AHEAD = 3
+	};
+	const struct rte_mbuf *soon = out->spare[(out->spares - AHEAD) % OUTBOX_SPARES];
+
+	__builtin_prefetch(soon, 1);
+	__builtin_prefetch(RTE_PTR_ADD(soon, sizeof(*soon) + RTE_PKTMBUF_HEADROOM), 1);
+}
+
 /* Takes the next frame's mbuf, and queues it. */
 static __rte_always_inline struct rte_mbuf *outbox_append(struct outbox *out, enum lane lane)
 {

@@ -10,8 +10,9 @@
 enum {
 	/* From this size on, one pass that copies and checksums beats two. */
 	FUSED_COPY_MIN = 256,
-	/* In the mbuf, the shortest headers start a cache line; or else a long payload does. */
-	SHORT_BTH_OFFSET = RTE_PKTMBUF_HEADROOM + ETH_SIZE + IPV4_TO_BTH,
+	/* In the mbuf, the copy of the IPv4 prefix starts a cache line; or else a long payload
+	 * does. */
+	SHORT_BTH_OFFSET = RTE_PKTMBUF_HEADROOM + PREFIX_IPV4_COPY,
 	LONG_PAYLOAD_OFFSET = RTE_PKTMBUF_HEADROOM + 64,
 };
 

@@ -378,6 +378,7 @@ static __rte_always_inline bool send_run(struct fer_qp *qp, struct turn *turn, s
 	struct cursor data;
 	struct fault unused;
 
+	outbox_prefetch(turn->out);
 	cursor_init(&data);
 	while (likely(!must_wait(qp, wqe, kind) && !wqe_open(qp, wqe, kind, &data, &unused))) {
 		if (kind == FETCH && length >= FUSED_COPY_MIN && data.at)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 
 net_ring_dep = cc.find_library('rte_net_ring')
+perf_deps = [support_dep, sim_dep, isal_dep, jansson_dep, m_dep, net_ring_dep]
 
 ferrule_perf = executable('ferrule-perf',
 	files(
@@ -33,7 +34,7 @@ ferrule_perf = executable('ferrule-perf',
 		'tcp.c',
 		'tcp_io.c',
 	),
-	dependencies: [support_dep, sim_dep, isal_dep, jansson_dep, m_dep, net_ring_dep],
+	dependencies: perf_deps,
 	install: true,
 )
 install_man('ferrule-perf.1')

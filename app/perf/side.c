@@ -360,7 +360,7 @@ bool side_verify(struct side *side, const struct tally *tally)
 
 	if (!side->role->sink)
 		return true;
-	/* A WRITE's target reaps nothing, so a report of a bad block would still be there. */
+	/* The last WRITE's report of a bad block may have come after the last poll. */
 	if (side->plan.guard && side_reap(side, (struct fer_wc[REAP_BURST]){0}) < 0)
 		return false;
 	if (is_dumped(side, &side->sink))

@@ -99,13 +99,21 @@ static int stream_poll(struct side *side, uint64_t now)
 	return count;
 }
 
+/* A WRITE completes at its target only to report a bad block. Unreaped, those stop the QP. */
+static int reap_reports(struct side *side, uint64_t now __rte_unused)
+{
+	struct fer_wc wcs[REAP_BURST];
+
+	return side->plan.guard ? side_reap(side, wcs) : 0;
+}
+
 const struct workload write_bw = {
 	.name = "write-bw",
 	.summary = "a stream of WRITEs",
 	.op = FER_OP_WRITE,
 	.size = 65536,
 	.initiator = {stream_start, stream_poll, .source = true},
-	.target = {.sink = true},
+	.target = {.poll = reap_reports, .sink = true},
 };
 
 const struct workload read_bw = {

@@ -96,9 +96,14 @@ test('reactors', python,
 	suite: ['e2e', 'threads'],
 )
 
+perf_wrong_tag = executable('perf_wrong_tag', 'perf_wrong_tag.c',
+	objects: ferrule_perf.extract_all_objects(recursive: false),
+	dependencies: perf_deps,
+	link_args: '-Wl,--wrap=fer_post_send',
+)
 test('perf', python,
 	args: [pytest_args, files('test_perf.py')],
-	depends: [ferrule_perf, hello_example, ip_ids_bench, control_bench],
+	depends: [ferrule_perf, perf_wrong_tag, hello_example, ip_ids_bench, control_bench],
 	suite: 'e2e',
 	is_parallel: false,
 	timeout: 120,

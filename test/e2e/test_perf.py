@@ -234,6 +234,17 @@ def test_protected_rates_count_only_data(link):
     assert result['gbps'] == pytest.approx(result['mops'] * 65536 * 8 / 1e3, rel=1e-3)
 
 
+@pytest.mark.parametrize('test', ['write-bw', 'send-bw', 'read-bw'])
+@pytest.mark.parametrize('link', ['memif', 'loopback', 'sim'])
+@pytest.mark.parametrize('count', [1, 5000])
+def test_a_bad_block_ends_the_run_and_is_named(test, link, count):
+    done = run(f'{test} --link {link} --protect crc16 --size 4K --count {count} --json',
+               str(BUILD / 'test/e2e/perf_wrong_tag'))
+    assert done.returncode == 1
+    assert 'found bad-app-tag at byte' in done.stderr
+    assert json.loads(done.stdout)['verified'] is False
+
+
 def test_qp_memory_tells_rings_from_the_rest():
     result = verified('qp-memory --qps 20000')
     assert 100 < result['bytes_per_qp'] < result['bytes_with_default_rings'] - 2 * 128 * 16

@@ -161,12 +161,10 @@ int port_refuse(const struct port *port, int err, const char *what, const char *
 
 int port_check_mtu(const struct port *port, uint32_t mtu)
 {
-	const uint32_t least = MIN_MTU + LINK_OVERHEAD_IPV6;
-
-	if (mtu >= least)
+	if (mtu >= LINK_LEAST_MTU)
 		return 0;
-	return refuse(EINVAL, "%s: an MTU of %u is too small; RoCE needs at least %u",
-		      port->link.name, mtu, least);
+	return refuse(EINVAL, "%s: an MTU of %u is too small; RoCE needs at least %d",
+		      port->link.name, mtu, LINK_LEAST_MTU);
 }
 
 uint32_t port_max_mtu(struct port *port)

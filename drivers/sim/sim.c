@@ -147,8 +147,9 @@ int sim_add_node(struct sim *sim, const struct sim_node_opts *opts, struct fer_d
 	opts = opts ? opts : &defaults;
 	if (opts->queues == 0 || opts->tx_ring == 0 || opts->rx_ring == 0)
 		return refuse(EINVAL, "a simulated node needs a queue, and room in its rings");
-	if (opts->mtu > MAX_LINK_MTU)
-		return refuse(EINVAL, "a simulated link's MTU is at most %d", MAX_LINK_MTU);
+	if (opts->mtu < LINK_LEAST_MTU || opts->mtu > MAX_LINK_MTU)
+		return refuse(EINVAL, "a simulated link's MTU is from %d to %d", LINK_LEAST_MTU,
+			      MAX_LINK_MTU);
 	if (sim->node_count == MAX_NODES)
 		return refuse(ENOSPC, "a simulation has at most %d nodes", MAX_NODES);
 

@@ -24,6 +24,7 @@ enum {
 	/* What a RoCE packet adds to its payload at most, from the IP header on. */
 	LINK_OVERHEAD_IPV4 = 20 + 8 + 12 + 16 + 4 + 4,
 	LINK_OVERHEAD_IPV6 = LINK_OVERHEAD_IPV4 + 20,
+	LINK_LEAST_MTU = MIN_MTU + LINK_OVERHEAD_IPV6,
 	LINK_L2_MAX = 18,
 	LINK_LINE = RTE_CACHE_LINE_MIN_SIZE,
 	LINK_LONG_FRAME = 512, /* Shorter ones have their ICRCs checked sooner in a batch. */

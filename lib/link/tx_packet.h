@@ -10,9 +10,9 @@
 enum {
 	/* From this size on, one pass that copies and checksums beats two. */
 	FUSED_COPY_MIN = 256,
-	/* In the mbuf, the copy of the IPv4 prefix starts a cache line; or else a long payload
-	 * does. */
+	/* In the mbuf of a shorter payload, the three stores of the prefix share a cache line. */
 	SHORT_BTH_OFFSET = RTE_PKTMBUF_HEADROOM + PREFIX_IPV4_COPY,
+	/* Any other payload starts one. */
 	LONG_PAYLOAD_OFFSET = RTE_PKTMBUF_HEADROOM + 64,
 };
 
@@ -20,6 +20,9 @@ _Static_assert(RTE_PKTMBUF_HEADROOM >= 64, "longer headers reach back into the h
 _Static_assert(LONG_PAYLOAD_OFFSET + ICRC_SIZE <=
 		       RTE_PKTMBUF_HEADROOM + LINK_L2_MAX + LINK_OVERHEAD_IPV4,
 	       "an mbuf that holds the largest frame holds its payload at that offset");
+_Static_assert(SHORT_BTH_OFFSET - IPV4_TO_BTH + LINK_OVERHEAD_IPV4 + FUSED_COPY_MIN <=
+		       RTE_PKTMBUF_HEADROOM + LINK_L2_MAX + LINK_LEAST_MTU,
+	       "the smallest mbuf holds every short packet");
 
 /* A packet in the outbox. Its headers may be changed until the outbox is finished. */
 struct tx_packet {

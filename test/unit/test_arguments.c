@@ -171,6 +171,16 @@ TEST(connect_options)
 	ALLOWED(EVERY_USE, span_at(b.mem, 8, b.key));
 }
 
+TEST(a_link_must_carry_the_least_path_mtu_over_ipv6)
+{
+	struct sim_node_opts opts;
+	struct fer_dev *dev;
+
+	sim_node_opts_init(&opts);
+	opts.mtu = 339;
+	REFUSED(sim_add_node(sim, &opts, &dev), EINVAL, "340");
+}
+
 TEST(the_path_mtu_must_fit_the_link)
 {
 	struct sim_node_opts opts;

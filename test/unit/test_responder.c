@@ -409,6 +409,25 @@ TEST(acknowledgements_are_coalesced_and_count_messages)
 	assert_int_equal(sent(&b, 0)->msn, 16);
 }
 
+TEST(a_message_that_does_not_ask_is_acknowledged_only_once_it_has_ended)
+{
+	struct roce packet = forge_rdma(&b, WRITE_FIRST, MTU, 2 * MTU);
+
+	wire.cut = true;
+	packet.ack_request = 0;
+	inject(&b, packet);
+	sim_run(sim, 1000000);
+	assert_int_equal(sent_count(&b), 0);
+	packet.opcode = WRITE_LAST;
+	packet.psn = psn_after(packet.psn, 1);
+	inject(&b, packet);
+	sim_run(sim, 1000000);
+	assert_int_equal(sent_count(&b), 1);
+	check_reply(&b, AETH_ACK, packet.psn);
+	check_bytes(b.mem, a.mem, MTU);
+	check_bytes(b.mem + MTU, a.mem, MTU);
+}
+
 TEST(a_replayed_read_is_checked_like_a_first_one)
 {
 	static const struct {

@@ -62,8 +62,9 @@ static inline uint8_t *outbox_frame(const struct outbox *out)
 }
 
 /*
- * Long copies push the spares out of the cache, and where frames differ, too much lies between one
- * and the next for the CPU to overlap the misses. The frame's place is a guess that costs no load.
+ * Prefetches a later frame's mbuf and first line, which long copies have pushed out of the cache.
+ * Both are guesses that are never dereferenced: the index may wrap, and the pool may have a private
+ * area.
  */
 static __rte_always_inline void outbox_prefetch(const struct outbox *out)
 {

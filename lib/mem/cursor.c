@@ -172,8 +172,8 @@ void cursor_scatter_last(struct cursor *cursor, const uint8_t *from, uint32_t le
 void place_long(uint8_t *to, const uint8_t *from, uint32_t length, bool more)
 {
 	enum {
-		LEAST = 256,	    /* The stores of a shorter copy all wait at once. */
-		PIECE = PLACE_AHEAD /* Into warm memory, smaller pieces cost more than they gain. */
+		LEAST = 256,	     /* A shorter copy fits the store buffer, and does not wait. */
+		PIECE = PLACE_AHEAD, /* Into warm memory, smaller ones cost more than they gain. */
 	};
 	const size_t known = length + (more ? PLACE_AHEAD : 0);
 	size_t piece = PIECE, done = 0;
@@ -181,7 +181,7 @@ void place_long(uint8_t *to, const uint8_t *from, uint32_t length, bool more)
 	__asm__("" : "+r"(piece)); /* libc copies with wider vectors than the compiler may */
 	if (length >= LEAST)
 		prefetch_lines(to, RTE_MIN(known, (size_t)PLACE_AHEAD));
-	for (; done + PIECE <= length && done + PLACE_AHEAD < known; done += PIECE) {
+	for (; done + PIECE <= length && done + PLACE_AHEAD + LEAST <= known; done += PIECE) {
 		prefetch_lines(to + done + PLACE_AHEAD, PIECE);
 		memcpy(to + done, from + done, piece);
 	}

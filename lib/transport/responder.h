@@ -74,8 +74,8 @@ void responder_send_ack(struct fer_qp *qp);
 void responder_send_nak(struct fer_qp *qp, uint8_t syndrome, uint32_t psn);
 
 /*
- * Follows the execution of SEND or WRITE packets on RC. `ended` says that their message has: read
- * back with `syndrome` in one load, `message` would wait for the payload's stores.
+ * Follows the execution of SEND or WRITE packets on RC. `ended`: the last completed its message. If
+ * `message` told that, one load would fetch it with `syndrome`, and wait for the payload's stores.
  */
 static inline void responder_acknowledge(struct fer_qp *qp, bool asked, bool ended)
 {

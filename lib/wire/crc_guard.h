@@ -22,7 +22,10 @@ struct block_burst {
 	uint32_t count;
 };
 
-/* For one kind of guard, from a seed of 0, and one size of block. Any may be NULL. */
+/*
+ * For one kind of guard, from a seed of 0, and one size of block. Any may be NULL. Unlike the ICRC,
+ * a guard need not cover the bytes that were stored if the source changes during the copy.
+ */
 struct guard_kernel {
 	uint32_t (*block)(const uint8_t *block);
 	/* Continues a guard over a multiple of 8 bytes of a block, as it copies them. */

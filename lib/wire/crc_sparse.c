@@ -8,7 +8,7 @@
  * stays the same. That clears all but the last 362 bytes, and only those are multiplied.
  *
  * This multiple was chosen for its few shifts, as two of its distances are whole vectors, and
- * because what is on its way fits in registers.
+ * because the bytes that are due to later vectors about fit in the registers.
  */
 #include "crc_kernel.h"
 
@@ -23,7 +23,7 @@ enum {
 	SLOTS = REST / VECTOR,
 	PER_LINE = LINE / VECTOR,
 	HALF = VECTOR / 2,
-	LEAST = 640, /* A shorter message is multiplied sooner. */
+	LEAST = 640, /* A shorter message is faster to multiply whole. */
 };
 
 _Static_assert(REST + LINE <= (int)CRC_MAX_DISTANCE, "the rest is weighed without folding");
@@ -33,7 +33,7 @@ _Static_assert(LEAST >= REST + 3 * LINE, "a line is taken out even of a copy tha
 /*
  * The next vectors, as far as they are known: the first line's have the message's bytes in them,
  * and the others only what is due to them. The slot before them has the vector last taken out.
- * Every index is a constant once the loops are unrolled, so the slots are registers.
+ * Every index is a constant once the loops are unrolled, so the slots can be registers.
  */
 struct ring {
 	__m256i slot[SLOTS];

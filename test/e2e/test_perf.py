@@ -20,9 +20,9 @@ BLOCK_IO = ['io-read', 'io-write']
 EAL = '--no-huge -m 256 --no-shconf --no-telemetry'
 
 
-def run(arguments, program=PERF):
+def run(arguments, program=PERF, timeout=200):
     return subprocess.run([*program.split(), *arguments.split()], capture_output=True, text=True,
-                          timeout=200)
+                          timeout=timeout)
 
 
 def verified(arguments, program=PERF):
@@ -239,7 +239,7 @@ def test_protected_rates_count_only_data(link):
 @pytest.mark.parametrize('count', [1, 5000])
 def test_a_bad_block_ends_the_run_and_is_named(test, link, count):
     done = run(f'{test} --link {link} --protect crc16 --size 4K --count {count} --json',
-               str(BUILD / 'test/e2e/perf_wrong_tag'))
+               str(BUILD / 'test/e2e/perf_wrong_tag'), timeout=30)
     assert done.returncode == 1
     assert 'found bad-app-tag at byte' in done.stderr
     assert json.loads(done.stdout)['verified'] is False
